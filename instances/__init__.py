@@ -1,0 +1,1 @@
+"""What is given: tables, samples, reporting structures and generators."""

@@ -1,0 +1,244 @@
+"""Columns, in which every cell is a number, a word or a blank."""
+
+import math
+import re
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from numbers import Integral, Real
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ermopt.instances.arrays import Array, frozen, positions
+from ermopt.instances.errors import InputError
+
+Cell: TypeAlias = int | float | str | None
+
+# Text that spells a number is that number. Leading zeros and 16 or more digits mark an
+# identifier, which stays text unless the column has to be numeric.
+NUMBER = r"[+-]?((0|[1-9][0-9]{0,14})(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?"
+_IDENTIFIER = 10**15
+_LARGEST = 1e200
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """The file a column came from, each cell's row number there, and how it spells blanks."""
+
+    file: str = ""
+    rows: Array | None = None
+    blanks: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """One column of a table.
+
+    Attributes
+    ----------
+    numbers : ndarray
+        Each cell's number, or NaN for a word or a blank.
+    codes : ndarray or None
+        Each cell's index into `words`, or -1. None if there are no words.
+    """
+
+    name: str
+    numbers: Array
+    codes: Array | None = None
+    words: tuple[str, ...] = ()
+    origin: Origin = field(default_factory=Origin, compare=False)
+
+    @classmethod
+    def of(cls, values: Any, name: str) -> "Column":
+        """Copy a list, an array, or a pandas or Polars series."""
+        if isinstance(values, Column):
+            return replace(values, name=name)
+        array = _as_array(values)
+        if array.ndim == 2 and array.shape[1] == 1:
+            array = array[:, 0]
+        if array.ndim != 1:
+            raise InputError(f"{name!r} has shape {array.shape}; give one value a row.")
+        kind = array.dtype.kind
+        if kind in "bf" or (kind in "iu" and np.abs(array).max(initial=0) < _IDENTIFIER):
+            return cls(name, frozen(array.astype(np.float64)))
+        return cls.from_cells(name, (array.astype(str) if kind in "Mm" else array).tolist())
+
+    @classmethod
+    def from_cells(cls, name: str, cells: list[Any]) -> "Column":
+        """Classify Python values, looking at each distinct one once."""
+        seen: dict[Any, int] = {}
+        try:
+            which = np.array([seen.setdefault(cell, len(seen)) for cell in cells], dtype=np.intp)
+        except TypeError:
+            raise InputError(f"Column {name!r} must hold numbers, text or blanks.") from None
+        distinct = [_cell(value) for value in seen]
+        numbers = np.array([v if isinstance(v, float) else math.nan for v in distinct])
+        words = {w: k for k, w in enumerate(sorted({v for v in distinct if isinstance(v, str)}))}
+        codes = np.array([words[v] if isinstance(v, str) else -1 for v in distinct], np.int32)
+        return cls(name, frozen(numbers[which]), codes[which] if words else None, tuple(words))
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, row: int) -> Cell:
+        if self.codes is not None and self.codes[row] >= 0:
+            return self.words[self.codes[row]]
+        return plain(self.numbers[row])
+
+    def take(self, rows: Array) -> "Column":
+        """Select rows."""
+        numbered = None if self.origin.rows is None else self.origin.rows[rows]
+        taken = replace(
+            self, numbers=self.numbers[rows], origin=replace(self.origin, rows=numbered)
+        )
+        if self.codes is None:
+            return taken
+        used, codes = np.unique(np.append(-1, self.codes[rows]), return_inverse=True)
+        words = tuple(self.words[code] for code in used[1:])
+        return replace(taken, codes=codes[1:].astype(np.int32) - 1 if words else None, words=words)
+
+    def cells(self) -> Array:
+        """Return the cells as one array, of objects if there are words, with NaN for blanks."""
+        if self.codes is None:
+            return self.numbers
+        return np.where(
+            self.codes < 0, self.numbers.astype(object), np.array(self.words, object)[self.codes]
+        )
+
+    def replaced(self, rows: Array, cells: "Column") -> "Column":
+        """Return a copy with other cells in some rows."""
+        levels = Levels.of(self, cells)
+        codes = levels.find(self)
+        codes[rows] = levels.find(cells)
+        return levels.column(self.name, codes)
+
+    @property
+    def blank(self) -> Array:
+        """Whether each cell is empty."""
+        missing: Array = np.isnan(self.numbers)
+        return missing if self.codes is None else missing & (self.codes < 0)
+
+    def where(self, row: int | None = None) -> str:
+        """Name this column, or one of its cells, for a message."""
+        place = f"column {self.name!r}"
+        if row is not None:
+            place += f", row {row if self.origin.rows is None else self.origin.rows[row]}"
+        return f"{self.origin.file}, {place}" if self.origin.file else place.replace("c", "C", 1)
+
+    def refuse(self, bad: Array, problem: str) -> None:
+        """Raise an error about the first cell where `bad` holds, if there is one."""
+        if bad.any():
+            row = int(np.argmax(bad))
+            shown = "a blank" if self[row] is None else repr(self[row])
+            raise InputError(f"{self.where(row)}: {shown} {problem}")
+
+    def numeric(self, cure: str = "correct it, or leave the cell blank") -> Array:
+        """Return finite numbers, with NaN for blanks; refuse anything else."""
+        numbers = self.numbers
+        if self.codes is not None:
+            digits = [re.fullmatch(r"[+-]?[0-9]+(\.[0-9]*)?", word) for word in self.words]
+            spelled = np.array([float(found[0]) if found else math.nan for found in digits])
+            numbers = np.where(self.codes < 0, numbers, spelled[self.codes])
+            self.refuse(np.isnan(numbers) & (self.codes >= 0), f"is not a number; {cure}.")
+        self.refuse(np.abs(numbers) > _LARGEST, "is infinite or above 1e200; cap it or blank it.")
+        return numbers
+
+    def binary(self, what: str) -> Array:
+        """Return a column of zeros and ones as booleans."""
+        ones: Array = self.numbers == 1
+        if self.codes is not None:
+            folded = np.array([word.casefold() for word in self.words] + [""])
+            ones |= (folded == "true")[self.codes]
+            zeros = (self.numbers == 0) | (folded == "false")[self.codes]
+        else:
+            zeros = self.numbers == 0
+        self.refuse(~(ones | zeros), f"is not 0 or 1; {what}.")
+        return ones
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """Distinct values, numbered from 0: the numbers in order, then the words in order."""
+
+    numbers: Array
+    words: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, *columns: Column) -> "Levels":
+        """Collect the values, other than blanks, that occur in some columns."""
+        numbers = np.unique(np.concatenate([column.numbers for column in columns]), equal_nan=True)
+        words = {word for column in columns for word in column.words}
+        return cls(numbers[~np.isnan(numbers)] + 0.0, tuple(sorted(words)))
+
+    def __len__(self) -> int:
+        return len(self.numbers) + len(self.words)
+
+    def __getitem__(self, code: int) -> Cell:
+        count = len(self.numbers)
+        return plain(self.numbers[code]) if code < count else self.words[code - count]
+
+    def find(self, column: Column) -> Array:
+        """Return each cell's level, or -1 for a blank or a new value."""
+        found = self.find_numbers(column.numbers)
+        if column.codes is None:
+            return found
+        by_word = np.array([self._word_codes.get(word, -1) for word in column.words])
+        return np.where(column.codes < 0, found, by_word[column.codes])
+
+    def column(self, name: str, codes: Array) -> Column:
+        """Turn level numbers back into a column; -1 is a blank."""
+        every = Column(
+            name,
+            np.concatenate([self.numbers, np.full(len(self.words) + 1, np.nan)]),
+            np.concatenate([np.full(len(self.numbers), -1), np.arange(len(self.words)), [-1]]),
+            self.words,
+        )
+        return every.take(codes)
+
+    def find_numbers(self, wanted: Array) -> Array:
+        """Return the level of each number, or -1."""
+        known = self.numbers
+        if len(known) < 64 or known[-1] - known[0] > 4 * len(wanted) or (known % 1).any():
+            return positions(known, wanted)
+        # Node numbers are dense, and a lookup is many times faster than bisection.
+        lookup = np.zeros(int(known[-1] - known[0]) + 1, np.int32)
+        lookup[(known - known[0]).astype(np.intp)] = np.arange(len(known))
+        with np.errstate(invalid="ignore"):
+            found = lookup.take((wanted - known[0]).astype(np.intp), mode="clip")
+        found[known.take(found) != wanted] = -1
+        return found
+
+    @cached_property
+    def _word_codes(self) -> dict[str, int]:
+        return {word: len(self.numbers) + k for k, word in enumerate(self.words)}
+
+
+def plain(number: float) -> Cell:
+    """Show a number as Python would type it: 3 for 3.0, None for NaN."""
+    if math.isnan(number):
+        return None
+    return int(number) if abs(number) < _IDENTIFIER and number == int(number) else float(number)
+
+
+def _as_array(values: Any) -> Array:
+    if isinstance(values, list | tuple):
+        # NumPy would turn a mix of text and NaN into text, and a list of tuples into a matrix.
+        simple = all(type(value) in (int, bool) for value in values)
+        return np.array(values) if simple else np.fromiter(values, object, len(values))
+    array = np.asarray(values)
+    if array.dtype.kind == "f" and "Int" in str(getattr(values, "dtype", "")):
+        # Nullable integers arrive as floats, which would merge long identifiers.
+        long = np.nanmax(np.abs(array), initial=0) >= _IDENTIFIER
+        return _as_array(values.to_list()) if long else array
+    return array
+
+
+def _cell(value: Any) -> float | str | None:
+    if isinstance(value, Integral) and abs(int(value)) >= _IDENTIFIER:
+        return str(value)
+    if isinstance(value, Real | np.bool_):
+        return float(value)
+    if value is None or type(value).__name__ in ("NAType", "NaTType"):
+        return None
+    text = (value.decode() if isinstance(value, bytes) else str(value)).strip()
+    return float(text) if re.fullmatch(NUMBER, text) else text or None

@@ -1,0 +1,83 @@
+"""Loops that run in the interpreter on small input and are compiled by numba on large input."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, Generic, ParamSpec, TypeVar
+
+import numpy as np
+
+P = ParamSpec("P")
+T = TypeVar("T")
+R = TypeVar("R")
+
+# Interpreting this many steps takes about as long as importing numba.
+SMALL_WORK = 300_000
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+_unregistered: list[Callable[..., Any]] = []
+
+
+class Kernel(Generic[P, R]):
+    """Decorate a loop. ``kernel.sized(work)`` is the form to call for `work` steps."""
+
+    def __init__(self, function: Callable[P, R]) -> None:
+        self._function = function
+        self._compiled: Callable[P, R] | None = None
+
+    @property
+    def loaded(self) -> bool:
+        """Whether the compiled form is at hand."""
+        return self._compiled is not None
+
+    def sized(self, work: float) -> Callable[P, R]:
+        """Return the compiled form if it is at hand or worth waiting for."""
+        if self._compiled is None:
+            if work <= SMALL_WORK:
+                return np.errstate(over="ignore")(self._function)
+            self._compiled = _compile(self._function)
+        return self._compiled
+
+
+def helper(function: Callable[P, R]) -> Callable[P, R]:
+    """Decorate a function that kernels call. It must not allocate arrays."""
+    _unregistered.append(function)
+    return function
+
+
+def _compile(function: Callable[P, R]) -> Callable[P, R]:
+    import numba
+
+    from ermopt.instances import simd  # noqa: F401  (teaches numba the functions in lanes.py)
+
+    while _unregistered:
+        numba.extending.register_jitable(_nrt=False, forceinline=True)(_unregistered.pop())
+    compiled: Callable[P, R]
+    try:
+        compiled = numba.njit(function, nogil=True, cache=True, error_model="numpy")
+    except RuntimeError:  # numba found no folder that it may write its cache to
+        compiled = numba.njit(function, nogil=True, error_model="numpy")
+    return compiled
+
+
+@cache
+def _threads() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(CORES, thread_name_prefix="ermopt")
+
+
+if hasattr(os, "register_at_fork"):  # threads do not survive a fork
+    os.register_at_fork(after_in_child=_threads.cache_clear)
+
+
+def in_parallel(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """Map over every core. The function must release the GIL, and must not call this."""
+    return list(_threads().map(function, items))
+
+
+def in_slices(function: Callable[[slice], R], count: int, least: int = 2048) -> list[R]:
+    """Cut ``range(count)`` into slices short enough for Ctrl-C, and map over them."""
+    if count < 2 * least:
+        return [function(slice(0, count))]
+    step = min(max(least, -(-count // (2 * CORES))), 16 * least)
+    return in_parallel(function, [slice(k, min(k + step, count)) for k in range(0, count, step)])

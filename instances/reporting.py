@@ -1,0 +1,24 @@
+"""The two kinds of reporting structure, as given and as bound to a table."""
+
+from typing import Any, TypeAlias
+
+from ermopt.instances.encoding import Encoding
+from ermopt.instances.graph import Graph, Network
+from ermopt.instances.moves import Moves
+from ermopt.instances.table import Table
+
+Reporting: TypeAlias = Moves | Graph
+Relation: TypeAlias = Encoding | Network
+
+
+def as_reporting(reporting: Any) -> Reporting:
+    """Accept a graph, moves, or what `Moves` accepts."""
+    return reporting if isinstance(reporting, Graph) else Moves(reporting)
+
+
+def bind(reporting: Any, table: Table) -> Relation:
+    """Bind a reporting structure to the columns of a table, unless it is bound already."""
+    if isinstance(reporting, Encoding | Network):
+        return reporting
+    given = as_reporting(reporting)
+    return Network.fit(given, table) if isinstance(given, Graph) else Encoding.fit(given, table)

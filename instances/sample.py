@@ -1,0 +1,130 @@
+"""A labelled sample."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ermopt.instances.arrays import Array, frozen
+from ermopt.instances.columns import Column, Levels
+from ermopt.instances.errors import InputError, listing
+from ermopt.instances.table import Table, folded
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Sample:
+    """People's true features, and the outcomes they should get.
+
+    Parameters
+    ----------
+    X : array, data frame or dict of columns
+        One row a person. NaN, None and "" are blanks. For a graph, one column of nodes.
+    y : array of 0 and 1
+        1 is the outcome that people want.
+    weights : array, optional
+        How much each row counts; finite and not negative. A row of weight 0 is as if absent.
+    groups : array or table, optional
+        Group membership, in one column or several. No rule ever sees it.
+    """
+
+    X: Table
+    y: Array
+    weights: Array
+    groups: Table | None
+
+    def __init__(self, X: Any, y: Any, weights: Any = None, groups: Any = None) -> None:
+        table = Table.of(X)
+        if not len(table):
+            raise InputError("The sample has no rows; give it at least one.")
+        fields = {
+            "X": table,
+            "y": frozen(as_labels(y, "y")),
+            "weights": as_weights(weights, len(table)),
+            "groups": None if groups is None else Table.of(groups),
+        }
+        for name, value in fields.items():
+            if value is not None and len(value) != len(table):
+                raise InputError(
+                    f"X has {len(table)} rows and {name} has {len(value)}; match them."
+                )
+            object.__setattr__(self, name, value)
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __repr__(self) -> str:
+        return f"Sample({len(self):,} rows, {self.y.mean():.1%} favourable)"
+
+    @cached_property
+    def total(self) -> float:
+        """The total weight."""
+        return float(self.weights.sum())
+
+    @cached_property
+    def unweighted(self) -> bool:
+        """Whether every row counts once."""
+        return bool((self.weights == 1).all())
+
+    def take(self, rows: Array) -> "Sample":
+        """Select rows."""
+        groups = None if self.groups is None else self.groups.take(rows)
+        return Sample(self.X.take(rows), self.y[rows], self.weights[rows], groups)
+
+    def mistakes(self, accepted: Array) -> tuple[float, float]:
+        """Return the weights of the false positives and of the false negatives."""
+        wrong = (accepted > self.y, accepted < self.y)
+        false_positive, false_negative = (
+            float(np.count_nonzero(rows) if self.unweighted else self.weights[rows].sum())
+            for rows in wrong
+        )
+        return false_positive, false_negative
+
+
+def as_labels(values: Any, name: str) -> Array:
+    """Check outcomes given as 0 and 1, and return them as booleans."""
+    if isinstance(values, np.ndarray) and values.dtype == bool and values.ndim == 1:
+        return values.copy()
+    column = values if isinstance(values, Column) else Column.of(values, name)
+    return column.binary("use 1 for the outcome people want and 0 for the other")
+
+
+def as_weights(values: Any, rows: int) -> Array:
+    """Check row weights; None counts every row once."""
+    if values is None:
+        return np.broadcast_to(1.0, rows)
+    column = values if isinstance(values, Column) else Column.of(values, "weights")
+    weights = column.numeric("give each row a weight of 0 or more")
+    column.refuse(~(weights >= 0), "is not a weight; give each row a weight of 0 or more.")
+    if not weights.sum() > 1e-200:
+        raise InputError(f"{column.where()}: every weight is zero; give some row a weight.")
+    return weights
+
+
+def favoured(column: Column, favourable: object) -> Array:
+    """Mark the rows of a two-valued column that hold the outcome people want."""
+    column.refuse(column.blank, "is not a label; fill it in or remove the row.")
+    labels = spellings(column)
+    if len(set(labels)) > 2:
+        raise InputError(
+            f"{column.where()} has more than two labels ({listing(labels)}); recode it to two."
+        )
+    levels = Levels.of(column)
+    if spelling(favourable) not in labels:
+        values = listing(levels[code] for code in range(len(labels)))
+        raise InputError(
+            f"{column.where()} never holds {favourable!r}; set favourable to one of {values}."
+        )
+    return np.array([label == spelling(favourable) for label in labels]).take(levels.find(column))
+
+
+def spellings(column: Column) -> list[str]:
+    """Return the `spelling` of a column's levels; of the first thousand, if there are more."""
+    levels = Levels.of(column)
+    return [spelling(levels[code]) for code in range(min(len(levels), 1000))]
+
+
+def spelling(label: object) -> str:
+    """Reduce a label to what it says, so that "Yes " is "yes", and TRUE and 1.0 are 1."""
+    text = folded(str(Column.from_cells("label", [label])[0]))
+    return {"true": "1", "false": "0"}.get(text, text)

@@ -1,0 +1,120 @@
+"""Tables of named columns, from arrays and data frames."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ermopt.instances.arrays import Array
+from ermopt.instances.columns import Cell, Column
+from ermopt.instances.errors import InputError, listing, suggestion
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Columns of equal length. Those of a plain array are called x0, x1, ..."""
+
+    columns: tuple[Column, ...]
+
+    def __post_init__(self) -> None:
+        if not self.columns:
+            raise InputError("The table has no columns; give it at least one.")
+        if len({len(column) for column in self.columns}) > 1:
+            lengths = listing(len(column) for column in self.columns)
+            raise InputError(f"The columns have {lengths} rows; make them equally long.")
+
+    @classmethod
+    def of(cls, data: Any) -> "Table":
+        """Copy an array, a list of rows, a dict of columns, or a pandas or Polars frame."""
+        if isinstance(data, Table):
+            return data
+        if isinstance(data, Column):
+            return cls((data,))
+        if isinstance(data, Mapping):
+            return cls(tuple(Column.of(values, str(name)) for name, values in data.items()))
+        if hasattr(data, "columns"):
+            names = list(data.columns)
+            if len(set(names)) < len(names):
+                raise InputError(f"A column name occurs twice in {listing(names)}; rename one.")
+            return cls(tuple(Column.of(data[n], column_name(n)) for n in names))
+        if isinstance(name := getattr(data, "name", None), str) and name:
+            return cls((Column.of(data, name),))
+        if hasattr(data, "toarray"):
+            raise InputError("Sparse features are not supported; pass X.toarray().")
+        array = np.array(data, dtype=object) if isinstance(data, list | tuple) else np.asarray(data)
+        if array.ndim == 1:
+            array = array[:, None]
+        if array.ndim != 2:
+            raise InputError(f"The table has shape {array.shape}; give rows by columns.")
+        return cls(tuple(Column.of(values, column_name(k)) for k, values in enumerate(array.T)))
+
+    def __len__(self) -> int:
+        return len(self.columns[0])
+
+    def __iter__(self) -> Iterator[Column]:
+        return iter(self.columns)
+
+    def __getitem__(self, name: str) -> Column:
+        return self.columns[find_name(name, self.names, self.columns[0].origin.file)]
+
+    def __repr__(self) -> str:
+        return f"Table({len(self):,} rows; {listing(self.names)})"
+
+    @property
+    def names(self) -> list[str]:
+        """The column names."""
+        return [column.name for column in self.columns]
+
+    def select(self, names: Sequence[str]) -> list[Column]:
+        """Pick columns by name, or by position where either side has no names of its own."""
+        unnamed = [column_name(k) for k in range(len(self.columns))]
+        if not set(names) <= set(self.names):
+            if len(names) == len(unnamed) and unnamed in (self.names, list(names)):
+                return list(self.columns)
+            if self.names == unnamed:
+                raise InputError(
+                    f"The array has {len(unnamed)} columns; give these {len(names)}: "
+                    f"{listing(names, 20)}."
+                )
+        return [self[name] for name in names]
+
+    def take(self, rows: Array) -> "Table":
+        """Select rows."""
+        return Table(tuple(column.take(rows) for column in self.columns))
+
+    def row_number(self, row: int) -> int:
+        """Return a row's number in the file it came from, or else its position."""
+        numbers = self.columns[0].origin.rows
+        return int(row if numbers is None else numbers[row])
+
+    def row(self, row: int) -> dict[str, Cell]:
+        """Return one row by column name; None is a blank."""
+        return {column.name: column[row] for column in self.columns}
+
+    def to_dict(self) -> dict[str, list[Cell]]:
+        """Return the columns as lists, ready for ``pandas.DataFrame`` or ``polars.DataFrame``."""
+        return {column.name: [column[row] for row in range(len(self))] for column in self.columns}
+
+
+def column_name(key: object) -> str:
+    """Name a column that is known by its name or by its position."""
+    return f"x{key}" if isinstance(key, int | np.integer) else str(key)
+
+
+def find_name(name: str, names: Sequence[str], file: str = "") -> int:
+    """Find a column, ignoring letter case and stray spaces unless that is ambiguous."""
+    place = file or "The table"
+    found = [k for k, known in enumerate(names) if known == name] or [
+        k for k, known in enumerate(names) if folded(known) == folded(name)
+    ]
+    if not found:
+        raise InputError(f"{place} has no column {name!r}; {suggestion(name, names)}")
+    if len(found) > 1:
+        raise InputError(f"{place} has {len(found)} columns called {name!r}; rename all but one.")
+    return found[0]
+
+
+def folded(text: str) -> str:
+    """Reduce a header or label to what a reader would take it to say."""
+    return " ".join(text.split()).casefold()
