@@ -1,0 +1,89 @@
+"""What every classifier can do."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ermopt.instances.arrays import Array
+from ermopt.instances.graph import Network
+from ermopt.instances.reporting import Relation
+from ermopt.instances.table import Table
+
+
+class Classifier(ABC):
+    """A published rule. Its methods take arrays, data frames or dicts of columns."""
+
+    @property
+    @abstractmethod
+    def columns(self) -> list[str]:
+        """The columns that the rule reads."""
+
+    @abstractmethod
+    def accepts(self, table: Table) -> Array:
+        """Apply the rule to reports, giving booleans."""
+
+    def admits(self, table: Table) -> Array:
+        """Return whether each person can make a report that the rule accepts."""
+        return self.accepts(table)
+
+    def predict(self, X: Any) -> Array:
+        """Apply the rule to what people report: 1 accepts and 0 refuses."""
+        return self.accepts(Table.of(X)).astype(np.int64)
+
+    def outcome(self, X: Any) -> Array:
+        r"""Return what people with these true features get once they respond.
+
+        .. math:: \hat f(x) = \max_{x \to x'} f(x')
+        """
+        return self.admits(Table.of(X)).astype(np.int64)
+
+    def report(self, X: Any) -> Table:
+        """Return the report that each person would make: the truth, unless a lie gets them in."""
+        table = Table.of(X)
+        liars, lies = self.respond(table)
+        if not len(liars):
+            return Table(tuple(table.select(self.columns))) if self.columns else table
+        pairs = zip(table.select(self.columns), lies, strict=True)
+        return Table(tuple(truth.replaced(liars, lie) for truth, lie in pairs))
+
+    def respond(self, table: Table) -> tuple[Array, Table]:
+        """Return the rows that get in only by lying, and their lies."""
+        return np.empty(0, np.intp), table
+
+    def loopholes(self, relation: Relation) -> int:
+        """Count what stands in the way of proving the rule incentive compatible."""
+        if not isinstance(relation, Network):
+            return 1
+        graph = relation.graph
+        accepted = self.accepts(relation.table(relation.everyone))
+        return int(np.count_nonzero(accepted[graph.sources] < accepted[graph.targets]))
+
+    def finished(self) -> "Classifier":
+        """Return the same rule in the form to store, with nothing left to fit."""
+        return self
+
+    def unfilled(self) -> "Classifier":
+        """Return Zhang and Conitzer's extension, which refuses whatever the sample leaves open."""
+        return self
+
+
+@dataclass(frozen=True)
+class Constant(Classifier):
+    """Accepts everyone, or no one."""
+
+    accept: bool
+
+    @property
+    def columns(self) -> list[str]:
+        return []
+
+    def accepts(self, table: Table) -> Array:
+        return np.full(len(table), self.accept)
+
+    def loopholes(self, relation: Relation) -> int:
+        return 0
+
+    def __str__(self) -> str:
+        return "accept everyone" if self.accept else "refuse everyone"

@@ -1,0 +1,102 @@
+"""The classes of classifiers that a problem can choose from."""
+
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import Any
+
+from ermopt.instances.errors import InputError
+from ermopt.instances.table import Table
+
+
+@dataclass(frozen=True)
+class Free:
+    """Every classifier there is.
+
+    Parameters
+    ----------
+    reports : {"all", "observed"}
+        For IA ERM, whether the rule may accept any report, or only rows of the sample.
+    """
+
+    reports: str = "all"
+
+    def __post_init__(self) -> None:
+        if self.reports not in ("all", "observed"):
+            raise InputError(f'reports is {self.reports!r}; use "all" or "observed".')
+
+
+@dataclass(frozen=True)
+class IncentiveCompatible:
+    """Every incentive-compatible classifier, for fair ERM."""
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Finite:
+    """A table of candidate classifiers.
+
+    Parameters
+    ----------
+    predictions : table of 0 and 1
+        One column a candidate; one row for each row of `reports`, or else of the sample.
+    reports : table, optional
+        Every possible report, in the sample's columns.
+    """
+
+    predictions: Table
+    reports: Table | None
+
+    def __init__(self, predictions: Any, reports: Any = None) -> None:
+        object.__setattr__(self, "predictions", Table.of(predictions))
+        object.__setattr__(self, "reports", None if reports is None else Table.of(reports))
+
+
+@dataclass(frozen=True)
+class Scorecards:
+    r"""Linear rules :math:`w \cdot x \ge t`, with whole :math:`|w_k| \le` `max_weight` and any t."""
+
+    max_weight: int
+
+    def __post_init__(self) -> None:
+        whole = isinstance(self.max_weight, Integral) and not isinstance(self.max_weight, bool)
+        if not whole or not 1 <= self.max_weight <= 10_000:
+            raise InputError(
+                f"max_weight is {self.max_weight!r}; give a whole number, 1 to 10,000."
+            )
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """Every rule ``score >= t``, and both constant rules.
+
+    Parameters
+    ----------
+    score : str, optional
+        The column of scores; by default the only one.
+    """
+
+    score: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Learner:
+    """Whatever a scikit-learn classifier produces when its two kinds of error are reweighted.
+
+    Parameters
+    ----------
+    estimator : scikit-learn classifier
+        Its ``fit`` must take ``sample_weight``.
+    costs : {"search", "paper"}
+        Search over every ratio of the two costs, or use those of Jin and Lee's Theorem 4.3,
+        corrected.
+    """
+
+    estimator: Any = field(compare=False)
+    costs: str = "search"
+
+    def __post_init__(self) -> None:
+        from sklearn.base import is_classifier
+
+        if not hasattr(self.estimator, "get_params") or not is_classifier(self.estimator):
+            raise InputError(f"{self.estimator!r} is not a scikit-learn classifier; give one.")
+        if self.costs not in ("search", "paper"):
+            raise InputError(f'costs is {self.costs!r}; use "search" or "paper".')

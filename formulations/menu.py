@@ -1,0 +1,152 @@
+"""A finite class of classifiers, under a reporting structure."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ermopt.formulations.classifier import Classifier
+from ermopt.formulations.exhaustive import Best, Exhaustive
+from ermopt.formulations.hypotheses import Finite
+from ermopt.formulations.listed import ListedRule
+from ermopt.formulations.monotone import Extension
+from ermopt.formulations.order import Order, order_of
+from ermopt.formulations.people import People
+from ermopt.formulations.program import Builder, Program
+from ermopt.formulations.stakes import Stakes
+from ermopt.instances.arrays import Array, mask_of
+from ermopt.instances.errors import InputError
+from ermopt.instances.graph import Network
+from ermopt.instances.rows import distinct_rows, find_rows
+from ermopt.instances.table import Table
+
+CANDIDATE = "a candidate must accept (1) or refuse (0) each row"
+
+
+@dataclass(frozen=True, eq=False)
+class Menu:
+    """Candidates, each known on the same list of reports.
+
+    Attributes
+    ----------
+    choices : ndarray of bool
+        By candidate and report.
+    complete : bool
+        Whether the list is the whole space. If not, chains of moves can pass outside it.
+    compatible_only : bool
+        Whether only the incentive-compatible candidates may be chosen.
+    """
+
+    people: People
+    names: list[str]
+    reports: Array
+    choices: Array
+    complete: bool
+    compatible_only: bool
+
+    @classmethod
+    def of(cls, finite: Finite, people: People, X: Table, compatible_only: bool = False) -> "Menu":
+        """Check a table of candidates, and merge its equal reports."""
+        relation, rows = people.relation, X if finite.reports is None else finite.reports
+        if len(finite.predictions) != len(rows):
+            raise InputError(
+                f"The candidates have {len(finite.predictions)} rows for {len(rows)} reports; "
+                "give one each."
+            )
+        values = relation.values(rows)
+        first, kind = distinct_rows(values)
+        choices = np.array([column.binary(CANDIDATE) for column in finite.predictions])
+        for column, choice in zip(finite.predictions, choices, strict=True):
+            problem = (
+                "differs from an earlier row with the same features; list every column it uses."
+            )
+            column.refuse(choice != choice[first][kind], problem)
+        complete, needed = finite.reports is not None, people.values
+        if isinstance(relation, Network):
+            first = first[values[first, 0] >= 0]  # nobody can report a node outside the graph
+            if complete:
+                nodes = relation.everyone
+                needed = nodes[np.unique(relation.pairs(needed, nodes, "")[1])]
+        if len(missing := needed[find_rows(values, needed) < 0]):
+            raise InputError(
+                f"The candidates do not cover the report {relation.table(missing).row(0)}; add it."
+            )
+        names = finite.predictions.names
+        return cls(people, names, values[first], choices[:, first], complete, compatible_only)
+
+    @cached_property
+    def outcomes(self) -> Array:
+        """Who gets in, by candidate and person."""
+        witness = self.people.relation.witness
+        return np.array([witness(self.people.values, self.reports[c]) >= 0 for c in self.choices])
+
+    @cached_property
+    def effective(self) -> Array:
+        """The effective class, by candidate and report."""
+        witness = self.people.relation.witness
+        return np.array([witness(self.reports, self.reports[c]) >= 0 for c in self.choices])
+
+    @cached_property
+    def _order(self) -> Order:
+        return order_of(self.people.relation, self.people.relation.table(self.reports))
+
+    def _closed(self, candidate: int) -> Array:
+        order = self._order
+        return order.above(mask_of(order.point[self.choices[candidate]], len(order)))
+
+    @cached_property
+    def compatible(self) -> Array:
+        """Which candidates are incentive compatible."""
+        if self.complete:
+            reached = self.effective
+        else:
+            reached = np.array([self._closed(k)[self._order.point] for k in range(len(self.names))])
+        return np.asarray((reached == self.choices).all(axis=1))
+
+    @cached_property
+    def allowed(self) -> Array:
+        """The candidates that may be chosen."""
+        return (
+            np.flatnonzero(self.compatible) if self.compatible_only else np.arange(len(self.names))
+        )
+
+    def rule(self, candidate: int) -> Classifier:
+        """Return a candidate. An IC one known only on the sample is extended so as to stay IC."""
+        if self.compatible_only and not self.complete:
+            accepted, nothing = self._closed(candidate), np.zeros(len(self._order), np.int64)
+            extension = Extension(self._order, Stakes(nothing, nothing, 1, True), ~accepted)
+            return extension.rule(accepted, accepted).unfilled()
+        reports = self.reports[self.choices[candidate]]
+        return ListedRule(self.people.relation, reports, self.names[candidate])
+
+    def identify(self, classifier: Classifier) -> str | None:
+        """Name an allowed candidate that a classifier agrees with."""
+        accepted = classifier.accepts(self.people.relation.table(self.reports))
+        if isinstance(classifier, ListedRule) and len(classifier.reports) != accepted.sum():
+            return None
+        same = self.allowed[(self.choices[self.allowed] == accepted).all(axis=1)]
+        return self.names[same[0]] if len(same) else None
+
+    @cached_property
+    def _errors(self) -> Array:
+        stakes = self.people.stakes
+        return np.array([stakes.cost(self.outcomes[k]) for k in self.allowed]) / stakes.scale
+
+    @cached_property
+    def best(self) -> Best:
+        """Try every allowed candidate, of which there must be one."""
+        winner = np.argmin(self._errors)
+        return Best(float(self._errors[winner]), self.rule(self.allowed[winner]))
+
+    def program(self) -> Program:
+        """State the choice of one candidate as a MILP."""
+        builder = Builder()
+        builder.rows(
+            np.ones(1), (0, builder.variables("choose", self._errors, integer=True), 1), equal=True
+        )
+        return builder.program(
+            total=self.people.total,
+            integral=True,
+            decode=lambda x: self.rule(self.allowed[np.argmax(x)]),
+            certify=lambda duals: Exhaustive(),
+        )

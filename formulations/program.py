@@ -1,0 +1,167 @@
+"""The solver-neutral form in which every formulation is written."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ermopt.formulations import translations
+from ermopt.instances.arrays import Array
+from ermopt.instances.errors import TooLargeError
+
+if TYPE_CHECKING:
+    from ermopt.formulations.classifier import Classifier
+    from ermopt.formulations.problem import Certificate
+
+MAX_NONZEROS = 20_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """Minimise ``costs @ x + offset`` subject to ``matrix @ x <= limits`` and bounds on x.
+
+    Attributes
+    ----------
+    matrix : scipy.sparse.csr_array
+    equal : ndarray of bool
+        The rows that must hold with equality.
+    lower, upper : ndarray
+        Finite bounds on each variable.
+    integer : ndarray of bool
+        The variables that must be whole.
+    blocks : dict of slices
+        The variables, by name.
+    total : float
+        Divide the objective by this to get a solution's `objective`.
+    integral : bool
+        Whether some optimum is whole in every variable.
+    decode : callable
+        The way back from a vector to a classifier.
+    certify : callable
+        The way from the relaxation's duals, d(objective)/d(limit), to a certificate.
+    """
+
+    costs: Array
+    matrix: Any
+    limits: Array
+    equal: Array
+    lower: Array
+    upper: Array
+    integer: Array
+    blocks: Mapping[str, slice] = field(default_factory=dict)
+    offset: float = 0.0
+    total: float = 1.0
+    integral: bool = False
+    decode: "Callable[[Array], Classifier] | None" = None
+    certify: "Callable[[Array], Certificate] | None" = None
+
+    def __repr__(self) -> str:
+        rows, variables = self.matrix.shape
+        return f"Program({variables:,} variables, {self.integer.sum():,} integer, {rows:,} rows)"
+
+    def relaxed(self) -> "Program":
+        """Drop integrality."""
+        return replace(self, integer=np.zeros_like(self.integer))
+
+    def part(self, rows: Array, variables: Array) -> "Program":
+        """Keep some rows and variables, and nothing else."""
+        by_variable = (self.lower, self.upper, self.integer)
+        return Program(
+            self.costs[variables],
+            self.matrix[rows][:, variables],
+            self.limits[rows],
+            self.equal[rows],
+            *(array[variables] for array in by_variable),  # type: ignore[arg-type]
+            integral=self.integral,
+        )
+
+    def violation(self, x: Array) -> float:
+        """Return the most by which x breaks a row, a bound or integrality."""
+        excess = self.matrix @ x - self.limits
+        rows, whole = np.where(self.equal, np.abs(excess), excess), np.abs(x - np.rint(x))
+        worst = (rows, self.lower - x, x - self.upper, whole[self.integer])
+        return float(max(part.max(initial=0) for part in worst))
+
+    def dual_bound(self, duals: Array) -> float:
+        r"""Return the lower bound that any duals prove, once given the right sign.
+
+        .. math:: \text{offset} + y^T b + \sum_j \min_{l_j \le x_j \le u_j} (c - A^T y)_j x_j
+        """
+        duals = np.where(self.equal, duals, np.minimum(duals, 0))
+        reduced = self.costs - self.matrix.T @ duals
+        corner = np.where(reduced > 0, self.lower, self.upper)
+        return float(self.offset + duals @ self.limits + reduced @ corner)
+
+    def names(self) -> list[str]:
+        """Name the variables by block and position. No user's text gets into a name."""
+        names = [f"x_{k}" for k in range(len(self.costs))]
+        for block, where in self.blocks.items():
+            names[where] = [f"{block}_{k}" for k in range(where.stop - where.start)]
+        return names
+
+    def to_cvxpy(self) -> Any:
+        """Return a ``cvxpy.Problem`` in one vector variable, named x."""
+        return translations.to_cvxpy(self)
+
+    def to_pulp(self) -> Any:
+        """Return a ``pulp.LpProblem`` whose variables have the `names`."""
+        return translations.to_pulp(self)[0]
+
+    def to_ortools(self) -> Any:
+        """Return an OR-Tools ``mathopt.Model`` whose variable ids are positions in x."""
+        return translations.to_ortools(self)
+
+    def to_highs(self) -> Any:
+        """Return a silent ``highspy.Highs`` that holds the model."""
+        return translations.to_highs(self, named=True)
+
+
+class Builder:
+    """Collects a program's variables and rows, block by block."""
+
+    def __init__(self) -> None:
+        self.blocks: dict[str, slice] = {}
+        self._variables: list[list[Array]] = []
+        self._rows: list[list[Array]] = [[np.empty(0), np.empty(0, bool)]]
+        self._entries: list[list[Array]] = [[np.empty(0, int), np.empty(0, int), np.empty(0)]]
+        self._width = self._height = 0
+
+    def variables(
+        self, name: str, costs: Array, lower: Any = 0.0, upper: Any = 1.0, integer: bool = False
+    ) -> Array:
+        """Add one variable for each cost, and return their positions."""
+        start, self._width = self._width, self._width + len(costs)
+        self.blocks[name] = slice(start, self._width)
+        arrays = (np.asarray(part, float) for part in (costs, lower, upper))
+        self._variables.append(list(np.broadcast_arrays(*arrays, integer)))
+        return np.arange(start, self._width)
+
+    def rows(self, limits: Array, *terms: tuple[Any, Any, Any], equal: bool = False) -> slice:
+        """Add one row for each limit. A term is (rows among these, variables, coefficients)."""
+        start, self._height = self._height, self._height + len(limits)
+        self._rows.append([limits, np.full(len(limits), equal)])
+        for rows, variables, values in terms:
+            entries = np.broadcast_arrays(np.add(rows, start), variables, values)
+            self._entries.append([part.ravel() for part in entries])
+        return slice(start, self._height)
+
+    def program(self, **fields: Any) -> Program:
+        """Assemble the program; `fields` are its remaining attributes."""
+        from scipy import sparse
+
+        rows, variables, values = map(np.concatenate, zip(*self._entries, strict=True))
+        matrix = sparse.csr_array((values, (rows, variables)), shape=(self._height, self._width))
+        matrix.eliminate_zeros()
+        costs, lower, upper, integer = map(np.concatenate, zip(*self._variables, strict=True))
+        limits, equal = map(np.concatenate, zip(*self._rows, strict=True))
+        return Program(costs, matrix, limits, equal, lower, upper, integer, self.blocks, **fields)
+
+
+def refuse_if_large(nonzeros: float, cure: str) -> None:
+    """Refuse a program before it is built."""
+    if nonzeros > MAX_NONZEROS:
+        raise TooLargeError(
+            f"The program would have {nonzeros:,.0f} nonzeros, over the limit of "
+            f"{MAX_NONZEROS:,}; {cure}."
+        )

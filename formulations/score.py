@@ -1,0 +1,91 @@
+"""An incentive-compatible score: the chance of a favourable label, which no report can raise."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ermopt.formulations.classifier import Classifier
+from ermopt.formulations.closure import Closure
+from ermopt.formulations.order import GraphOrder
+from ermopt.formulations.problem import number
+from ermopt.instances.arrays import Array, totals
+from ermopt.instances.dominance import Dominance
+from ermopt.instances.errors import InputError
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ICScore:
+    """The isotonic regression of the labels. Each cut-off of it is an optimal IC rule for some costs.
+
+    Attributes
+    ----------
+    blocks : ndarray
+        Each point's block; block 0 is accepted first.
+    rates : ndarray
+        Each block's share of favourable labels, in falling order.
+    """
+
+    closure: Closure
+    blocks: Array
+    rates: Array
+
+    @property
+    def on_sample(self) -> Array:
+        """The score of each row of the sample."""
+        return self.rates.take(self.blocks[self.closure.order.point])
+
+    def predict(self, X: Any) -> Array:
+        """Score any rows. Between the scores that the sample forces, a monotone model decides."""
+        order = self.closure.order
+        if isinstance(order, GraphOrder):
+            return np.append(self.rates[self.blocks], 0.0).take(order.network.nodes(X))
+        points = order.encoding.place(order.encoding.values(X))
+        rates = np.concatenate([[1.0], self.rates, [0.0]])
+        low, high = rates[self._nearest(points, False) + 1], rates[self._nearest(points, True) + 1]
+        open_ = np.flatnonzero(low < high)
+        if len(open_):
+            odds = self.closure.extension.trees.fitted.scores(points[open_])
+            low[open_] = np.clip((1 + np.tanh(odds / 2)) / 2, low[open_], high[open_])
+        return np.asarray(low)
+
+    def rule(
+        self, cutoff: float | None = None, *, approval_rate: float | None = None
+    ) -> Classifier:
+        """Accept scores of at least `cutoff`; or as many as possible, up to an `approval_rate`."""
+        if (cutoff is None) == (approval_rate is None):
+            raise InputError("The rule needs either a cutoff or an approval_rate; give one.")
+        if cutoff is None:
+            stakes = self.closure.stakes
+            sizes = totals(self.blocks, stakes.positive + stakes.negative, len(self.rates))
+            most = number(approval_rate, "approval_rate") * stakes.total * (1 + 1e-12)
+            count = np.searchsorted(np.cumsum(sizes), most, "right")
+            cutoff = float(self.rates[count - 1]) if count else 2.0
+        accepted = self.rates[self.blocks] >= number(cutoff, "cutoff")
+        price = cutoff / (1 - cutoff) if cutoff < 1 else np.inf
+        return self.closure.extension.rule(accepted, accepted, price)
+
+    def inversions(self) -> int:
+        """Count the points that can reach a point of a higher score."""
+        order = self.closure.order
+        if isinstance(order, GraphOrder):
+            graph = order.network.graph
+            return int(np.count_nonzero(self.blocks[graph.sources] > self.blocks[graph.targets]))
+        marked = Dominance(np.column_stack([order.points, self.blocks]), order.encoding.fixed)
+        return int(marked.any(np.column_stack([order.points, self.blocks - 1])).sum())
+
+    def _nearest(self, points: Array, above: bool) -> Array:
+        """Find the first block with a point below each query, or the last with one above."""
+        order, count = self.closure.order, len(self.rates)
+        assert not isinstance(order, GraphOrder)
+        marked = np.column_stack([order.points, self.blocks])[self.closure.extension.binding]
+        index = Dominance(marked, order.encoding.fixed, above)
+        low, high = np.full(len(points), -1), np.full(len(points), count)
+        while len(rows := np.flatnonzero(high - low > 1)):
+            middle = (low[rows] + high[rows]) // 2
+            later = index.any(np.column_stack([points[rows], middle])) == above
+            low[rows[later]], high[rows[~later]] = middle[later], middle[~later]
+        return low if above else high
+
+    def __repr__(self) -> str:
+        return f"ICScore({len(self.rates):,} levels)"
