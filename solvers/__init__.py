@@ -1,0 +1,1 @@
+"""How it is answered: adapters, algorithms, the registry and `solve`."""

@@ -1,0 +1,141 @@
+"""What a solver is: an algorithm for some problems, or a back end for any program."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from math import inf
+from time import monotonic
+from typing import Any
+
+import numpy as np
+
+from ermopt.formulations.problem import Answer, Problem
+from ermopt.formulations.program import Program
+from ermopt.instances.arrays import Array
+
+
+class Clock:
+    """The time a solver has, and when it finished building its model."""
+
+    def __init__(self, limit: float | None = None) -> None:
+        self.start = self.built_at = monotonic()
+        self.limit = inf if limit is None else limit
+
+    @property
+    def limited(self) -> bool:
+        """Whether the solver may be stopped, so that early answers are worth yielding."""
+        return self.limit < inf
+
+    @property
+    def left(self) -> float:
+        """Seconds until the limit."""
+        return self.start + self.limit - monotonic()
+
+    def built(self) -> None:
+        """Mark the end of building and the start of solving."""
+        self.built_at = monotonic()
+
+
+@dataclass(frozen=True)
+class Solver:
+    """A named way to solve problems.
+
+    Attributes
+    ----------
+    run : callable
+        ``run(problem, clock, **options)`` yields ever better `Answer` objects.
+    takes : callable
+        Whether it can solve a given problem.
+    solves : str
+        The same in words.
+    isolated : callable
+        Whether to run a given problem in a process of its own, which can be killed and whose
+        output is dropped. Any solver runs so under a time limit.
+    installed : callable
+        Whether what it needs is on this machine.
+    """
+
+    name: str
+    run: Callable[..., Iterator[Answer]]
+    takes: Callable[[Problem], bool] = lambda problem: True
+    solves: str = "anything"
+    isolated: Callable[[Problem], bool] = lambda problem: True
+    installed: Callable[[], bool] = lambda: True
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """What a back end made of a program.
+
+    Attributes
+    ----------
+    claim : str
+        ``"optimal"``, ``"infeasible"``, or the library's word for anything else.
+    duals : ndarray, optional
+        For an LP, d(objective)/d(limit) by row.
+    bound : float, optional
+        For a MILP, the library's lower bound, offset included.
+    """
+
+    claim: str
+    x: Array | None = None
+    duals: Array | None = None
+    bound: float | None = None
+
+
+@dataclass(frozen=True)
+class Backend:
+    """A library that solves programs.
+
+    Attributes
+    ----------
+    function : callable
+        ``function(program, time_limit, **options)`` returns a `Result`. The limit may be None.
+    integer : bool
+        Whether it takes integer variables.
+    relaxer : Backend, optional
+        Where to get duals, for a library that gives none.
+    concurrent : bool
+        Whether two calls may run at once, in threads.
+    proving : dict
+        Options for programs whose optimum is easy to find, and only has to be proved.
+    """
+
+    function: Callable[..., Result]
+    integer: bool = False
+    relaxer: "Backend | None" = None
+    concurrent: bool = False
+    proving: Mapping[str, Any] = field(default_factory=dict)
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    def solve(self, program: Program, seconds: float = inf) -> Result:
+        """Solve a program. A point that breaks it is dropped, whatever the library claims."""
+        if not len(program.costs):
+            return Result("optimal", np.empty(0), np.zeros(len(program.limits)), program.offset)
+        if seconds <= 0:
+            return Result("time limit")
+        # Tolerances are absolute, so very small or very large costs are brought near 1.
+        largest = np.abs(program.costs).max()
+        factor = 1.0 if not largest or 0.1 <= largest <= 1e7 else 2.0 ** -np.frexp(largest)[1]
+        scaled = replace(program, costs=program.costs * factor, offset=0.0)
+        result = self.function(scaled, None if seconds == inf else seconds, **self.options)
+        x, bound = result.x, result.bound
+        if x is not None and not program.violation(x) <= 1e-3:
+            x = None
+        if bound is not None and abs(bound) < 1e19:
+            bound = bound / factor + program.offset
+        else:
+            solved = x is not None and result.claim == "optimal" and program.integer.any()
+            bound = float(program.costs @ x + program.offset) if solved else None
+        duals = None if result.duals is None else np.nan_to_num(result.duals) / factor
+        return Result(result.claim, x, duals, bound)
+
+    def relax(self, program: Program, seconds: float = inf) -> Result:
+        """Solve a program's relaxation, with duals."""
+        return (self.relaxer or self).solve(program.relaxed(), seconds)
+
+    def solve_linear(self, program: Program, clock: Clock) -> Result:
+        """Solve an LP here, and get its duals from the relaxer if there is one."""
+        result = self.solve(program, clock.left)
+        return (
+            replace(result, duals=self.relax(program, clock.left).duals) if self.relaxer else result
+        )

@@ -1,0 +1,132 @@
+"""Hypothesis classes as oracles: at given prices, is there a better classifier than those found?"""
+
+import logging
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from ermopt.formulations.classifier import Classifier, Constant
+from ermopt.formulations.fair import FairERM
+from ermopt.formulations.lagrangian import Evidence, Produced, WholeClass
+from ermopt.formulations.members import Fitted, as_matrix
+from ermopt.formulations.pool import Multipliers, Pool
+from ermopt.instances.arrays import Array
+from ermopt.instances.errors import InputError
+from ermopt.solvers.interface import Clock
+
+_log = logging.getLogger(__name__)
+_FINEST_TILT = 1 / 100
+
+
+class Oracle(ABC):
+    """The classifiers found so far, and the way to more."""
+
+    pool: Pool
+
+    @abstractmethod
+    def improve(self, multipliers: Multipliers) -> bool:
+        """Look for classifiers with a lower Lagrangian; return False when there is nowhere left."""
+
+    @abstractmethod
+    def evidence(self) -> Evidence:
+        """Return what lets a checker bound the class."""
+
+    def complete(self) -> None:  # noqa: B027  (most classes have nothing to add)
+        """Find the best classifiers for every price."""
+
+    def seek(self, gamma: float) -> None:
+        """Look for single classifiers that meet gamma."""
+        self.complete()
+
+
+class ListedOracle(Oracle):
+    """A class that is known in full from the start."""
+
+    def __init__(self, problem: FairERM) -> None:
+        self.pool = problem.pool
+
+    def improve(self, multipliers: Multipliers) -> bool:
+        return False
+
+    def evidence(self) -> Evidence:
+        return WholeClass()
+
+
+class LearnerOracle(Oracle):
+    """Fits an estimator to ``(1 + t) p + (1 - t) q``, searching t around the best so far."""
+
+    def __init__(self, problem: FairERM, clock: Clock) -> None:
+        self._problem, self._clock, self._learner = problem, clock, problem.hypotheses
+        self._X = as_matrix(problem.sample.X, problem.sample.X.names)
+        self._tilts = [-1.0, 1.0]
+        self._members: list[Classifier] = [Constant(True), Constant(False)]
+        self._shares = [problem.sample.mistakes(problem.outcomes(m)) for m in self._members]
+        self._fit([0.0] if self._learner.costs == "paper" else np.linspace(-0.8, 0.8, 9).tolist())
+
+    def improve(self, multipliers: Multipliers) -> bool:
+        if self._learner.costs == "paper":
+            up, down = (
+                multipliers.error + multipliers.index * s for s in self._problem.entropy.slopes
+            )
+            return self._fit([(up - down) / (up + down)])
+        values = self.pool.lagrangian(multipliers)
+        return self._fit(self._midpoints(np.array(self._tilts)[values <= values.min() + 1e-9]))
+
+    def complete(self) -> None:
+        if self._learner.costs == "search":
+            self._fit(np.linspace(-0.95, 0.95, 39).tolist())
+
+    def seek(self, gamma: float) -> None:
+        self.complete()
+        while self._learner.costs == "search" and (meets := self.pool.indices <= gamma).any():
+            best = np.argmin(np.where(meets, self.pool.errors, np.inf))
+            if not self._fit(self._midpoints([self._tilts[best]])):
+                break
+
+    def evidence(self) -> Evidence:
+        return Produced(tuple(self._members))
+
+    def _midpoints(self, around: Array | list[float]) -> list[float]:
+        tried = np.sort(self._tilts)
+        beside = np.isin(tried[:-1], around) | np.isin(tried[1:], around)
+        return list(((tried[:-1] + tried[1:]) / 2)[beside].tolist())
+
+    def _fit(self, tilts: list[float]) -> bool:
+        from sklearn.base import clone
+
+        sample, before = self._problem.sample, len(self._tilts)
+        mixed = all(self._shares[k] != (0, 0) for k in (0, 1))  # else a constant rule is perfect
+        for tilt in tilts if mixed else ():
+            if (
+                np.abs(np.subtract(self._tilts, tilt)).min() < _FINEST_TILT / 2
+                or self._clock.left <= 0
+            ):
+                continue
+            _log.info("fitting classifier %d", len(self._tilts) - 1)
+            estimator = clone(self._learner.estimator)
+            unseeded = [
+                k
+                for k, v in estimator.get_params().items()
+                if k.endswith("random_state") and v is None
+            ]
+            estimator.set_params(**dict.fromkeys(unseeded, self._problem.seed))
+            weights = sample.weights * np.where(sample.y, 1 - tilt, 1 + tilt)
+            estimator.fit(self._X, sample.y.astype(int), **{_weight_argument(estimator): weights})
+            self._tilts.append(tilt)
+            self._members.append(Fitted(estimator, tuple(sample.X.names), tilt))
+            self._shares.append(sample.mistakes(estimator.predict(self._X) == 1))
+        p, q = np.transpose(self._shares) / sample.total
+        self.pool = Pool.of_shares(p, q, self._problem.entropy, self._members.__getitem__)
+        return len(self._tilts) > before
+
+
+def _weight_argument(estimator: object) -> str:
+    from sklearn.utils.validation import has_fit_parameter
+
+    if steps := getattr(estimator, "steps", None):  # a pipeline passes it to its last step
+        return f"{steps[-1][0]}__{_weight_argument(steps[-1][1])}"
+    if not has_fit_parameter(estimator, "sample_weight"):
+        raise InputError(
+            f"{type(estimator).__name__} takes no sample weights; use a classifier that does."
+        )
+    return "sample_weight"

@@ -1,0 +1,109 @@
+"""`solve`: run a solver within its limits, and check what it returns."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from inspect import signature
+from math import inf
+from time import monotonic
+from typing import Any
+
+from ermopt.formulations.problem import Answer, Problem, number
+from ermopt.formulations.solution import Seconds, Solution, conclude
+from ermopt.instances.errors import InputError, suggestion
+from ermopt.solvers.interface import Clock, Solver
+from ermopt.solvers.registry import choose
+from ermopt.solvers.worker import WorkerDied, in_worker
+
+
+def solve(
+    problem: Problem,
+    solver: str = "auto",
+    time_limit: float | None = None,
+    *,
+    extension: str = "filled",
+    **options: Any,
+) -> Solution:
+    """Solve a problem, and check the answer outside the solver.
+
+    Parameters
+    ----------
+    problem : ICERM, IAERM or FairERM
+    solver : str
+        A name from ``ermopt solvers``. ``auto`` picks the fastest exact one.
+    time_limit : float, optional
+        Seconds, after which the best rule so far is returned with a valid bound.
+    extension : {"filled", "paper"}
+        How an IC rule decides rows that the sample leaves open: by a monotone model, or by
+        refusing them all, as Zhang and Conitzer do.
+    **options
+        The solver's own options.
+
+    Returns
+    -------
+    Solution
+    """
+    if not isinstance(problem, Problem):
+        raise InputError(
+            f"{problem!r} is not a problem; make one with ICERM, IAERM, FairERM or load."
+        )
+    if extension not in ("filled", "paper"):
+        raise InputError(f'extension is {extension!r}; use "filled" or "paper".')
+    clock = Clock(None if time_limit in (None, inf) else number(time_limit, "time_limit"))
+    chosen = choose(solver, problem, options)
+    _check_options(chosen, options)
+    task = partial(checked_answers, chosen, problem, clock, options)
+    solution, reason = None, "finished"
+    try:
+        # The grace lets a solver that stops itself hand over what it has.
+        isolated = clock.limited or chosen.isolated(problem)
+        for latest in (
+            in_worker(task, clock.left + max(0.6, 0.05 * clock.limit)) if isolated else task()
+        ):
+            solution = latest
+    except TimeoutError:
+        reason = "time limit"
+    except WorkerDied as error:
+        reason = f"crashed: {error}"
+    if reason == "finished" and clock.left <= 0:
+        reason = "time limit"
+    if solution is None or (solution.status == "unknown" and reason != "finished"):
+        answer = problem.fallback()
+        answer = replace(answer, certificate=solution and solution.certificate, claim="none")
+        solution = replace(
+            conclude(problem, answer), seconds=Seconds(0.0, monotonic() - clock.start)
+        )
+    if solution.status in ("optimal", "infeasible") and reason == "time limit":
+        reason = "finished"
+    rule = solution.classifier
+    if rule is not None and extension == "paper":
+        rule = rule.unfilled()
+    return replace(solution, classifier=rule, source=problem, solver=chosen.name, reason=reason)
+
+
+def checked_answers(
+    solver: Solver, problem: Problem, clock: Clock, options: dict[str, Any]
+) -> Iterator[Solution]:
+    """Run a solver here, and check each of its answers."""
+    if (contradiction := problem.contradiction()) is not None:
+        answers = iter([Answer(None, contradiction, claim="infeasible")])
+    else:
+        answers = solver.run(problem, clock, **options)
+    checking = 0.0
+    for answer in answers:
+        solved = monotonic()
+        solution = conclude(problem, answer)
+        solving = max(solved - clock.built_at - checking, 0.0)
+        checking += monotonic() - solved
+        yield replace(
+            solution, source="", seconds=Seconds(clock.built_at - clock.start, solving, checking)
+        )
+
+
+def _check_options(solver: Solver, options: dict[str, Any]) -> None:
+    parameters = list(signature(solver.run).parameters.values())[2:] if options else []
+    if all(parameter.kind != parameter.VAR_KEYWORD for parameter in parameters):
+        known = [parameter.name for parameter in parameters]
+        for name in options.keys() - set(known):
+            cure = suggestion(name, known) if known else "it takes none."
+            raise InputError(f"{solver.name} has no option {name!r}; {cure}")

@@ -1,0 +1,194 @@
+"""A process that runs solvers, so that any of them can be stopped and none can print.
+
+The process is kept between solves, because importing a modelling library takes a second.
+"""
+
+import atexit
+import logging
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from logging.handlers import QueueHandler
+from math import inf
+from queue import Empty, SimpleQueue
+from tempfile import TemporaryDirectory
+from threading import Lock, Thread
+from time import monotonic, sleep
+from typing import IO, Any
+
+_START = (
+    "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); "
+    "from ermopt.solvers.worker import serve; serve()"
+)
+_idle: list["Worker"] = []
+
+
+class WorkerDied(RuntimeError):
+    """The process ended without an answer: it crashed, or was killed for want of memory."""
+
+
+class Worker:
+    """One process, which runs one generator at a time."""
+
+    def __init__(self) -> None:
+        self._folder = TemporaryDirectory(prefix="ermopt-", ignore_cleanup_errors=True)
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-c", _START],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            cwd=self._folder.name,
+        )
+        self._messages: SimpleQueue[tuple[str, Any]] = SimpleQueue()
+        self._owner = os.getpid()
+        Thread(target=_listen, args=(self.process.stdout, self._messages), daemon=True).start()
+        self._send([os.path.abspath(entry) for entry in sys.path])
+
+    @property
+    def usable(self) -> bool:
+        """Whether it is alive, and not inherited through a fork."""
+        return self._owner == os.getpid() and self.process.poll() is None
+
+    def run(self, task: Callable[[], Iterator[Any]], watch: Callable[[], None]) -> Iterator[Any]:
+        """Yield what `task` yields. `watch` is called while waiting, and may raise to stop it."""
+        import cloudpickle
+
+        finished = False
+        try:
+            payload = cloudpickle.dumps(task)
+            Thread(target=self._send, args=(payload,), daemon=True).start()
+            while not finished:
+                try:
+                    kind, content = self._messages.get(timeout=0.02)
+                except Empty:
+                    watch()
+                    continue
+                finished = kind in ("done", "error")
+                if kind == "item":
+                    yield pickle.loads(content)
+                elif kind == "log":
+                    logging.getLogger(content.name).log(content.levelno, content.message)
+                elif kind == "error":
+                    raise content
+                elif kind == "closed":
+                    raise WorkerDied(f"its process ended with status {self.process.wait()}")
+        finally:
+            if not finished:
+                self.stop()
+
+    def stop(self) -> None:
+        """End the process, and whatever it started."""
+        if self.usable:
+            _kill_children(self.process.pid)
+            self.process.kill()
+            self.process.wait()
+        if self._owner == os.getpid():
+            with suppress(OSError):
+                self.process.stdin.close()  # type: ignore[union-attr]
+            self._folder.cleanup()
+
+    def _send(self, message: Any) -> None:
+        assert self.process.stdin is not None
+        with suppress(OSError, ValueError):  # the listener reports a process that has ended
+            pickle.dump(message, self.process.stdin)
+            self.process.stdin.flush()
+
+
+def in_worker(task: Callable[[], Iterator[Any]], seconds: float = inf) -> Iterator[Any]:
+    """Yield what `task` yields in a worker; after `seconds`, kill it and raise TimeoutError."""
+    deadline = monotonic() + seconds
+
+    def watch() -> None:
+        if monotonic() > deadline:
+            raise TimeoutError
+
+    try:
+        while not (worker := _idle.pop()).usable:
+            worker.stop()
+    except IndexError:
+        worker = Worker()
+    try:
+        yield from worker.run(task, watch)
+    finally:
+        _idle.append(worker)
+
+
+@atexit.register
+def stop_workers() -> None:
+    """End the workers that wait for work."""
+    while _idle:
+        _idle.pop().stop()
+
+
+def serve() -> None:
+    """Run the tasks that arrive on standard input, until it closes."""
+    import cloudpickle
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
+    outbox = _Outbox(os.fdopen(os.dup(1), "wb"))
+    os.dup2(2, 1)
+    logger = logging.getLogger("ermopt")
+    logger.addHandler(QueueHandler(outbox))  # type: ignore[arg-type]
+    logger.setLevel(logging.INFO)
+    Thread(target=_die_with, args=(os.getppid(),), daemon=True).start()
+    while True:
+        try:
+            payload = pickle.load(sys.stdin.buffer)
+        except EOFError:
+            return
+        try:
+            for item in pickle.loads(payload)():
+                outbox.send("item", cloudpickle.dumps(item))
+            outbox.send("done", None)
+        except Exception as error:
+            error.add_note("In the worker:\n" + traceback.format_exc())
+            try:
+                outbox.send("error", pickle.loads(pickle.dumps(error)))
+            except Exception:
+                outbox.send("error", RuntimeError(traceback.format_exc()))
+        del payload
+
+
+class _Outbox:
+    def __init__(self, pipe: IO[bytes]) -> None:
+        self._pipe, self._lock = pipe, Lock()
+
+    def send(self, kind: str, content: Any) -> None:
+        with self._lock:
+            pickle.dump((kind, content), self._pipe)
+            self._pipe.flush()
+
+    def put_nowait(self, record: logging.LogRecord) -> None:
+        self.send("log", record)
+
+
+def _listen(pipe: IO[bytes], messages: "SimpleQueue[tuple[str, Any]]") -> None:
+    try:
+        with pipe, suppress(EOFError, pickle.UnpicklingError):
+            while True:
+                messages.put(pickle.load(pipe))
+    finally:
+        messages.put(("closed", None))
+
+
+def _die_with(parent: int) -> None:
+    import psutil
+
+    while os.getppid() == parent and psutil.pid_exists(parent):
+        sleep(0.5)
+    _kill_children(os.getpid())
+    os._exit(1)
+
+
+def _kill_children(pid: int) -> None:
+    import psutil
+
+    with suppress(psutil.NoSuchProcess):
+        for child in psutil.Process(pid).children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                child.kill()
