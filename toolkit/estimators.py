@@ -1,0 +1,291 @@
+"""scikit-learn estimators."""
+
+import warnings
+from abc import ABC, abstractmethod
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import accuracy_score
+from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from ermopt.formulations.classifier import Classifier
+from ermopt.formulations.fair import FairERM
+from ermopt.formulations.hypotheses import Free, Learner, Scorecards, Thresholds
+from ermopt.formulations.problem import Certificate, Problem, number
+from ermopt.formulations.strategic import IAERM, ICERM
+from ermopt.instances.arrays import Array
+from ermopt.instances.errors import InputError, listing
+from ermopt.instances.reporting import Reporting, as_reporting
+from ermopt.instances.sample import Sample
+from ermopt.instances.table import Table
+from ermopt.smoothing import smoothed
+from ermopt.solvers.solving import solve
+
+
+class _Estimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
+    """States a problem, solves it, and predicts with the solution's rule."""
+
+    favourable: Any
+    solver: str
+    time_limit: float | None
+
+    @abstractmethod
+    def _problem(self, X: Table, y: Array, weights: Any) -> Problem: ...
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Solve the problem on these rows, and set `problem_` and `solution_`."""
+        table = self._table(X, reset=True)
+        self.problem_ = self._problem(table, self._labels(y), sample_weight)
+        solution = solve(self.problem_, self.solver, self.time_limit)
+        if solution.classifier is None:
+            least = solution.figures.get("least_gamma")
+            cure = "loosen the problem" if least is None else f"raise gamma to {least:.10g} or more"
+            raise InputError(f"No classifier was found (the status is {solution.status}); {cure}.")
+        self.solution_ = solution
+        return self
+
+    @property
+    def certificate_(self) -> Certificate | None:
+        """The solution's certificate."""
+        return self.solution_.certificate
+
+    def predict(self, X: Any) -> Array:
+        """Apply the published rule to what people report."""
+        return self._as_labels(self._rule.accepts(self._table(X)))
+
+    def outcome(self, X: Any) -> Array:
+        """Return what people with these true features get once they respond."""
+        return self._as_labels(self._rule.admits(self._table(X)))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy of the outcomes."""
+        return float(accuracy_score(y, self.outcome(X), sample_weight=sample_weight))
+
+    @property
+    def _rule(self) -> Classifier:
+        check_is_fitted(self, "solution_")
+        assert self.solution_.classifier is not None
+        return self.solution_.classifier
+
+    def _table(self, X: Any, reset: bool = False) -> Table:
+        if hasattr(X, "columns"):  # a frame is read by name, so other columns and orders are fine
+            if reset:
+                validate_data(self, X, skip_check_array=True)
+            elif set(needed := self._rule.columns) <= set(X.columns) and needed:
+                X = {name: X[name] for name in needed}
+            return Table.of(X)
+        if isinstance(X, dict | Table):
+            return Table.of(X)
+        table = Table.of(
+            validate_data(self, X, reset=reset, dtype=None, ensure_all_finite="allow-nan")
+        )
+        names = getattr(self, "feature_names_in_", table.names)
+        return Table.of(dict(zip(names, table, strict=True)))
+
+    def _labels(self, y: Any) -> Array:
+        if y is None:
+            raise InputError("This estimator requires y to be passed, but the target y is None.")
+        y = column_or_1d(y, warn=True)
+        if (kind := type_of_target(y, input_name="y", raise_unknown=True)) != "binary":
+            raise InputError(
+                f"Only binary classification is supported. The type of the target is {kind}."
+            )
+        self.classes_ = np.unique(y)
+        known, wanted = self.classes_.tolist(), self.favourable
+        if wanted is None:
+            wanted = known[-1]
+            if len(known) == 1 and wanted in (0, -1):
+                wanted = 1
+            elif not set(known) <= {-1, 0, 1}:
+                warnings.warn(
+                    f"Taking {wanted!r} as the outcome people want; set favourable.", stacklevel=3
+                )
+        elif wanted not in known and len(known) > 1:
+            raise InputError(
+                f"y never holds {wanted!r}; set favourable to one of {listing(known)}."
+            )
+        self.favourable_ = wanted
+        return np.asarray(y == wanted)
+
+    def _as_labels(self, accepted: Array) -> Array:
+        second = accepted == (self.classes_[-1] == self.favourable_)
+        return self.classes_.take(second.astype(np.intp), mode="clip")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        tags.classifier_tags.poor_score = True  # the constraints can rule out every accurate rule
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+
+def _reporting(moves: Any, X: Table) -> Reporting:
+    return as_reporting([moves] * len(X.columns) if isinstance(moves, str) else moves)
+
+
+class ICClassifier(_Estimator):
+    r"""A classifier that no misreport can beat.
+
+    It minimises, exactly and over all incentive-compatible rules, the error against labels that
+    are shrunk toward a monotone model g:
+
+    .. math:: \sum_i w_i \, \big|f(x_i) - \big((1 - s) y_i + s \, g(x_i)\big)\big|
+
+    Parameters
+    ----------
+    moves : Moves, Graph, list, dict or str
+        How features can be misreported. One move by name applies to every column.
+    smoothing : float
+        s, from 0 to 1. At 0 this is plain IC ERM, which fits noise. A graph is not smoothed.
+    false_positive, false_negative : float
+        The cost of each kind of error.
+    favourable : label, optional
+        The outcome that people want; by default the greater label.
+    solver, time_limit
+        As in `solve`.
+
+    Attributes
+    ----------
+    problem_, solution_, certificate_
+        The problem stated, and its checked solution.
+    """
+
+    def __init__(
+        self,
+        moves: Any = "understate",
+        *,
+        smoothing: float = 0.9,
+        false_positive: float = 1.0,
+        false_negative: float = 1.0,
+        favourable: Any = None,
+        solver: str = "auto",
+        time_limit: float | None = None,
+    ) -> None:
+        self.moves, self.smoothing = moves, smoothing
+        self.false_positive, self.false_negative = false_positive, false_negative
+        self.favourable, self.solver, self.time_limit = favourable, solver, time_limit
+
+    def _problem(self, X: Table, y: Array, weights: Any) -> Problem:
+        if number(self.smoothing, "smoothing") > 1:
+            raise InputError(f"smoothing is {self.smoothing!r}; give a number from 0 to 1.")
+        costs = {"false_positive": self.false_positive, "false_negative": self.false_negative}
+        problem = ICERM(Sample(X, y, weights), _reporting(self.moves, X), Free(), **costs)
+        return smoothed(problem, self.smoothing)
+
+
+class IAClassifier(_Estimator):
+    """The classifier with the fewest errors once people respond to it.
+
+    `predict` applies the published rule; `outcome` and `score` let people respond first.
+
+    Parameters
+    ----------
+    moves, false_positive, false_negative, favourable, solver, time_limit
+        As in `ICClassifier`.
+    max_weight : int, optional
+        Choose among scorecards with weights up to this, rather than among all rules.
+    reports : {"all", "observed"}
+        Which reports a free rule may accept.
+    """
+
+    def __init__(
+        self,
+        moves: Any = "understate",
+        *,
+        max_weight: int | None = None,
+        reports: str = "all",
+        false_positive: float = 1.0,
+        false_negative: float = 1.0,
+        favourable: Any = None,
+        solver: str = "auto",
+        time_limit: float | None = None,
+    ) -> None:
+        self.moves, self.max_weight, self.reports = moves, max_weight, reports
+        self.false_positive, self.false_negative = false_positive, false_negative
+        self.favourable, self.solver, self.time_limit = favourable, solver, time_limit
+
+    def _problem(self, X: Table, y: Array, weights: Any) -> Problem:
+        hypotheses = Free(self.reports) if self.max_weight is None else Scorecards(self.max_weight)
+        costs = {"false_positive": self.false_positive, "false_negative": self.false_negative}
+        return IAERM(Sample(X, y, weights), _reporting(self.moves, X), hypotheses, **costs)
+
+
+class FairClassifier(_Estimator):
+    """The most accurate classifier whose generalized entropy index is at most gamma.
+
+    Parameters
+    ----------
+    estimator : scikit-learn classifier, optional
+        Reweighted to produce the candidates. It is logistic regression if no class is given.
+    moves : Moves, Graph, list, dict or str, optional
+        Instead, choose among all incentive-compatible classifiers.
+    score_column : str, optional
+        Instead, choose among the thresholds of this column.
+    gamma, alpha, a, c, between_gamma
+        As in `FairERM`.
+    randomized : bool
+        Allow a mixture. The member drawn can then exceed gamma, so this is off by default.
+    group : str or list of str, optional
+        Columns of X that hold groups. They are not features, and `predict` does not need them.
+    random_state : int
+        Seeds the estimator and the draw.
+    favourable, solver, time_limit
+        As in `ICClassifier`.
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        moves: Any = None,
+        score_column: str | None = None,
+        gamma: float = 0.1,
+        alpha: float = 2.0,
+        a: float = 1.0,
+        c: float = 1.0,
+        between_gamma: float | None = None,
+        randomized: bool = False,
+        group: Any = None,
+        random_state: int = 0,
+        favourable: Any = None,
+        solver: str = "auto",
+        time_limit: float | None = None,
+    ) -> None:
+        self.estimator, self.moves, self.score_column = estimator, moves, score_column
+        self.gamma, self.alpha, self.a, self.c, self.between_gamma = (
+            gamma,
+            alpha,
+            a,
+            c,
+            between_gamma,
+        )
+        self.randomized, self.group, self.random_state = randomized, group, random_state
+        self.favourable, self.solver, self.time_limit = favourable, solver, time_limit
+
+    def _problem(self, X: Table, y: Array, weights: Any) -> Problem:
+        if sum(given is not None for given in (self.estimator, self.moves, self.score_column)) > 1:
+            raise InputError("estimator, moves and score_column each set the class; give only one.")
+        groups = [
+            X[name] for name in ([self.group] if isinstance(self.group, str) else self.group or [])
+        ]
+        X = Table(tuple(column for column in X if column not in groups))
+        hypotheses: Any = Thresholds(self.score_column)
+        if self.moves is not None:
+            hypotheses = _reporting(self.moves, X)
+        elif self.score_column is None:
+            hypotheses = Learner(
+                LogisticRegression(max_iter=1000) if self.estimator is None else self.estimator
+            )
+        names = "gamma", "alpha", "a", "c", "between_gamma", "randomized"
+        sample = Sample(X, y, weights, Table(tuple(groups)) if groups else None)
+        return FairERM(
+            sample, hypotheses, seed=self.random_state, **{n: getattr(self, n) for n in names}
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.moves is not None
+        return tags

@@ -1,0 +1,78 @@
+"""Small named problems: the papers' examples, and made-up data to try things on."""
+
+import numpy as np
+
+from ermopt.formulations.fair import FairERM
+from ermopt.formulations.hypotheses import Finite, Thresholds
+from ermopt.formulations.strategic import IAERM, ICERM
+from ermopt.instances.generators import score_pool
+from ermopt.instances.graph import Graph
+from ermopt.instances.moves import Moves
+from ermopt.instances.sample import Sample
+
+
+def three_points() -> IAERM:
+    """Zhang and Conitzer's x1 -> x2 -> x3. Accepting only x3, which nobody has, makes no error."""
+    return IAERM(Sample({"node": ["x1", "x2"]}, [0, 1]), Graph([("x1", "x2"), ("x2", "x3")]))
+
+
+def detour() -> ICERM:
+    """A conflict through a node that is not in the sample, which costs one error."""
+    return ICERM(Sample({"node": ["u", "w"]}, [0, 1]), Graph([("u", "v"), ("v", "w")]))
+
+
+def savings() -> ICERM:
+    """Their savings example. Balances can be understated, so every IC rule is a threshold."""
+    balances = [100, 250, 400, 900, 1200, 2000, 3500, 8000]
+    return ICERM(Sample({"savings": balances}, [0, 1, 0, 0, 1, 1, 0, 1]), Moves(["understate"]))
+
+
+def singletons(d: int = 3) -> IAERM:
+    """Their class of VC dimension 1 whose effective class shatters d points.
+
+    There is a report for each subset of the d points, open to just its members.
+    """
+    points, subsets = [f"x{i}" for i in range(d)], [f"s{s:0{d}b}" for s in range(2**d)]
+    edges = [(x, name) for i, x in enumerate(points) for name in subsets if name[i + 1] == "1"]
+    space = points + subsets
+    candidates = Finite({name: [node == name for node in space] for name in space}, {"node": space})
+    return IAERM(
+        Sample({"node": points}, np.arange(d) % 2 == 0), Graph(edges, nodes=space), candidates
+    )
+
+
+def loans(rows: int = 2000, seed: int = 0) -> ICERM:
+    """Made-up loans in two regions. Income can be understated or left blank; debt, overstated."""
+    random = np.random.default_rng(seed)
+    north = random.random(rows) < 0.5
+    income = np.round(random.lognormal(3.7 + 0.2 * north, 0.45, rows))
+    debt = np.round(random.gamma(3, 7, rows))
+    repaid = 3 * np.log(income / 40) - (debt - 24) / 7 + random.logistic(size=rows) > 0
+    sample = Sample(
+        {"income": income, "debt": debt},
+        repaid,
+        groups={"region": np.where(north, "north", "south")},
+    )
+    return ICERM(sample, Moves({"income": "understate", "debt": "overstate"}))
+
+
+def fair_scores(rows: int = 2000, seed: int = 0) -> FairERM:
+    """Thresholds of a made-up score, under a limit that the most accurate one breaks."""
+    return FairERM(score_pool(rows, seed), Thresholds(), alpha=0, a=5, c=8, gamma=0.04)
+
+
+def fair_loans(rows: int = 2000, seed: int = 0) -> FairERM:
+    """The `loans`, with a rule that is both fair and incentive compatible."""
+    problem = loans(rows, seed)
+    return FairERM(problem.sample, problem.reporting, alpha=0, a=5, c=8, gamma=0.031)
+
+
+def hedge_trap() -> FairERM:
+    """Three candidates. The best at gamma is the middle one, which the printed Hedge never plays."""
+    y = np.arange(100) < 50
+    flips = {"accurate": (0, 10), "balanced": (12, 0), "generous": (50, 0)}
+    candidates = {
+        name: (np.arange(100) < 50 + up) & (np.arange(100) >= down)
+        for name, (up, down) in flips.items()
+    }
+    return FairERM(Sample(candidates, y), Finite(candidates), alpha=0, a=9, c=10, gamma=0.04)

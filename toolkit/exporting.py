@@ -1,0 +1,64 @@
+"""Problems as files for other solvers."""
+
+from pathlib import Path
+
+import numpy as np
+
+from ermopt.formulations.problem import Problem
+from ermopt.formulations.strategic import StrategicERM
+from ermopt.instances.errors import InputError
+from ermopt.writing import replacing
+
+
+def export(problem: Problem, path: str | Path, formulation: str = "auto") -> str:
+    """Write a problem's program as ``.mps`` or ``.lp``, or its minimum cut as ``.dimacs``.
+
+    Returns
+    -------
+    str
+        How the file's optimum relates to a solution's objective.
+    """
+    suffix = Path(path).suffix.lower()
+    if suffix == ".dimacs":
+        return _export_cut(problem, path)
+    if suffix not in (".mps", ".lp"):
+        raise InputError(f"{path} has no known ending; use .mps, .lp or .dimacs.")
+    strategic = isinstance(problem, StrategicERM)
+    program = problem.program(formulation=formulation) if strategic else problem.program()
+    highs = program.to_highs()
+    with replacing(path) as draft:
+        # HiGHS goes by the ending, and does not report a write that ran out of room.
+        written = draft.with_suffix(suffix)
+        highs.writeModel(str(written))
+        with written.open("rb") as file:
+            file.seek(max(written.stat().st_size - 16, 0))
+            if not file.read().rstrip().lower().endswith((b"endata", b"end")):
+                raise OSError(0, "the write was cut short")
+        written.replace(draft)
+    return f"objective = optimum / {program.total:.17g}"
+
+
+def _export_cut(problem: Problem, path: str | Path) -> str:
+    if not isinstance(problem, StrategicERM) or not problem.is_closure:
+        raise InputError("This problem is not a minimum cut; export it as .mps or .lp.")
+    closure = problem.closure
+    net, stakes, source, sink = closure.net, closure.stakes, len(closure.net), len(closure.net) + 1
+    gains, losses = np.flatnonzero(net > 0), np.flatnonzero(net < 0)
+    # The arc from source to sink carries what equal rows with opposite labels must lose.
+    lost = np.where(net > 0, stakes.negative, stakes.positive)
+    groups = (
+        (*closure.order.implications(net), stakes.total + 1),
+        (source, gains, net[gains]),
+        (losses, sink, -net[losses]),
+        ([source], sink, lost.sum()),
+    )
+    arcs = np.concatenate([np.column_stack(np.broadcast_arrays(*group)) for group in groups])
+    arcs[:, :2] += 1
+    relation = f"objective = maximum flow / {stakes.scale * closure.total:.17g}"
+    with replacing(path) as draft, draft.open("w", encoding="ascii") as file:
+        file.write(
+            f"c {relation}\np max {sink + 1} {len(arcs)}\nn {source + 1} s\nn {sink + 1} t\n"
+        )
+        for block in np.array_split(arcs, 1 + len(arcs) // 100_000):
+            file.write("a %d %d %d\n" * len(block) % tuple(block.ravel().tolist()))
+    return relation

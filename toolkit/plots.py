@@ -1,0 +1,250 @@
+"""Pictures. Each function draws on the Matplotlib axes it is given, or new ones, and returns them."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.colors import ListedColormap
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from ermopt.formulations.classifier import Classifier
+from ermopt.formulations.closure import FlowCertificate
+from ermopt.formulations.describe import printable
+from ermopt.formulations.fair import FairERM
+from ermopt.formulations.solution import Solution
+from ermopt.instances.arrays import Array
+from ermopt.instances.encoding import Encoding
+from ermopt.instances.errors import InputError
+from ermopt.instances.graph import Graph, Network
+from ermopt.solvers.tradeoff import Frontier
+
+MAX_NODES = 200
+BLUE, ORANGE, GREY, PALE = "#0072b2", "#d55e00", "#777777", "#d6e9f5"
+_MOST_POINTS = 3000
+
+
+def frontier(frontier: Frontier, ax: Axes | None = None) -> Axes:
+    """Draw the least error against gamma, for mixtures and for single classifiers."""
+    ax, hull, pool = _axes(ax), frontier.hull, frontier.oracle.pool
+    span = max(hull.indices[-1] - hull.indices[0], 1e-3 * hull.indices[-1], 1e-12)
+    right = hull.indices[-1] + 0.1 * span
+    shown = np.flatnonzero(pool.indices <= right)
+    shown = shown[np.argsort(pool.indices[shown])]
+    errors = np.minimum.accumulate(pool.errors[shown])
+    steps = np.append(True, np.diff(errors) < 0)
+    singles = np.append(pool.indices[shown][steps], right), np.append(errors[steps], errors[-1])
+    ax.step(*singles, where="post", color=ORANGE, linewidth=1, label="best single rule found")
+    ax.plot(
+        np.append(hull.indices, right),
+        np.append(hull.errors, hull.errors[-1]),
+        color=BLUE,
+        label="best mixture",
+    )
+    if hull.indices[0] <= (gamma := frontier.problem.gamma) <= right:
+        ax.axvline(gamma, color=GREY, linestyle=":", label=f"gamma = {gamma:g}")
+    ax.set(
+        xlabel=f"gamma, the limit on the index (alpha = {frontier.problem.alpha:g})", ylabel="error"
+    )
+    ax.legend(frameon=False)
+    return ax
+
+
+def convergence(*solutions: Solution, quantity: str = "error", ax: Axes | None = None) -> Axes:
+    """Draw Hedge's ``error``, ``index`` or ``gap`` by round, against the LP's optimum or gamma."""
+    if not solutions or not all(quantity in solution.trace for solution in solutions):
+        raise InputError("Only Hedge keeps a trace, of error, index and gap; solve with hedge.")
+    ax = _axes(ax)
+    for solution, colour in zip(
+        solutions, [BLUE, ORANGE, "#009e73"] * len(solutions), strict=False
+    ):
+        ax.plot(
+            solution.trace["round"], solution.trace[quantity], color=colour, label=solution.solver
+        )
+    key, label = {"error": ("randomized_optimum", "LP optimum"), "index": ("gamma", "gamma")}.get(
+        quantity, ("", "")
+    )
+    if key in solutions[0].figures:
+        ax.axhline(
+            solutions[0].figures[key], color="black", linestyle="--", linewidth=1, label=label
+        )
+    ax.set(
+        xscale="log",
+        yscale="log" if quantity == "gap" else "linear",
+        xlabel="round",
+        ylabel=f"{quantity} of the mixture",
+    )
+    ax.legend(frameon=False)
+    return ax
+
+
+def region(problem: Any, solution: Solution, ax: Axes | None = None) -> Axes:
+    """Draw who gets in on a table of two columns, with the conflicts that prove the bound."""
+    encoding, rule = _relation(problem), _rule(solution)
+    if not isinstance(encoding, Encoding) or len(encoding.features) != 2:
+        raise InputError("A decision region needs a table with two features; leave out the plot.")
+    ax, y, values = _axes(ax), problem.sample.y, encoding.values(problem.sample.X)
+    ticks = [
+        _ticks(v, f.levels is not None or bool(f.move.order))
+        for v, f in zip(values.T, encoding.features, strict=True)
+    ]
+    cells = np.stack(np.meshgrid(*ticks), axis=-1)
+    admitted = rule.admits(encoding.table(cells.reshape(-1, 2))).reshape(cells.shape[:2])
+    ax.pcolormesh(
+        *ticks, admitted, cmap=ListedColormap(["white", PALE]), vmin=0, vmax=1, rasterized=True
+    )
+    handles: list[Any] = [Patch(facecolor=PALE, label="approved")]
+    rows = np.random.default_rng(0).permutation(len(y))[:_MOST_POINTS]
+    for label, marker, colour, which in (
+        ("favourable", "o", BLUE, y),
+        ("unfavourable", "x", ORANGE, ~y),
+    ):
+        points, size = values[rows[which[rows]]].T, 14 if len(rows) < 500 else 6
+        handles.append(
+            ax.scatter(*points, s=size, marker=marker, color=colour, linewidths=0.7, label=label)
+        )
+    if isinstance(solution.certificate, FlowCertificate):
+        tails, heads, _ = solution.certificate.flow
+        pairs = np.stack([values[tails], values[heads]], axis=1)[:: 1 + len(tails) // 500]
+        handles.append(
+            ax.add_collection(
+                LineCollection(
+                    list(pairs), colors="black", linewidths=0.6, label="conflict: one must be wrong"
+                ),
+                autolim=False,
+            )
+        )
+    for axis, feature, marks in zip((ax.xaxis, ax.yaxis), encoding.features, ticks, strict=True):
+        axis.set_label_text(printable(feature.name), parse_math=False)
+        if feature.levels is not None or feature.move.order:
+            names, every = feature.column(marks), range(0, len(marks), 1 + len(marks) // 15)
+            axis.set_ticks(
+                marks[every], [printable(str(names[k])) for k in every], parse_math=False
+            )
+    _legend_above(ax, handles)
+    return ax
+
+
+def graph(problem: Any, solution: Solution, ax: Axes | None = None) -> Axes:
+    """Draw a small reporting graph: its labels, the accepted nodes and the edges across the cut."""
+    network, rule = _relation(problem), _rule(solution)
+    if not isinstance(network, Network) or len(network.graph) > MAX_NODES:
+        raise InputError(
+            f"A picture of a graph needs one of up to {MAX_NODES} nodes; leave out the plot."
+        )
+    ax, edges, sample = _axes(ax), network.graph, problem.sample
+    at, accepted = _layout(edges), rule.accepts(network.table(network.everyone))
+    net = np.bincount(network.nodes(sample.X), sample.weights * (2 * sample.y - 1), len(edges))
+    size = min(26.0, 150 / np.sqrt(len(edges)))
+    for u, v in zip(edges.sources, edges.targets, strict=True):
+        style = (
+            {"color": "black", "linestyle": "--"}
+            if accepted[u] != accepted[v]
+            else {"color": "#aaaaaa"}
+        )
+        arrow = {"arrowstyle": "-|>", "shrinkA": size / 2 + 1, "shrinkB": size / 2 + 1, **style}
+        ax.annotate("", at[v], at[u], arrowprops=arrow)
+    rims = np.where(net > 0, BLUE, np.where(net < 0, ORANGE, GREY))
+    ax.scatter(
+        *at.T,
+        s=size**2,
+        c=np.where(accepted, PALE, "white"),
+        edgecolors=rims,
+        linewidths=2,
+        zorder=3,
+    )
+    for node, (x, y) in enumerate(at):
+        name = printable(str(edges.nodes[node]))[:12]
+        ax.text(x, y, name, ha="center", va="center", fontsize=size / 2.8, parse_math=False)
+    ring: dict[str, Any] = {
+        "marker": "o",
+        "linestyle": "",
+        "markerfacecolor": "white",
+        "markeredgewidth": 2,
+    }
+    kinds = (("favourable", BLUE), ("unfavourable", ORANGE), ("unseen or tied", GREY))
+    handles: list[Any] = [
+        Line2D([], [], color=colour, label=label, **ring) for label, colour in kinds
+    ]
+    handles += [
+        Patch(facecolor=PALE, label="accepted"),
+        Line2D([], [], color="black", linestyle="--", label="across the cut"),
+    ]
+    _legend_above(ax, handles)
+    ax.margins(0.12)
+    ax.set_axis_off()
+    return ax
+
+
+def best_view(problem: Any, solution: Solution, ax: Axes | None = None) -> Axes:
+    """Draw whichever picture suits a solution."""
+    if solution.trace:
+        return convergence(solution, ax=ax)
+    if isinstance(problem, FairERM):
+        from ermopt.solvers import tradeoff
+
+        return frontier(tradeoff.frontier(problem), ax)
+    return (graph if isinstance(problem.relation, Network) else region)(problem, solution, ax)
+
+
+def _axes(ax: Axes | None) -> Axes:
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(figsize=(6.4, 4.2), layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def _legend_above(ax: Axes, handles: list[Any]) -> None:
+    ax.legend(
+        handles=handles,
+        loc="lower center",
+        bbox_to_anchor=(0.5, 1),
+        ncols=len(handles),
+        frameon=False,
+        fontsize="small",
+        columnspacing=1,
+        handletextpad=0.4,
+    )
+
+
+def _relation(problem: Any) -> Any:
+    return getattr(getattr(problem, "strategic", problem), "relation", None)
+
+
+def _rule(solution: Solution) -> Classifier:
+    if solution.classifier is None:
+        raise InputError(
+            f"The solution is {solution.status}, so it has no rule to draw; leave out the plot."
+        )
+    return solution.classifier
+
+
+def _ticks(values: Array, levels: bool) -> Array:
+    """Choose where to evaluate a column: at its own values if they are few, else on a grid."""
+    seen = np.unique(values[~np.isnan(values)])
+    if not len(seen):
+        raise InputError("A column is all blank, so there is nothing to draw; leave out the plot.")
+    if not levels and not (seen % 1).any() and seen[-1] - seen[0] < 400:
+        return np.arange(seen[0], seen[-1] + 1)
+    return seen if levels else np.linspace(seen[0], seen[-1], 300)
+
+
+def _layout(edges: Graph) -> Array:
+    """Place nodes so that distances follow path lengths, by stress majorisation."""
+    from scipy.sparse.csgraph import shortest_path
+
+    size, paths = len(edges), shortest_path(edges.steps, directed=False, unweighted=True)
+    paths = np.minimum(paths, paths[np.isfinite(paths)].max() + 1)
+    centred = np.eye(size) - 1 / size
+    values, vectors = np.linalg.eigh(-centred @ paths**2 @ centred / 2)
+    at = np.random.default_rng(0).normal(0, 0.05, (size, 2))
+    at[:, : min(size, 2)] += (vectors * np.sqrt(np.abs(values)))[:, ::-1][:, :2]
+    pull = np.divide(1, paths**2, out=np.zeros_like(paths), where=paths > 0)
+    for _ in range(100 * (size > 1)):
+        apart = at[:, None] - at
+        wanted = at + apart * (paths / np.maximum(np.linalg.norm(apart, axis=2), 1e-9))[..., None]
+        at = (at + (pull[..., None] * wanted).sum(axis=1) / pull.sum(axis=1)[:, None]) / 2
+    return np.asarray(at)
