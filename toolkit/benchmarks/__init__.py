@@ -1,0 +1,1 @@
+"""Comparing solvers with each other, and ermopt with what one would write without it."""

@@ -1,0 +1,242 @@
+"""ermopt against its baselines, side by side in one process, with compiled code warm."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from statistics import geometric_mean, median
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from ermopt.benchmarks import baselines
+from ermopt.benchmarks.results import Row
+from ermopt.estimators import ICClassifier
+from ermopt.formulations.fair import FairERM
+from ermopt.formulations.strategic import IAERM, ICERM
+from ermopt.instances import generators
+from ermopt.instances.errors import InputError, suggestion
+from ermopt.instances.graph import Graph
+from ermopt.instances.sample import Sample
+from ermopt.problem_file import load
+from ermopt.solvers.solving import solve
+from ermopt.solvers.tradeoff import frontier
+
+_log = logging.getLogger(__name__)
+MILP_SECONDS = 25.0
+
+Shelf = Callable[..., list[tuple[str, Any]]]
+
+
+def compare(names: Sequence[str], data: str | None) -> list[Row]:
+    """Run the named comparisons. Those on real data need the folder of its problem files."""
+
+    def shelf(*wanted: str) -> list[tuple[str, Any]]:
+        return [(name, load(Path(data, f"{name}.toml"))) for name in wanted] if data else []
+
+    for name in names:
+        if name not in _COMPARISONS:
+            raise InputError(f"There is no comparison {name!r}; {suggestion(name, _COMPARISONS)}")
+    rows = [{"comparison": name} | row for name in names for row in _COMPARISONS[name](shelf)]
+    if not rows:
+        raise InputError("These comparisons need real data; give its folder with --data.")
+    return rows
+
+
+def _timed(call: Callable[[], Any], warm: bool = True) -> tuple[float, Any]:
+    """Return the median of up to nine runs, as many as fit in two seconds, and the result."""
+    result = call() if warm else None
+    times: list[float] = []
+    while len(times) < 9 and sum(times) < 2:
+        start = perf_counter()
+        result = call()
+        times.append(perf_counter() - start)
+    return median(times), result
+
+
+def _row(case: str, baseline: str, theirs: float, ours: float) -> Row:
+    _log.info("timed %s", case)
+    figures = {"theirs": theirs, "ermopt": ours, "ratio": theirs / ours}
+    return {"case": case, "against": baseline} | {k: float(f"{v:.4g}") for k, v in figures.items()}
+
+
+def _race(case: str, baseline: str, theirs: Callable[[], Any], ours: Callable[[], Any]) -> Row:
+    """Time two ways to the same optimum, and insist that they agree."""
+    (our_time, solution), (their_time, optimum) = _timed(ours), _timed(theirs, warm=False)
+    if (
+        optimum is not None
+        and solution.status == "optimal"
+        and abs(optimum - solution.objective) > 1e-5
+    ):
+        raise RuntimeError(f"{case}: the baseline has {optimum}, and ermopt {solution.objective}")
+    remarks = " (still open)" * (optimum is None), " (not proved)" * (solution.status != "optimal")
+    return _row(case + remarks[1], baseline + remarks[0], their_time, our_time)
+
+
+def _with_mean(rows: list[Row]) -> list[Row]:
+    means = (geometric_mean(row[side] for row in rows) for side in ("theirs", "ermopt"))
+    return [*rows, _row(f"geometric mean of those {len(rows)}", "", *means)]
+
+
+def _fresh(problem: Any) -> Callable[[], Any]:
+    """Return a call that makes the problem again from plain arrays, so that nothing is cached."""
+    X, y = {column.name: column.numbers for column in problem.sample.X}, problem.sample.y
+    return lambda: replace(problem, sample=Sample(X, y))
+
+
+def _solving(problem: Any, **options: Any) -> Callable[[], Any]:
+    fresh = _fresh(problem)
+    return lambda: solve(fresh(), **options)
+
+
+def _tracing(problem: Any, gammas: int | None = None) -> Callable[[], Any]:
+    fresh = _fresh(problem)
+    return lambda: frontier(fresh(), gammas)
+
+
+def _points(problem: Any) -> Any:
+    return problem.relation.points(problem.sample.X)
+
+
+def _cut_race(name: str, problem: Any) -> Row:
+    points, y = _points(problem), problem.sample.y
+    return _race(
+        name,
+        "NumPy + OR-Tools",
+        lambda: baselines.max_flow(*baselines.conflict_graph(points, y))[0] / len(y),
+        _solving(problem),
+    )
+
+
+def _ic(shelf: Shelf) -> Iterator[Row]:
+    def table(rows: int, columns: int) -> ICERM:
+        return ICERM(*generators.gaussian_table(rows, columns, seed=7))
+
+    tables = [(f"Gaussian {n:,} x {d}", table(n, d)) for n in (50_000, 100_000) for d in (3, 5, 10)]
+    yield from _with_mean([_cut_race(*case) for case in shelf("credit-ic") + tables])
+    yield from (_cut_race(*case) for case in shelf("adult-ic"))
+    fit, solution = _timed(_solving(table(10**6, 5)))
+    yield _row(
+        "Gaussian 1,000,000 x 5", "ermopt on 100,000 x 5", _timed(_solving(table(10**5, 5)))[0], fit
+    )
+    unseen = generators.gaussian_table(10**6, 5, seed=8)[0].X
+    yield _row(
+        "predict 1,000,000 x 5",
+        "its fit",
+        fit,
+        _timed(partial(solution.classifier.predict, unseen))[0],
+    )
+    for columns in (1, 2):
+        problem = table(10**6, columns)
+        sort = _timed(partial(np.lexsort, _points(problem).T.copy()))[0]
+        yield _row(
+            f"Gaussian 1,000,000 x {columns}", "numpy.lexsort", sort, _timed(_solving(problem))[0]
+        )
+    sample, graph = generators.dag(10**6, degree=5, seed=7)
+    nodes, y, ends = np.arange(len(sample)), sample.y.astype(int), (graph.sources, graph.targets)
+    yield _race(
+        "graph, 5,000,000 edges",
+        "bare SimpleMaxFlow",
+        lambda: baselines.max_flow(ends[1], ends[0], 1 - y, y)[0] / len(y),
+        lambda: solve(ICERM(Sample(nodes, y), Graph(*ends))),
+    )
+
+
+def _ia(shelf: Shelf) -> Iterator[Row]:
+    def race(name: str, problem: Any) -> Row:
+        theirs = baselines.textbook_milp(_fresh(problem)(), MILP_SECONDS)
+        return _race(name, "textbook MILP", theirs, _solving(problem, time_limit=MILP_SECONDS))
+
+    cases = [
+        (f"census {n:,}", IAERM(*generators.census_table(n, seed=7)))
+        for n in (3000, 10_000, 50_000)
+    ]
+    cases += [
+        (f"geometric {n:,}", IAERM(*generators.geometric(n, noise=1.0, seed=7)))
+        for n in (1000, 5000, 20_000)
+    ]
+    yield from _with_mean([race(*case) for case in shelf("adult-ia") + cases])
+    for nodes in (300, 400, 500):
+        yield race(f"random graph {nodes}", IAERM(*generators.random_graph(nodes, seed=7)))
+
+
+def _fair(shelf: Shelf) -> Iterator[Row]:
+    for name, problem in shelf("adult-fair"):
+        plain = partial(baselines.mixture_lp, problem.pool.errors, problem.pool.indices)
+        plain(problem.gamma)
+        yield (
+            one := _race(
+                f"{name}, one gamma", "CVXPY LP", partial(plain, problem.gamma), _solving(problem)
+            )
+        )
+        ours, result = _timed(_tracing(problem, 50))
+        start = perf_counter()
+        for point in result.points:
+            plain(point.gamma)
+        yield _row(f"{name}, 50 gammas", "50 CVXPY LPs", perf_counter() - start, ours)
+        yield _row(
+            f"{name}, hedge to 0.001",
+            "CVXPY LP",
+            one["theirs"],
+            _timed(_solving(problem, solver="hedge"))[0],
+        )
+    large = FairERM(generators.score_pool(10**7, seed=7), alpha=0, a=5, c=8, gamma=0.037)
+    sort = _timed(partial(np.argsort, large.scores.numbers))[0]
+    yield _row("10,000,000 scores", "numpy.argsort", sort, _timed(_solving(large))[0])
+
+
+def _fair_ic(shelf: Shelf) -> Iterator[Row]:
+    for (name, problem), (_, adult) in zip(shelf("adult-fair-ic"), shelf("adult-ic"), strict=True):
+        ours, result = _timed(_tracing(problem))
+        theirs, corners = _timed(
+            partial(baselines.hull_by_cuts, _points(adult), adult.sample.y), warm=False
+        )
+        if corners != len(result.score.rates) + 1:
+            raise RuntimeError(
+                f"the baseline has {corners} vertices, and ermopt {len(result.score.rates) + 1}"
+            )
+        yield _row(f"{name}, all {corners} vertices", "a max-flow for each cut", theirs, ours)
+        yield _row(
+            f"{name}, one gamma",
+            "one IC solve",
+            _timed(_solving(adult))[0],
+            _timed(_solving(problem))[0],
+        )
+    for name, credit in shelf("credit-ic"):
+        fair = FairERM(credit.sample, credit.reporting, alpha=0, a=5, c=8, gamma=0.01)
+        ours = _timed(_tracing(fair))[0]
+        yield _row(f"{name}, whole frontier", "one IC solve", _timed(_solving(credit))[0], ours)
+
+
+def _accuracy(shelf: Shelf) -> Iterator[Row]:
+    """Compare held-out errors, in percent, over five 70/30 splits."""
+    from sklearn.ensemble import HistGradientBoostingClassifier
+
+    for name, problem in shelf("credit-ic", "adult-ic"):
+        points, sample, errors = _points(problem), problem.sample, []
+        for seed in range(100, 105):
+            test, train = np.split(
+                np.random.default_rng(seed).permutation(len(sample)), [len(sample) * 3 // 10]
+            )
+            booster = HistGradientBoostingClassifier(
+                monotonic_cst=[1] * points.shape[1], random_state=seed
+            )
+            seen, unseen = sample.take(train), sample.X.take(test)
+            exact: Any = solve(ICERM(seen, problem.reporting)).classifier
+            predictions = (
+                booster.fit(points[train], seen.y).predict(points[test]),
+                ICClassifier(problem.reporting).fit(seen.X, seen.y).predict(unseen),
+                exact.predict(unseen),
+                exact.unfilled().predict(unseen),
+            )
+            errors.append([100 * np.mean(found != sample.y[test]) for found in predictions])
+        theirs, *ours = np.mean(errors, axis=0)
+        for rule, error in zip(
+            ("ICClassifier", "solve", "the paper's extension"), ours, strict=True
+        ):
+            yield _row(f"{name}, % held-out error of {rule}", "monotone booster", theirs, error)
+
+
+_COMPARISONS = {"ic": _ic, "ia": _ia, "fair": _fair, "fair-ic": _fair_ic, "accuracy": _accuracy}
