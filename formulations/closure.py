@@ -104,7 +104,7 @@ class Closure:
         size = len(self.order)
         above = np.reshape([self.order.above(mask_of(s, size)) for s in seeds], (-1, size)) > 0
         unions = Unions(above, relevant)
-        return unions, lambda union: above[unions.parts(union)].any(axis=0)
+        return unions, lambda union: np.asarray(above[unions.parts(union)].any(axis=0))
 
     @cached_property
     def best(self) -> Best:
@@ -114,7 +114,7 @@ class Closure:
         return Best(self.stakes.cost(accepted) / self.stakes.scale, self.rule(accepted))
 
     def every_rule(self) -> tuple[Array, Array, Callable[[int], Classifier]]:
-        """List every rule: its shares of false positives and false negatives, and how to make it."""
+        """List every rule: its shares of false positives and negatives, and how to make it."""
         stakes, binding = self.stakes, self.extension.binding
         unions, points = self._upward_sets(np.flatnonzero(binding), binding)
         p, q = unions.sums(stakes.negative), stakes.positive.sum() - unions.sums(stakes.positive)

@@ -29,7 +29,10 @@ class ForcedPair(Certificate):
         ]
         holds = reaches and self.accepted in required and self.refused in barred
         refused, accepted = map(problem.sample.X.row_number, (self.refused, self.accepted))
-        words = f"row {refused} must be refused, but can report its way to row {accepted}, which must be accepted"
+        words = (
+            f"row {refused} must be refused, but can report its way "
+            f"to row {accepted}, which must be accepted"
+        )
         return Finding(
             inf, (Check("the two forced rows conflict", float(not holds)),), {"conflict": words}
         )

@@ -47,7 +47,7 @@ def _expm1_over(logs: Array, power: float) -> Array:
 
 
 def least_between(function: Any, low: Array, high: Array) -> Array:
-    """Minimise a unimodal function on each of several intervals at once, by golden section."""
+    """Minimise a unimodal function on several intervals at once, by golden section."""
     for _ in range(44):
         step = (high - low) * _GOLDEN
         left, right = function(np.stack([high - step, low + step]))
@@ -73,7 +73,8 @@ class Entropy:
             )
         if number(self.a, "a", strict=True) > number(self.c, "c", strict=True):
             raise InputError(
-                f"a is {self.a!r} and c is {self.c!r}, so a benefit would be negative; make c at least a."
+                f"a is {self.a!r} and c is {self.c!r}, so a benefit "
+                "would be negative; make c at least a."
             )
 
     @property
@@ -93,7 +94,8 @@ class Entropy:
     def of_shares(self, p: Any, q: Any) -> Array:
         r"""Return the index when shares p and q are false positives and false negatives.
 
-        .. math:: I = \frac{p \varphi(r) + q \varphi(-r) - \varphi(r (p - q))}{(1 + r (p - q))^\alpha}
+        .. math:: I = \frac{p \varphi(r) + q \varphi(-r) - \varphi(r d)}{(1 + r d)^\alpha},
+                  \quad d = p - q
         """
         up, down = self.slopes
         shift = self.ratio * np.subtract(p, q)
@@ -110,7 +112,9 @@ class Entropy:
         """The largest index there is. It is reached when everyone is misclassified."""
         if self.ratio == 1:
             return 1 / (self.alpha * (1 - self.alpha)) if 0 < self.alpha < 1 else inf
-        return -least_between(lambda p: -self.of_shares(p, 1 - p), np.zeros(1), np.ones(1)).item()
+        return -float(
+            least_between(lambda p: -self.of_shares(p, 1 - p), np.zeros(1), np.ones(1))[0]
+        )
 
     @property
     def printed_maximum(self) -> float:

@@ -32,7 +32,7 @@ class Exhaustive(Certificate):
         return Finding(problem.model.best.errors / problem.sample.total)
 
 
-def refuse_to_enumerate(points: int, sets: int = 0) -> None:
+def refuse_to_enumerate(points: Any, sets: int = 0) -> None:
     """Refuse a problem that is not tiny."""
     if points > MAX_POINTS or sets > MAX_SETS:
         raise TooLargeError(

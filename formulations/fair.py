@@ -75,16 +75,43 @@ class FairERM(Problem):
         kind, gamed = type(self.hypotheses), self.reporting is not None
         between = self.between_gamma is not None
         for wrong, message in (
-            (not isinstance(self.sample, Sample), "The first argument is not a sample; give Sample(X, y)."),
-            (kind not in (Thresholds, Finite, Learner, IncentiveCompatible), f"The class is {self.hypotheses!r}; give Thresholds, Finite, Learner or Moves."),
-            (self.a == self.c and not self.alpha, "With alpha = 0 and a = c, one false negative makes the index infinite; raise c."),
-            (not isinstance(self.randomized, bool | np.bool_), "randomized is not true or false; make it one."),
-            (not isinstance(self.seed, Integral) or self.seed < 0, "seed is not a whole number of 0 or more; make it one."),
-            (kind is IncentiveCompatible and not gamed, "The IC class needs a reporting structure; give moves or a graph."),
-            (kind in (Thresholds, Learner) and gamed, "This class takes no account of misreports; use the IC class or a finite one."),
-            (between and not self.listed, "between_gamma needs thresholds or a finite class; leave it out."),
-            (between and getattr(self.sample, "groups", None) is None, "between_gamma needs groups; give the sample some."),
-        ):  # fmt: skip
+            (
+                not isinstance(self.sample, Sample),
+                "The first argument is not a sample; give Sample(X, y).",
+            ),
+            (
+                kind not in (Thresholds, Finite, Learner, IncentiveCompatible),
+                f"The class is {self.hypotheses!r}; give Thresholds, Finite, Learner or Moves.",
+            ),
+            (
+                self.a == self.c and not self.alpha,
+                "With alpha = 0 and a = c, one false negative makes the index infinite; raise c.",
+            ),
+            (
+                not isinstance(self.randomized, bool | np.bool_),
+                "randomized is not true or false; make it one.",
+            ),
+            (
+                not isinstance(self.seed, Integral) or self.seed < 0,
+                "seed is not a whole number of 0 or more; make it one.",
+            ),
+            (
+                kind is IncentiveCompatible and not gamed,
+                "The IC class needs a reporting structure; give moves or a graph.",
+            ),
+            (
+                kind in (Thresholds, Learner) and gamed,
+                "This class takes no account of misreports; use the IC class or a finite one.",
+            ),
+            (
+                between and not self.listed,
+                "between_gamma needs thresholds or a finite class; leave it out.",
+            ),
+            (
+                between and getattr(self.sample, "groups", None) is None,
+                "between_gamma needs groups; give the sample some.",
+            ),
+        ):
             if wrong:
                 raise InputError(message)
         if between:
@@ -174,8 +201,10 @@ class FairERM(Problem):
         outcomes = (by_person[menu.people.person] for by_person in menu.outcomes)
         return Pool.of_outcomes(outcomes, sample, self.entropy, menu.rule, groups)
 
-    def program(self, **options: Any) -> Program:
+    def program(self, formulation: str = "auto") -> Program:
         """State the LP over mixtures, or if not randomized, the MILP that picks one classifier."""
+        if formulation != "auto":
+            raise InputError("Fair ERM has one formulation; leave that option out.")
         if not self.listed:
             raise InputError(
                 "This class is generated as it is solved, so it has no one program; use solve."
@@ -185,7 +214,7 @@ class FairERM(Problem):
             support = np.flatnonzero(x > (1e-9 if self.randomized else 0.5))
             return self.mixture(self.pool, support, x[support] / x[support].sum())
 
-        return self.pool.program(self.limits, whole=not self.randomized, decode=decode, **options)
+        return self.pool.program(self.limits, whole=not self.randomized, decode=decode)
 
     def mixture(self, pool: Pool, members: Array, weights: Array) -> Classifier:
         """Return a mixture of a pool's members; if not randomized, its one member."""

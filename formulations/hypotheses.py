@@ -52,7 +52,7 @@ class Finite:
 
 @dataclass(frozen=True)
 class Scorecards:
-    r"""Linear rules :math:`w \cdot x \ge t`, with whole :math:`|w_k| \le` `max_weight` and any t."""
+    r"""Linear rules :math:`w \cdot x \ge t`, with whole :math:`|w_k| \le` `max_weight`."""
 
     max_weight: int
 

@@ -60,7 +60,7 @@ class Fitted(Classifier):
         return list(self.names)
 
     def accepts(self, table: Table) -> Array:
-        return np.asarray(self.estimator.predict(as_matrix(table, self.columns))) == 1
+        return np.asarray(self.estimator.predict(as_matrix(table, self.columns)) == 1)
 
     def __str__(self) -> str:
         return f"{type(self.estimator).__name__} at t = {self.tilt:.4g}"

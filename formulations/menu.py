@@ -130,7 +130,7 @@ class Menu:
     @cached_property
     def _errors(self) -> Array:
         stakes = self.people.stakes
-        return np.array([stakes.cost(self.outcomes[k]) for k in self.allowed]) / stakes.scale
+        return np.array([stakes.cost(self.outcomes[k]) / stakes.scale for k in self.allowed])
 
     @cached_property
     def best(self) -> Best:

@@ -53,7 +53,7 @@ class DominanceRule(Classifier):
         return Dominance(self.refused, self.encoding.fixed, above=True)
 
     def accepts(self, table: Table) -> Array:
-        return self.decide(self.encoding.place(self.encoding.values(table)))
+        return self.decide(self.encoding.points(table))
 
     def decide(self, points: Array) -> Array:
         """Apply the rule to coordinates."""

@@ -74,9 +74,9 @@ class TableOrder:
     def implications(
         self, net: Array, blocks: Array | None = None, most: int = MAX_CONFLICTS
     ) -> tuple[Array, Array]:
-        """List the conflicts, within each block if there are blocks."""
+        """List who can reach a gaining point without being one; within each block, if given."""
         points, fixed = self.within(blocks)
-        gains, losses = np.flatnonzero(net > 0), np.flatnonzero(net < 0)
+        gains, losses = np.flatnonzero(net > 0), np.flatnonzero(net <= 0)
         cure = "use the matching solver, which never lists them"
         index = Dominance(points[losses], fixed, above=True)
         tails, heads = index.pairs(points[gains], cure, most)
@@ -99,15 +99,6 @@ class TableOrder:
     def above(self, seeds: Array) -> Array:
         """Mark the points that can reach a seed."""
         return Dominance(self.points.compress(seeds, 0), self.encoding.fixed).any(self.points)
-
-    def with_neutral(self, accepted: Array, net: Array, blocks: Array | None) -> Array:
-        """Add to a cut the points of no net weight that can reach one it accepts."""
-        neutral = np.flatnonzero(net == 0)
-        if len(neutral):
-            points, fixed = self.within(blocks)
-            seeds = Dominance(points.compress(accepted & (net > 0), 0), fixed)
-            accepted[neutral] = seeds.any(points[neutral])
-        return accepted
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,7 +158,7 @@ def order_of(relation: Relation, table: Table) -> Order:
     if isinstance(relation, Network):
         return GraphOrder(relation, relation.nodes(table).astype(np.int64))
     encoding = relation.closure()
-    points = encoding.place(encoding.values(table))
+    points = encoding.points(table)
     first, point = distinct_rows(points)
     distinct = points if len(first) == len(points) else points.take(first, 0)
     return TableOrder(encoding, distinct, point, first)

@@ -188,10 +188,8 @@ class Layers:
             (-1, self.shallow, self.shallow_flow),
         ):
             flow, wrong = located(order, stored)
-            invalid += wrong + np.count_nonzero(blocks[flow.tails] != blocks[flow.heads])
-            invalid += np.count_nonzero(~(slopes >= 0)) + np.count_nonzero(
-                ~(slopes.sum(axis=0) > 0)
-            )
+            invalid += wrong + int((blocks[flow.tails] != blocks[flow.heads]).sum())
+            invalid += not ((slopes >= 0).all() and (slopes.sum(axis=0) > 0).all())
             outflow = flow._replace(amounts=flow.amounts.astype(float)).outflow(len(order))
             by_point = slopes.take(blocks, axis=1)
             unrouted = np.maximum(sign * (priced(stakes, by_point) - outflow), 0)

@@ -18,7 +18,7 @@ class Core(NamedTuple):
 
 
 def presolve(wins: Any, losses: Any) -> Core:
-    """Reduce two sparse matrices of reports: by the positives, and the negatives, who can make them.
+    """Reduce two sparse matrices of reports, by the positives and negatives who can make them.
 
     A report that no negative can make is accepted. One that no remaining positive can make is
     dropped, and so is one that another beats, with all of its positives and no other negative.
@@ -29,10 +29,15 @@ def presolve(wins: Any, losses: Any) -> Core:
     # Dropping reports makes none costless and changes no other's people, so one pass is enough.
     wins, losses = wins[reports][:, positives].sorted_indices(), losses[reports].sorted_indices()
     rivals = wins.T.tocsr()
-    arrays = (a.astype(np.int64) for m in (wins, losses, rivals) for a in (m.indptr, m.indices))
+    arrays = *as_lists(wins), *as_lists(losses), *as_lists(rivals)
     keep = _unbeaten.sized(10 * (wins.nnz + losses.nnz))(*arrays)
     negatives = np.flatnonzero(losses[keep].sum(axis=0))
     return Core(positives, negatives, reports[keep], np.flatnonzero(admitted))
+
+
+def as_lists(matrix: Any) -> tuple[Array, Array]:
+    """Return a sparse matrix's row starts and columns, in the one type that kernels compile for."""
+    return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64)
 
 
 @helper

@@ -88,7 +88,7 @@ class Problem(ABC):
         """Run a classifier on the sample, and check that it is allowed."""
 
     @abstractmethod
-    def program(self, **options: Any) -> Program:
+    def program(self, formulation: str = "auto") -> Program:
         """State the problem as a linear or mixed-integer program."""
 
     @abstractmethod

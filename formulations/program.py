@@ -66,13 +66,14 @@ class Program:
 
     def part(self, rows: Array, variables: Array) -> "Program":
         """Keep some rows and variables, and nothing else."""
-        by_variable = (self.lower, self.upper, self.integer)
         return Program(
             self.costs[variables],
             self.matrix[rows][:, variables],
             self.limits[rows],
             self.equal[rows],
-            *(array[variables] for array in by_variable),  # type: ignore[arg-type]
+            self.lower[variables],
+            self.upper[variables],
+            self.integer[variables],
             integral=self.integral,
         )
 

@@ -14,11 +14,11 @@ SHRINK = 'round the columns, narrow the moves, or set reports = "observed"'
 
 
 class Options(NamedTuple):
-    """One column's reports: each person has `count` of `values` from `first` on, and maybe a blank."""
+    """A column's reports: each person has `span` of `values` from `first` on, and maybe a blank."""
 
     values: Array
     first: Array
-    count: Array
+    span: Array
     blank: Array
 
 
@@ -45,7 +45,7 @@ def column_options(feature: Feature, people: Array) -> Options:
 def open_reports(encoding: Encoding, people: Array, hopeful: Array) -> Array:
     """List one report for each cell of the space that one of the `hopeful` people can reach."""
     columns = [column_options(f, v) for f, v in zip(encoding.features, people.T, strict=True)]
-    choices = [(column.count + column.blank)[hopeful] for column in columns]
+    choices = [(column.span + column.blank)[hopeful] for column in columns]
     size = np.prod(np.array(choices, float), axis=0).sum()
     if size * len(columns) > MAX_REPORT_CELLS:
         raise TooLargeError(
@@ -56,6 +56,6 @@ def open_reports(encoding: Encoding, people: Array, hopeful: Array) -> Array:
     reports, who = np.empty((len(owners), len(columns))), hopeful[owners]
     for k, column in enumerate(columns):
         rest, step = np.divmod(rest, choices[k][owners])
-        at = np.where(step < column.count[who], column.first[who] + step, -1)
+        at = np.where(step < column.span[who], column.first[who] + step, -1)
         reports[:, k] = np.append(column.values, np.nan)[at]
     return reports.take(distinct_rows(reports)[0], 0)

@@ -16,7 +16,7 @@ from ermopt.instances.errors import InputError
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ICScore:
-    """The isotonic regression of the labels. Each cut-off of it is an optimal IC rule for some costs.
+    """The isotonic regression of the labels. Each cut-off of it is the best IC rule at some costs.
 
     Attributes
     ----------
@@ -40,7 +40,7 @@ class ICScore:
         order = self.closure.order
         if isinstance(order, GraphOrder):
             return np.append(self.rates[self.blocks], 0.0).take(order.network.nodes(X))
-        points = order.encoding.place(order.encoding.values(X))
+        points = order.encoding.points(X)
         rates = np.concatenate([[1.0], self.rates, [0.0]])
         low, high = rates[self._nearest(points, False) + 1], rates[self._nearest(points, True) + 1]
         open_ = np.flatnonzero(low < high)

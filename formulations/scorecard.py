@@ -179,7 +179,7 @@ class Cards:
         return Best(cost / self.people.stakes.scale, self.rule(np.array(weights)))
 
     def program(self) -> Program:
-        r"""State the MILP, with :math:`w = w^+ - w^-`, one of them zero, and a binary miss a person.
+        r"""State the MILP, with :math:`w = w^+ - w^-`, one of them zero, and binary misses.
 
         .. math:: w^+ \cdot \text{high}_i - w^- \cdot \text{low}_i \ge t - M \text{miss}_i, \quad
                   w^+ \cdot \text{high}_j - w^- \cdot \text{low}_j \le t - 1 + M \text{miss}_j
@@ -220,15 +220,11 @@ class Cards:
         scale = decimal_scale(terms.ravel(), EXACT / max(np.abs(terms).max(), 1))
         if scale:
             terms = np.rint(terms * scale)
-        terms = (
-            terms - (terms.max(axis=0) + terms.min(axis=0)) // 2
-            if scale
-            else terms - terms.mean(axis=0)
-        )
+        middle = (terms.max(axis=0) + terms.min(axis=0)) / 2
+        terms = np.subtract(terms, middle.round() if scale else middle)
         step = 2 * (np.abs(terms).max(axis=0) @ limits) / _BIG_M
-        if not step or (scale and step <= 1):
-            return terms
-        return np.asarray(side[:, None] * np.ceil(side[:, None] * terms / step))
+        exact = not step or (scale and step <= 1)
+        return np.asarray(terms if exact else side[:, None] * np.ceil(side[:, None] * terms / step))
 
 
 def _extremes(values: Array) -> tuple[Array, Array]:

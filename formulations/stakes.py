@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -70,7 +71,7 @@ class Stakes:
         total = int(terms.sum()) if np.abs(terms).sum(dtype=float) < 2.0**62 else 0
         return -(-total // parts) / self.scale
 
-    def cost(self, accepted: Array) -> int:
+    def cost(self, accepted: Any) -> int:
         """Return the units lost by accepting exactly these points."""
         return int(self.positive.sum() - self.net[accepted].sum())
 

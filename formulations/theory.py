@@ -87,7 +87,7 @@ def is_incentive_compatible(rule: Any, reporting: Any, space: Any = None) -> Ver
 def effective_classifier(classifier: Classifier) -> Callable[[Any], Array]:
     r"""Return the function :math:`\hat f(x) = \max_{x \to x'} f(x')`.
 
-    It describes outcomes. Do not publish it unless the moves are transitive: people would move twice.
+    It describes outcomes. Unless moves are transitive, publishing it would let people move twice.
     """
     return classifier.outcome
 

@@ -90,8 +90,9 @@ class PendingTrees:
 
 def _boost(X: Array, labels: Array, weights: Array, fixed: int) -> Trees:
     if len(labels) < 40 or labels.min() == labels.max():  # too little to split on
+        zero = np.zeros(1, int)
         odds = (weights @ labels + 1e-9) / (weights @ (1 - labels) + 1e-9)
-        return Trees(*np.array([[0], [_LEAF]]), np.log([odds]), *np.zeros((2, 1), int))
+        return Trees(zero, zero + _LEAF, np.log([odds]), zero, zero)
     from sklearn.ensemble import HistGradientBoostingClassifier
 
     used = np.r_[0 : 2 * fixed : 2, 2 * fixed : X.shape[1]]

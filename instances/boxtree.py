@@ -42,9 +42,14 @@ class Scratch(NamedTuple):
     slots: Array
 
 
-def plant(cloud: Cloud, members: Array, above: bool, trees: Array | None = None) -> Forest:
-    """Index `members`, given in curve order: in one tree, or each in its entry of `trees`."""
-    step = 1 if above else -1  # a search then meets the nearest match first
+def plant(
+    cloud: Cloud, members: Array, above: bool, trees: Array | None = None, nearest: bool = True
+) -> Forest:
+    """Index `members`, given in curve order: in one tree, or each in its entry of `trees`.
+
+    A search meets near matches first; or without `nearest`, far ones, which are quicker to find.
+    """
+    step = 1 if above == nearest else -1
     members, sizes = members[::step], np.array([len(members)])
     if trees is not None:
         sizes = np.bincount(trees)
@@ -57,8 +62,9 @@ def plant(cloud: Cloud, members: Array, above: bool, trees: Array | None = None)
 
 def scratch(forest: Forest, most: int) -> Scratch:
     """Make room for one thread to collect `most` points at a time."""
-    code = np.empty((1, forest.boxes.shape[1]), np.int16)
-    return Scratch(code, np.empty((8, 2), np.int64), np.empty(most, np.int64))
+    # Each array is cut from the middle of a larger one, so that threads share no cache line.
+    code, slots = np.empty((129, forest.boxes.shape[1]), np.int16), np.empty(most + 32, np.int64)
+    return Scratch(code[64:65], np.empty((24, 2), np.int64)[8:16], slots[16:-16])
 
 
 def search(forest: Forest, queries: Cloud, rows: Array, most: int) -> Array:
@@ -102,7 +108,7 @@ def collect(forest: Forest, tree: int, queries: Cloud, row: int, space: Scratch)
         slot = node * LANES + lowest_bit(mask)
         if links[slot] >= 0:
             path[depth, 0], path[depth, 1] = node, mask
-            depth, node = depth + 1, np.int64(links[slot])
+            depth, node = depth + 1, int(links[slot])
             mask = lanes_at_most(boxes, node, code, 0) & live[node]
             continue
         point, confirmed = ~links[slot], True

@@ -82,7 +82,7 @@ class Column:
 
     def __getitem__(self, row: int) -> Cell:
         if self.codes is not None and self.codes[row] >= 0:
-            return self.words[self.codes[row]]
+            return self.words[int(self.codes[row])]
         return plain(self.numbers[row])
 
     def take(self, rows: Array) -> "Column":
@@ -134,6 +134,8 @@ class Column:
 
     def numeric(self, cure: str = "correct it, or leave the cell blank") -> Array:
         """Return finite numbers, with NaN for blanks; refuse anything else."""
+        if self._plainly_numeric:
+            return self.numbers
         numbers = self.numbers
         if self.codes is not None:
             digits = [re.fullmatch(r"[+-]?[0-9]+(\.[0-9]*)?", word) for word in self.words]
@@ -142,6 +144,11 @@ class Column:
             self.refuse(np.isnan(numbers) & (self.codes >= 0), f"is not a number; {cure}.")
         self.refuse(np.abs(numbers) > _LARGEST, "is infinite or above 1e200; cap it or blank it.")
         return numbers
+
+    @cached_property
+    def _plainly_numeric(self) -> bool:
+        low, high = (f.reduce(self.numbers, initial=0) for f in (np.fmin, np.fmax))
+        return self.codes is None and bool(max(-low, high) <= _LARGEST)
 
     def binary(self, what: str) -> Array:
         """Return a column of zeros and ones as booleans."""
@@ -204,7 +211,7 @@ class Levels:
         lookup = np.zeros(int(known[-1] - known[0]) + 1, np.int32)
         lookup[(known - known[0]).astype(np.intp)] = np.arange(len(known))
         with np.errstate(invalid="ignore"):
-            found = lookup.take((wanted - known[0]).astype(np.intp), mode="clip")
+            found: Array = lookup.take((wanted - known[0]).astype(np.intp), mode="clip")
         found[known.take(found) != wanted] = -1
         return found
 

@@ -12,8 +12,6 @@ P = ParamSpec("P")
 T = TypeVar("T")
 R = TypeVar("R")
 
-# Interpreting this many steps takes about as long as importing numba.
-SMALL_WORK = 300_000
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 _unregistered: list[Callable[..., Any]] = []
@@ -22,6 +20,9 @@ _unregistered: list[Callable[..., Any]] = []
 class Kernel(Generic[P, R]):
     """Decorate a loop. ``kernel.sized(work)`` is the form to call for `work` steps."""
 
+    # Interpreting this many steps takes about as long as importing numba.
+    small_work = 300_000
+
     def __init__(self, function: Callable[P, R]) -> None:
         self._function = function
         self._compiled: Callable[P, R] | None = None
@@ -29,15 +30,20 @@ class Kernel(Generic[P, R]):
     @property
     def loaded(self) -> bool:
         """Whether the compiled form is at hand."""
-        return self._compiled is not None
+        return self._compiled is not None or self.small_work < 0
 
     def sized(self, work: float) -> Callable[P, R]:
         """Return the compiled form if it is at hand or worth waiting for."""
         if self._compiled is None:
-            if work <= SMALL_WORK:
+            if work <= self.small_work:
                 return np.errstate(over="ignore")(self._function)
             self._compiled = _compile(self._function)
         return self._compiled
+
+
+def always_compile() -> None:
+    """Compile every kernel when it is next called, however small its input."""
+    Kernel.small_work = -1
 
 
 def helper(function: Callable[P, R]) -> Callable[P, R]:

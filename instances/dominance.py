@@ -10,6 +10,7 @@ from ermopt.instances.arrays import Array
 from ermopt.instances.boxtree import Cloud, Forest, plant, search
 from ermopt.instances.errors import TooLargeError
 from ermopt.instances.grid import Grid, curve_order
+from ermopt.instances.rows import RowSet
 
 # Up to this many comparisons, NumPy is done before numba would have loaded.
 SMALL_COMPARISONS = 3e8
@@ -35,7 +36,11 @@ class Dominance:
     def find(self, queries: Array) -> Array:
         """Return one matching point for each query, or -1."""
         if not self._is_small(queries):
-            return search(self._tree, self._cloud(queries), np.arange(len(queries)), 1)[:, 0]
+            found = self._equal(queries)
+            if len(rest := np.flatnonzero(found < 0)):
+                cloud = self._cloud(queries if len(rest) == len(queries) else queries.take(rest, 0))
+                found[rest] = search(self._tree, cloud, np.arange(len(rest)), 1)[:, 0]
+            return found
         found = np.full(len(queries), -1)
         for start, matches in self._blocks(queries):
             found[start : start + len(matches)] = np.where(matches.any(1), matches.argmax(1), -1)
@@ -51,7 +56,8 @@ class Dominance:
         def refuse(count: float) -> None:
             if count > most:
                 raise TooLargeError(
-                    f"This needs about {count:,.0f} pairs of rows, over the limit of {most:,}; {cure}."
+                    f"This needs about {count:,.0f} pairs of rows, "
+                    f"over the limit of {most:,}; {cure}."
                 )
 
         if len(queries) > 512 and len(queries) * len(self.points) > most:
@@ -90,6 +96,14 @@ class Dominance:
         found = search(self._tree, self._cloud(self.points), np.arange(len(self.points)), 2)
         return self.points.compress(found[:, 1] < 0, axis=0)
 
+    def _equal(self, queries: Array) -> Array:
+        """Find the queries that are points, which a tree is slow at, if there seem to be many."""
+        if 2 * len(queries) >= len(self.points):
+            rows = RowSet(self.points)
+            if (rows.find(queries[:: 1 + len(queries) // 64]) >= 0).mean() > 0.1:
+                return rows.find(queries)
+        return np.full(len(queries), -1)
+
     def _is_small(self, queries: Array) -> bool:
         limit = 20_000 if boxtree.compiled() else SMALL_COMPARISONS
         return len(queries) * self.points.size <= limit
@@ -117,4 +131,4 @@ class Dominance:
     @cached_property
     def _tree(self) -> Forest:
         cloud = self._cloud(self.points)
-        return plant(cloud, curve_order(cloud.codes, self.fixed), self.above)
+        return plant(cloud, curve_order(cloud.codes, self.fixed), self.above, nearest=False)

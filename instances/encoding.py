@@ -123,6 +123,11 @@ class Encoding:
         """Return the coordinates of reports."""
         return self._coordinates([(column, column) for column in values.T])
 
+    def points(self, X: Any) -> Array:
+        """Return the `place` of a table's rows."""
+        pairs = zip(self.features, Table.of(X).select(self.names), strict=True)
+        return self._coordinates([(values := f.values(column), values) for f, column in pairs])
+
     def unplace(self, points: Array) -> Array:
         """Undo `place`. A column of which only presence is known gets 0."""
         values = np.empty((len(points), len(self.features)))
@@ -145,18 +150,25 @@ class Encoding:
         return Dominance(self.place(reports), self.fixed).pairs(self.reach(people), cure)
 
     def _coordinates(self, limits: list[tuple[Array, Array]]) -> Array:
-        coordinates = np.empty((len(self.axes), len(limits[0][0])))
-        for k, ((feature, sign), out) in enumerate(zip(self.axes, coordinates, strict=True)):
-            low, high = limits[feature]
-            if sign == 0:
-                out[:] = np.where(np.isnan(low), BLANK, 0.0)
-            elif sign > 0:
-                np.fmax(high, BLANK, out=out)
-            elif k < 2 * self.fixed:  # here a blank equals only a blank
-                np.negative(coordinates[k - 1], out=out)
-            else:
-                np.fmax(-low, BLANK, out=out)
-        return np.ascontiguousarray(coordinates.T)
+        points = np.empty((len(limits[0][0]), len(self.axes)))
+
+        def fill(part: slice) -> None:
+            block = np.empty(points[part].shape[::-1])
+            for k, ((feature, sign), out) in enumerate(zip(self.axes, block, strict=True)):
+                low, high = limits[feature]
+                if sign == 0:
+                    out[:] = np.where(np.isnan(low[part]), BLANK, 0.0)
+                elif sign > 0:
+                    np.fmax(high[part], BLANK, out=out)
+                elif k < 2 * self.fixed:  # here a blank equals only a blank
+                    np.negative(block[k - 1], out=out)
+                else:
+                    np.fmax(-low[part], BLANK, out=out)
+            points[part] = block.T
+
+        for start in range(0, len(points), 4096):  # a block is transposed within the cache
+            fill(slice(start, start + 4096))
+        return points
 
 
 def _shift(values: Array, by: float) -> Array:

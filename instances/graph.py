@@ -223,7 +223,7 @@ def _ends(edges: Any, targets: Any) -> list[Column]:
         edges = {"from": edges, "to": targets}
     elif not isinstance(edges, Table | Mapping | np.ndarray) and not hasattr(edges, "columns"):
         pairs = list(edges)
-        if not all(np.iterable(p) and not isinstance(p, str) and len(p) == 2 for p in pairs):
+        if not all(hasattr(p, "__len__") and not isinstance(p, str) and len(p) == 2 for p in pairs):
             raise InputError("An edge is not a pair; give each as (from, to).")
         edges = {"from": [u for u, _ in pairs], "to": [v for _, v in pairs]}
     columns = Table.of(edges).select(["from", "to"])

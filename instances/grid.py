@@ -24,11 +24,13 @@ class Grid:
         """Take the quantiles of a sample of the points, of which there must be some."""
         picks = np.arange(4 * _KNOTS) * 0.6180339887498949 % 1 * len(points)  # evenly, aperiodic
         sample = np.sort(points[picks.astype(np.intp)].T)
-        knots = np.ascontiguousarray(sample[:, np.linspace(0, 4 * _KNOTS - 1, _KNOTS).astype(int)])
+        knots = sample[:, np.linspace(0, 4 * _KNOTS - 1, _KNOTS).astype(int)].copy()
+        # Otherwise the outermost points would share a code with every query beyond them.
+        _widen.sized(points.size * 2)(knots, points)
         slopes = 254 / np.maximum(np.diff(knots, append=knots[:, -1:]), 1e-300)
         # A common value sits in the middle of its quantiles, so that a top bit splits it off.
         first = np.array([np.searchsorted(axis, axis) for axis in knots])
-        return cls(knots, slopes, (first + np.arange(_KNOTS)) * 128)
+        return cls(knots, slopes, np.maximum((first + np.arange(_KNOTS)) * 128, 1))
 
     def codes(self, points: Array) -> Array:
         """Sketch points."""
@@ -61,22 +63,26 @@ def _spread_bits(axes: int, fixed: int, index_bits: int) -> Array:
 
 
 @Kernel
-def _sketch(knots: Array, slopes: Array, middles: Array, points: Array, codes: Array) -> None:
-    found = np.empty(64, np.uint32)
-    for start in range(0, len(points), 64):
-        batch = points[start : start + 64]
+def _widen(knots: Array, points: Array) -> None:
+    for row in range(len(points)):
         for axis in range(points.shape[1]):
-            # One bisection step for a whole batch at a time hides the latency of each.
-            found[:] = 0
-            for depth in range(8):
-                step = np.uint32(128 >> depth)
-                for k in range(len(batch)):
-                    found[k] += step * (knots[axis, found[k] + step] <= batch[k, axis])
-            for k in range(len(batch)):
-                knot = found[k]
-                past = batch[k, axis] - knots[axis, knot]
-                code = 256 * int(knot) + 1 + int(min(max(past, 0.0) * slopes[axis, knot], 254.0))
-                codes[start + k, axis] = (code if past > 0 else middles[axis, knot]) - 32768
+            if points[row, axis] < knots[axis, 0]:
+                knots[axis, 0] = points[row, axis]
+            elif points[row, axis] > knots[axis, _KNOTS - 1]:
+                knots[axis, _KNOTS - 1] = points[row, axis]
+
+
+@Kernel
+def _sketch(knots: Array, slopes: Array, middles: Array, points: Array, codes: Array) -> None:
+    for row in range(len(points)):
+        for axis in range(points.shape[1]):
+            value, knot = points[row, axis], np.uint64(0)
+            for depth in range(8):  # bisection without branches
+                step = np.uint64(128 >> depth)
+                knot += step * np.uint64(knots[axis, knot + step] <= value)
+            past = value - knots[axis, knot]
+            between = 256 * int(knot) + 1 + int(min(max(past, 0.0) * slopes[axis, knot], 254.0))
+            codes[row, axis] = (past > 0) * between + (past == 0) * middles[axis, knot] - 32768
 
 
 @Kernel

@@ -248,7 +248,10 @@ def _explain(path: Path, error: str) -> str:
     line = re.search(r"on Line: (\d+)", error)
     place = f"{path.name}, line {line[1]}" if line else path.name
     if "encod" in error.lower() and ("unicode" in error.lower() or "byte" in error.lower()):
-        return f'{place} is in another encoding; save it as UTF-8, or set encoding = "latin-1" or "utf-16".'
+        return (
+            f"{place} is in another encoding; save it as UTF-8, "
+            'or set encoding = "latin-1" or "utf-16".'
+        )
     if "sniffing" in error or line:
         return f"{place} cannot be read as a table; check for an unclosed quote or mixed line ends."
     return f"{place} cannot be read ({error.splitlines()[0]}); save it again."

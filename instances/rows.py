@@ -1,67 +1,86 @@
-"""Merging equal rows."""
+"""Telling equal rows of a float matrix apart, by hashing. NaN equals NaN, and -0.0 equals 0.0."""
 
 import numpy as np
 
 from ermopt.instances.arrays import Array
-from ermopt.instances.compiled import Kernel
+from ermopt.instances.compiled import Kernel, helper, in_slices
+
+
+class RowSet:
+    """The rows of a matrix.
+
+    Attributes
+    ----------
+    twins : ndarray
+        For each row, the first row equal to it.
+    """
+
+    def __init__(self, matrix: Array) -> None:
+        self._matrix = np.ascontiguousarray(matrix, dtype=np.float64)
+        self._slots = np.full(2 << len(matrix).bit_length(), -1, np.int32)
+        self.twins = np.empty(len(matrix), np.int64)
+        _look_up.sized(3 * matrix.size)(
+            self._matrix, self._slots, *_both(self._matrix), self.twins, True
+        )
+
+    def find(self, wanted: Array) -> Array:
+        """Return the first row equal to each wanted one; -1 where there is none."""
+        wanted, found = (
+            np.ascontiguousarray(wanted, dtype=np.float64),
+            np.empty(len(wanted), np.int64),
+        )
+        look_up = _look_up.sized(3 * wanted.size)
+        in_slices(
+            lambda part: look_up(
+                self._matrix, self._slots, *_both(wanted[part]), found[part], False
+            ),
+            len(wanted),
+            8192,
+        )
+        return found
 
 
 def distinct_rows(matrix: Array) -> tuple[Array, Array]:
-    """Number the distinct rows of a float matrix, in order of first appearance. NaN equals NaN.
-
-    Returns
-    -------
-    first : ndarray
-        The first row of each kind.
-    kind : ndarray
-        Each row's kind.
-    """
-    matrix = np.ascontiguousarray(matrix, dtype=np.float64)
-    return _number_rows.sized(matrix.size * 3)(matrix, matrix.view(np.uint64))
+    """Return the first row of each kind, in order, and each row's kind."""
+    twins = RowSet(matrix).twins
+    is_first = twins == np.arange(len(twins))
+    first = np.flatnonzero(is_first)
+    return first, twins if len(first) == len(twins) else (np.cumsum(is_first) - 1).take(twins)
 
 
 def find_rows(known: Array, wanted: Array) -> Array:
     """Find each wanted row among the known ones; -1 where it is absent."""
-    first, kind = distinct_rows(np.concatenate([known, wanted]))
-    found = first[kind[len(known) :]]
-    return np.where(found < len(known), found, -1)
+    return RowSet(known).find(wanted)
+
+
+def _both(matrix: Array) -> tuple[Array, Array]:
+    return matrix, matrix.view(np.uint64)
+
+
+@helper
+def _equal(matrix: Array, row: int, others: Array, other: int) -> bool:
+    for k in range(matrix.shape[1]):
+        left, right = matrix[row, k], others[other, k]
+        if left != right and not (np.isnan(left) and np.isnan(right)):
+            return False
+    return True
 
 
 @Kernel
-def _number_rows(matrix: Array, bits: Array) -> tuple[Array, Array]:
-    rows, width = matrix.shape
-    hashes = np.empty(rows, np.int64)
-    for row in range(rows):
+def _look_up(
+    known: Array, slots: Array, wanted: Array, bits: Array, found: Array, insert: bool
+) -> None:
+    for row in range(len(wanted)):  # a pass of its own, so that the next can overlap cache misses
         mixed = np.uint64(0)
-        for k in range(width):
-            word = bits[row, k] if abs(matrix[row, k]) > 0 else np.uint64(0)  # for -0.0 and NaN
+        for k in range(wanted.shape[1]):
+            word = bits[row, k] if abs(wanted[row, k]) > 0 else np.uint64(np.isnan(wanted[row, k]))
             mixed = (mixed ^ word ^ (word >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
             mixed ^= mixed >> np.uint64(29)
-        hashes[row] = mixed >> np.uint64(1)
-    size = 4
-    while size < 2 * rows:
-        size *= 2
-    slots = np.full(size, -1, np.int32)
-    first, kind = np.empty(rows, np.int64), np.empty(rows, np.int64)
-    kinds = 0
-    for row in range(rows):
-        slot = hashes[row] & (size - 1)
-        while slots[slot] >= 0:
-            other = slots[slot]
-            if hashes[other] == hashes[row]:
-                k = 0
-                while k < width and (
-                    matrix[other, k] == matrix[row, k]
-                    or (np.isnan(matrix[other, k]) and np.isnan(matrix[row, k]))
-                ):
-                    k += 1
-                if k == width:
-                    break
-            slot = (slot + 1) & (size - 1)
-        if slots[slot] >= 0:
-            kind[row] = kind[slots[slot]]
-        else:
-            slots[slot] = first[kinds] = row
-            kind[row] = kinds
-            kinds += 1
-    return first[:kinds], kind
+        found[row] = mixed >> np.uint64(24) & np.uint64(len(slots) - 1)
+    for row in range(len(wanted)):
+        slot = found[row]
+        while slots[slot] >= 0 and not _equal(known, slots[slot], wanted, row):
+            slot = (slot + 1) & (len(slots) - 1)
+        if insert and slots[slot] < 0:
+            slots[slot] = row
+        found[row] = slots[slot]

@@ -37,7 +37,7 @@ class Sample:
         table = Table.of(X)
         if not len(table):
             raise InputError("The sample has no rows; give it at least one.")
-        fields = {
+        fields: dict[str, Any] = {
             "X": table,
             "y": frozen(as_labels(y, "y")),
             "weights": as_weights(weights, len(table)),

@@ -31,6 +31,8 @@ class Table:
             return data
         if isinstance(data, Column):
             return cls((data,))
+        if hasattr(data, "toarray"):
+            raise InputError("Sparse features are not supported; pass X.toarray().")
         if isinstance(data, Mapping):
             return cls(tuple(Column.of(values, str(name)) for name, values in data.items()))
         if hasattr(data, "columns"):
@@ -40,8 +42,6 @@ class Table:
             return cls(tuple(Column.of(data[n], column_name(n)) for n in names))
         if isinstance(name := getattr(data, "name", None), str) and name:
             return cls((Column.of(data, name),))
-        if hasattr(data, "toarray"):
-            raise InputError("Sparse features are not supported; pass X.toarray().")
         array = np.array(data, dtype=object) if isinstance(data, list | tuple) else np.asarray(data)
         if array.ndim == 1:
             array = array[:, None]

@@ -24,7 +24,7 @@ class Arcs(NamedTuple):
 
 @Kernel
 def label_levels(far_tree: Forest, cloud: Cloud, roots: Array, arcs: Arcs, space: Scratch) -> Array:
-    """Search breadth first from `roots`: to any partner, and back along amounts. -1 is unreached."""
+    """Search breadth first: to any partner, and back along amounts. -1 is out of reach."""
     level = np.full(len(cloud.points), -1, np.int32)
     first, following = np.full(len(level), -1, np.int32), np.empty(len(arcs.far), np.int32)
     for arc in range(len(following)):
@@ -54,6 +54,7 @@ def send(
     cloud: Cloud,
     ends: Array,
     level: Array,
+    height: Array,
     spare: Array,
     arcs: Arcs,
     used: int,
@@ -76,14 +77,18 @@ def send(
         path[0] = end
         while depth >= 0 and spare[end] > 0 and level[end] >= 0:
             far = path[depth]
-            slot = np.int64(slot_of[far])
+            slot = int(slot_of[far])
             if slot < 0 or not by_level.live[slot // LANES] >> slot % LANES & 1:
-                if not collect(by_level, level[far], cloud, far, space):
+                found = collect(by_level, level[far], cloud, far, space)
+                if not found:
                     level[far] = -1
                     depth -= 1
                     continue
-                slot_of[far], arc_of[far] = space.slots[0], -1
                 slot = space.slots[0]
+                for other in space.slots[1:found]:
+                    if height[~by_level.links[other]] > height[~by_level.links[slot]]:
+                        slot = other
+                slot_of[far], arc_of[far] = slot, -1
             near = ~by_level.links[slot]
             if level[far] > 0:
                 arc = first[near]

@@ -8,6 +8,7 @@ import numpy as np
 
 from ermopt.formulations.cover import Cover
 from ermopt.formulations.listed import ListedRule
+from ermopt.formulations.presolve import as_lists
 from ermopt.formulations.problem import Answer
 from ermopt.formulations.program import Program
 from ermopt.formulations.strategic import StrategicERM
@@ -109,11 +110,9 @@ class _Incumbent:
         """Improve a set of admitted negatives by local search, and keep it if it is the best."""
         cover, stakes = self._cover, self._cover.people.stakes
         accepted = cover.losses @ ~admitted == 0
-        arrays = (
-            a.astype(np.int64) for m in (cover.wins, cover.losses) for a in (m.indptr, m.indices)
-        )
-        worth = stakes.net[cover.positives], -stakes.net[cover.negatives]
-        _descend.sized(5 * (cover.wins.nnz + cover.losses.nnz))(accepted, *arrays, *worth)
+        arrays = [*as_lists(cover.wins), *as_lists(cover.losses)]
+        arrays += [stakes.net[cover.positives], -stakes.net[cover.negatives]]
+        _descend.sized(5 * (cover.wins.nnz + cover.losses.nnz))(accepted, *arrays)
         admitted = cover.losses.T @ accepted > 0
         winners = cover.wins.T @ (cover.losses @ ~admitted == 0) > 0
         errors = stakes.cost(np.append(cover.positives[winners], cover.negatives[admitted]))

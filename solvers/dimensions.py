@@ -102,7 +102,8 @@ def _chains(flow: Flow, count: int) -> list[list[int]]:
     waiting = np.bincount(flow.heads, minlength=2 * count).tolist()
     supplies = (flow.outflow(2 * count) > 0).tolist()
     held: list[list[int]] = [[node] if supplies[node] else [] for node in range(2 * count)]
-    ready, following = [node for node in range(2 * count) if not waiting[node]], {}
+    ready = [node for node in range(2 * count) if not waiting[node]]
+    following: dict[int, int] = {}
     while ready:
         node = ready.pop()
         for head, amount in leaving[node]:
@@ -130,7 +131,7 @@ def vc_dimension(hypotheses: Any) -> int:
     choices = np.unique([column.binary(CANDIDATE) for column in table], axis=0)
     points = np.unique((choices ^ choices[:1]).T, axis=0)  # a point and its opposite are alike
     best, tests, ceiling = 0, 0, len(choices).bit_length() - 1
-    # Depth first: each entry is a shattered set's size, its patterns, and the points that may follow.
+    # Depth first. An entry is a shattered set's size, its patterns, and the points that may follow.
     stack = [(0, np.zeros(len(choices), np.int64), np.arange(len(points)))]
     while stack and best < ceiling:
         size, patterns, rest = stack.pop()

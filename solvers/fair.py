@@ -90,14 +90,10 @@ def _generate(
     mix = master(oracle.pool)
     while clock.left > 0 and oracle.improve(mix.multipliers):
         mix = master(oracle.pool)
-    if not problem.randomized:
+    settled = len(mix.members) == 1 and oracle.pool.meeting(problem.limits)[mix.members[0]]
+    if not problem.randomized and not settled:
         oracle.seek(problem.gamma)
-        if (
-            not problem.listed
-            or len(mix.members) > 1
-            or not oracle.pool.meeting(problem.limits)[mix.members[0]]
-        ):
-            mix = best_single(oracle.pool, problem.limits, mix.multipliers)
+        mix = best_single(oracle.pool, problem.limits, mix.multipliers)
     return answer(problem, oracle, mix)
 
 

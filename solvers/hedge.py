@@ -84,7 +84,7 @@ def until_close(pool: Pool, problem: FairERM, clock: Clock, nu: float, lambda_ma
         weights = game.plays / game.rounds
         # The average may exceed gamma a little, so the fairest classifier played makes that up.
         fairest = int(np.argmax(weights > 0)) if hull.indices[weights > 0][0] < gamma else 0
-        if (excess := weights @ hull.indices - gamma) > 0:
+        if (excess := float(weights @ hull.indices) - gamma) > 0:
             share = min(excess / max(excess + gamma - hull.indices[fairest], excess), 1.0)
             weights = weights * (1 - share)
             weights[fairest] += share
@@ -114,7 +114,8 @@ def by_theorem(
         raise TooLargeError(
             f"The theorem asks for {rounds:,} rounds, over the limit of {MAX_ROUNDS:,}; raise nu."
         )
-    game, records = _Game(Hull.of(pool), problem.gamma, lambda_max), []
+    game = _Game(Hull.of(pool), problem.gamma, lambda_max)
+    records: list[Record] = []
     random = None if seed is None else np.random.default_rng(seed)
     while not records or (game.rounds < rounds and clock.left > 0):
         game.play(rounds - game.rounds, log1p(nu / (2 * scale)) * lambda_max / scale, random)
@@ -145,7 +146,7 @@ def _play(
     for step in range(rounds):
         odds = summed * (rate if rate else 1 / np.sqrt(squares + 1e-300))
         chance = 1 / (1 + np.exp(min(-odds, 700.0)))
-        price = cap * (float(draws[step] < chance) if len(draws) else chance)
+        price = cap * (1.0 * (draws[step] < chance) if len(draws) else chance)
         response = np.searchsorted(breaks, -price)
         plays[response] += 1
         summed, squares, prices = (

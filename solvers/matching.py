@@ -15,6 +15,7 @@ from ermopt.solvers.augment import Arcs, label_levels, send
 from ermopt.solvers.interface import Clock
 
 POSITIVE, NEGATIVE = 0, 1
+_CHOICES = 12  # partners to look at, of which the hardest to match otherwise is taken
 
 
 def cut(order: Order, net: Array, clock: Clock, blocks: Array | None = None) -> tuple[Array, Flow]:
@@ -26,11 +27,14 @@ def cut(order: Order, net: Array, clock: Clock, blocks: Array | None = None) -> 
     points, fixed = order.within(blocks)
     cloud = Cloud(points, Grid.fit(points).codes(points))
     curve = curve_order(cloud.codes, fixed)
-    signs = net[curve]
-    sides = [curve.compress(signs > 0), curve.compress(signs < 0)]
+    gaining = (net > 0)[curve]
+    sides = [curve.compress(gaining), curve.compress(~gaining)]
     fewer = int(len(sides[NEGATIVE]) < len(sides[POSITIVE]))
     for side in (fewer, 1 - fewer):
-        before, others = len(sides[side]), plant(cloud, sides[1 - side], above=side == POSITIVE)
+        before, others = (
+            len(sides[side]),
+            plant(cloud, sides[1 - side], side == POSITIVE, nearest=False),
+        )
         sides[side] = sides[side].compress(search(others, cloud, sides[side], 1)[:, 0] >= 0)
         if 2 * len(sides[side]) > before:  # conflicts are everywhere, so few more would drop out
             break
@@ -41,7 +45,7 @@ def cut(order: Order, net: Array, clock: Clock, blocks: Array | None = None) -> 
     accepted = net > 0
     accepted[ids] = reached
     flow = Flow(ids[flow.tails], ids[flow.heads], flow.amounts)
-    return order.with_neutral(accepted, net, blocks), flow
+    return accepted, flow
 
 
 class _Matching:
@@ -49,7 +53,7 @@ class _Matching:
 
     def __init__(self, cloud: Cloud, net: Array) -> None:
         self.cloud, self.spare = cloud, np.abs(net)
-        self.sides = [np.flatnonzero(net > 0), np.flatnonzero(net < 0)]
+        self.sides = [np.flatnonzero(net > 0), np.flatnonzero(net <= 0)]
         self.height = np.einsum("ij->i", cloud.codes, dtype=np.int32)
         self.flow = Flow.joined()
         self.work = len(net) * (200 + len(net))
@@ -92,14 +96,21 @@ class _Matching:
         ends, points = self._unspent(1 - near), self.sides[near]
         if not len(ends) or not len(points):
             return False
-        hardest_first = self.height[ends] * (1 - 2 * near)
-        ends = ends[np.argsort(level[ends] * np.int64(2**32) + hardest_first)]
+        hardness = self.height * (1 - 2 * near)
+        ends = ends[np.argsort(level[ends] * np.int64(2**32) + hardness[ends])]
         trees = plant(self.cloud, points, above=near == NEGATIVE, trees=level[points])
         while len(ends):
             used = len(self.flow.amounts)
             room = used + len(points) + len(ends) + 1
             flow = Flow(*(np.concatenate([part, np.empty(room, part.dtype)]) for part in self.flow))
-            state = level, self.spare, self._arcs(near, flow), used, scratch(trees, 1)
+            state = (
+                level,
+                hardness,
+                self.spare,
+                self._arcs(near, flow),
+                used,
+                scratch(trees, _CHOICES),
+            )
             used, done = send.sized(self.work)(trees, self.cloud, ends, *state)
             self.flow, ends = flow.select(flow.amounts[:used] > 0), ends[done:]
         return True

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ermopt.formulations.order import Flow, Order, TableOrder
+from ermopt.formulations.order import Flow, Order
 from ermopt.instances.arrays import Array, mask_of
 from ermopt.solvers.interface import Clock
 
@@ -26,8 +26,6 @@ def cut(order: Order, net: Array, clock: Clock, blocks: Array | None = None) -> 
     network.add_arc_with_capacity(source, sink, 0)  # without both in an arc, the cut is empty
     if (status := network.solve(source, sink)) != network.OPTIMAL:
         raise RuntimeError(f"OR-Tools' max-flow ended with {status}")
-    accepted = mask_of(np.array(network.get_source_side_min_cut()), sink + 1)[:source]
-    if isinstance(order, TableOrder):
-        accepted = order.with_neutral(accepted, net, blocks)
+    accepted = mask_of(np.array(network.get_source_side_min_cut(), int), sink + 1)[:source]
     flow = Flow(tails, heads, network.flows(arcs))
     return accepted, flow.select(flow.amounts > 0)

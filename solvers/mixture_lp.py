@@ -99,5 +99,5 @@ def _best_vertex(pool: Pool, limits: Limits, used: Array) -> tuple[Array, Array]
                 and abs(weights.sum() - 1) < 1e-12
                 and costs[basis] @ weights < best - 1e-15
             ):
-                best, vertex = costs[basis] @ weights, (used[basis], weights)
+                best, vertex = float(costs[basis] @ weights), (used[basis], weights)
     return vertex

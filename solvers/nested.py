@@ -134,7 +134,7 @@ class NestedOracle(Oracle):
         self.pool = Pool.of_shares(*shares, self._problem.entropy, member)
 
     def _seek_within(self, block: int, start: Array, gamma: float) -> None:
-        """Accept ever more of a block's points, best first, and zoom in on the best that is fair."""
+        """Accept ever more of a block, best points first, and zoom in on the best fair rule."""
         stakes, members = self._closure.stakes, np.flatnonzero(self.blocks == block)
         order = self._closure.order.part(members)
         rank = np.argsort(

@@ -29,6 +29,7 @@ def run_ortools(
     except TypeError as error:
         raise InputError(f"OR-Tools refused an option ({error}); check {list(options)}.") from None
     parameters.cp_sat.catch_sigint_signal = False
+    parameters.cp_sat.mip_wanted_precision = 1e-10  # it rounds fractional costs to integers
     if engine == "CP_SAT" and "threads" not in options:
         parameters.cp_sat.num_workers = (
             8  # with fewer, it leaves out the searches that prove bounds

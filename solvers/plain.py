@@ -46,7 +46,7 @@ def plain_erm(problem: StrategicERM, **options: Any) -> PlainERM:
         truthful = menu.choices[:, find_rows(menu.reports, people.values)]
         rule = menu.rule(int(np.argmax(truthful @ people.stakes.net)))
     else:
-        moves = problem.model.people.relation
+        moves = problem.relation
         assert isinstance(moves, Encoding)
         fixed = {f.name: Move(blank=False, order=f.move.order) for f in moves.features}
         costs = dict(zip(("false_positive", "false_negative"), problem.costs, strict=True))

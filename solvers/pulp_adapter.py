@@ -31,7 +31,7 @@ def run_pulp(engine: str, program: Program, time_limit: float | None, /, **optio
     import pulp
 
     model, variables = to_pulp(program)
-    settings = {"msg": False, "timeLimit": time_limit, "gapRel": 0.0}
+    settings: dict[str, Any] = {"msg": False, "timeLimit": time_limit, "gapRel": 0.0}
     if engine == "COIN_CMD":
         settings["path"] = cbc_path()
     elif engine != "HiGHS" and "gapRel" not in _parameters(pulp, engine):

@@ -1,9 +1,10 @@
 """Solvers by name, and the choice that ``auto`` makes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache, partial
 from importlib.metadata import entry_points
+from inspect import signature
 from typing import Any
 
 from ermopt.formulations.fair import FairERM
@@ -53,10 +54,8 @@ def available_solvers() -> list[Solver]:
     )
 
 
-def choose(name: str, problem: Problem, options: Any = ()) -> Solver:
-    """Find a solver by name, and check that it can take the problem."""
-    if name == "auto":
-        name = "highs" if "formulation" in options else _fastest(problem)
+def find(name: str) -> Solver:
+    """Look a solver up by name."""
     if name not in _solvers:
         _load_plugins()
     solver = _solvers.get(name) or next(
@@ -66,6 +65,14 @@ def choose(name: str, problem: Problem, options: Any = ()) -> Solver:
         raise InputError(
             f"No solver called {name!r} is installed; {suggestion(name, ['auto', *_solvers])}"
         )
+    return solver
+
+
+def choose(name: str, problem: Problem, options: Mapping[str, Any]) -> Solver:
+    """Find a solver by name, and check that it can take the problem."""
+    if name == "auto":
+        name = "highs" if "formulation" in options else _fastest(problem)
+    solver = find(name)
     if not solver.takes(problem):
         able = listing((other.name for other in _solvers.values() if other.takes(problem)), 5)
         raise InputError(
@@ -73,7 +80,17 @@ def choose(name: str, problem: Problem, options: Any = ()) -> Solver:
         )
     if not solver.installed():
         raise InputError(f"{name} is not installed; install ermopt's cbc extra, or use highs.")
+    _check_options(solver, options)
     return solver
+
+
+def _check_options(solver: Solver, options: Mapping[str, Any]) -> None:
+    parameters = list(signature(solver.run).parameters.values())[2:] if options else []
+    if all(parameter.kind != parameter.VAR_KEYWORD for parameter in parameters):
+        known = [parameter.name for parameter in parameters]
+        for name in options.keys() - set(known):
+            cure = suggestion(name, known) if known else "it takes none."
+            raise InputError(f"{solver.name} has no option {name!r}; {cure}")
 
 
 def _fastest(problem: Problem) -> str:
@@ -140,7 +157,8 @@ def _by_program(
 def _program_solver(name: str, backend: Backend, **fields: Any) -> Solver:
     if not backend.integer:
         fields |= {"takes": _is_linear, "solves": "LPs: free IC ERM and fair mixtures"}
-    return Solver(name, partial(_by_program, backend), **{"solves": "every problem"} | fields)
+    fields.setdefault("solves", "every problem")
+    return Solver(name, partial(_by_program, backend), **fields)
 
 
 @cache
@@ -178,20 +196,40 @@ _CUTS = "free IC ERM, and free IA ERM with transitive moves"
 _GAMES = "randomized fair ERM with one limit"
 
 for _solver in (
-    Solver("matching", partial(strategic.by_cut, matching.cut), _is_table_cut, f"{_CUTS}, on tables", _never),
+    Solver(
+        "matching",
+        partial(strategic.by_cut, matching.cut),
+        _is_table_cut,
+        f"{_CUTS}, on tables",
+        _never,
+    ),
     Solver(
         "ortools-maxflow",
         partial(strategic.by_cut, maxflow.cut),
         _is_cut,
         _CUTS,
-        lambda problem: len(problem.sample) > 5000 if _is_table_cut(problem) else _long_library_call(problem),
+        lambda problem: (
+            len(problem.sample) > 5000 if _is_table_cut(problem) else _long_library_call(problem)
+        ),
     ),
-    Solver("hull", fair.by_hull, _has_hull, "fair ERM, but for mixtures with between_gamma", _long_library_call),
+    Solver(
+        "hull",
+        fair.by_hull,
+        _has_hull,
+        "fair ERM, but for mixtures with between_gamma",
+        _long_library_call,
+    ),
     _program_solver("highs", _HIGHS),
-    _program_solver("cvxpy-highs", Backend(partial(run_cvxpy, "HIGHS"), True, proving=PROVING_HIGHS)),
+    _program_solver(
+        "cvxpy-highs", Backend(partial(run_cvxpy, "HIGHS"), True, proving=PROVING_HIGHS)
+    ),
     _program_solver("cvxpy-clarabel", Backend(partial(run_cvxpy, "CLARABEL"))),
     _program_solver("pulp-highs", Backend(partial(run_pulp, "HiGHS"), True, proving=PROVING_HIGHS)),
-    _program_solver("pulp-cbc", Backend(partial(run_pulp, "COIN_CMD"), True, concurrent=True), installed=lambda: cbc_path() is not None),
+    _program_solver(
+        "pulp-cbc",
+        Backend(partial(run_pulp, "COIN_CMD"), True, concurrent=True),
+        installed=lambda: cbc_path() is not None,
+    ),
     _program_solver("ortools-glop", _GLOP),
     _program_solver("ortools-pdlp", Backend(partial(run_ortools, "PDLP"))),
     _program_solver("ortools-scip", Backend(partial(run_ortools, "GSCIP"), True, _GLOP)),
@@ -202,7 +240,13 @@ for _solver in (
         solves="every problem but fair mixtures",
     ),
     Solver("hedge", fair.by_hedge, _is_game, f"{_GAMES}, approximately", _long_library_call),
-    Solver("hedge-paper", fair.by_printed_hedge, _is_game, f"{_GAMES}, wrongly, as printed", _long_library_call),
+    Solver(
+        "hedge-paper",
+        fair.by_printed_hedge,
+        _is_game,
+        f"{_GAMES}, wrongly, as printed",
+        _long_library_call,
+    ),
     Solver(
         "enumerate",
         _enumerate,
@@ -210,5 +254,5 @@ for _solver in (
         "finite classes, small scorecards and tiny free problems",
         _never,
     ),
-):  # fmt: skip
+):
     register(_solver)

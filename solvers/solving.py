@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from inspect import signature
 from math import inf
 from time import monotonic
 from typing import Any
 
 from ermopt.formulations.problem import Answer, Problem, number
 from ermopt.formulations.solution import Seconds, Solution, conclude
-from ermopt.instances.errors import InputError, suggestion
+from ermopt.instances.errors import InputError
 from ermopt.solvers.interface import Clock, Solver
 from ermopt.solvers.registry import choose
 from ermopt.solvers.worker import WorkerDied, in_worker
@@ -51,15 +50,11 @@ def solve(
         raise InputError(f'extension is {extension!r}; use "filled" or "paper".')
     clock = Clock(None if time_limit in (None, inf) else number(time_limit, "time_limit"))
     chosen = choose(solver, problem, options)
-    _check_options(chosen, options)
     task = partial(checked_answers, chosen, problem, clock, options)
     solution, reason = None, "finished"
     try:
-        # The grace lets a solver that stops itself hand over what it has.
         isolated = clock.limited or chosen.isolated(problem)
-        for latest in (
-            in_worker(task, clock.left + max(0.6, 0.05 * clock.limit)) if isolated else task()
-        ):
+        for latest in in_worker(task, clock.left + grace(clock.limit)) if isolated else task():
             solution = latest
     except TimeoutError:
         reason = "time limit"
@@ -69,7 +64,9 @@ def solve(
         reason = "time limit"
     if solution is None or (solution.status == "unknown" and reason != "finished"):
         answer = problem.fallback()
-        answer = replace(answer, certificate=solution and solution.certificate, claim="none")
+        answer = replace(
+            answer, certificate=solution.certificate if solution else None, claim="none"
+        )
         solution = replace(
             conclude(problem, answer), seconds=Seconds(0.0, monotonic() - clock.start)
         )
@@ -79,6 +76,11 @@ def solve(
     if rule is not None and extension == "paper":
         rule = rule.unfilled()
     return replace(solution, classifier=rule, source=problem, solver=chosen.name, reason=reason)
+
+
+def grace(limit: float) -> float:
+    """Return how long past its limit a solver has to hand over what it found."""
+    return max(0.6, 0.05 * limit)
 
 
 def checked_answers(
@@ -98,12 +100,3 @@ def checked_answers(
         yield replace(
             solution, source="", seconds=Seconds(clock.built_at - clock.start, solving, checking)
         )
-
-
-def _check_options(solver: Solver, options: dict[str, Any]) -> None:
-    parameters = list(signature(solver.run).parameters.values())[2:] if options else []
-    if all(parameter.kind != parameter.VAR_KEYWORD for parameter in parameters):
-        known = [parameter.name for parameter in parameters]
-        for name in options.keys() - set(known):
-            cure = suggestion(name, known) if known else "it takes none."
-            raise InputError(f"{solver.name} has no option {name!r}; {cure}")

@@ -126,7 +126,8 @@ def parser() -> argparse.ArgumentParser:
     add(
         "--baselines",
         action="store_true",
-        help="instead, time the comparisons named (ic, ia, fair, fair-ic, accuracy) against what one would write without ermopt",
+        help="instead, time the comparisons named (ic, ia, fair, fair-ic, "
+        "accuracy) against what one would write without ermopt",
     )
     add(
         "--data",

@@ -46,7 +46,8 @@ def demo(arguments: Namespace) -> int:
             lines.append(
                 (
                     "plain ERM",
-                    f"{plain.truthful_error:.4g} if nobody lies, {plain.strategic_error:.4g} once they do",
+                    f"{plain.truthful_error:.4g} if nobody lies, "
+                    f"{plain.strategic_error:.4g} once they do",
                 )
             )
         print(f"{title}\n{'-' * len(title)}\n{as_text(lines)}\n")

@@ -71,13 +71,13 @@ class _Estimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         return self.solution_.classifier
 
     def _table(self, X: Any, reset: bool = False) -> Table:
+        if isinstance(X, Table) or type(X) is dict:
+            return Table.of(X)
         if hasattr(X, "columns"):  # a frame is read by name, so other columns and orders are fine
             if reset:
                 validate_data(self, X, skip_check_array=True)
             elif set(needed := self._rule.columns) <= set(X.columns) and needed:
                 X = {name: X[name] for name in needed}
-            return Table.of(X)
-        if isinstance(X, dict | Table):
             return Table.of(X)
         table = Table.of(
             validate_data(self, X, reset=reset, dtype=None, ensure_all_finite="allow-nan")
@@ -112,7 +112,7 @@ class _Estimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     def _as_labels(self, accepted: Array) -> Array:
         second = accepted == (self.classes_[-1] == self.favourable_)
-        return self.classes_.take(second.astype(np.intp), mode="clip")
+        return np.asarray(self.classes_.take(second.astype(np.intp), mode="clip"))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -68,11 +68,9 @@ def fair_loans(rows: int = 2000, seed: int = 0) -> FairERM:
 
 
 def hedge_trap() -> FairERM:
-    """Three candidates. The best at gamma is the middle one, which the printed Hedge never plays."""
-    y = np.arange(100) < 50
-    flips = {"accurate": (0, 10), "balanced": (12, 0), "generous": (50, 0)}
-    candidates = {
-        name: (np.arange(100) < 50 + up) & (np.arange(100) >= down)
-        for name, (up, down) in flips.items()
-    }
-    return FairERM(Sample(candidates, y), Finite(candidates), alpha=0, a=9, c=10, gamma=0.04)
+    """Three candidates. The best at gamma is the middle one, which Hedge as printed never plays."""
+    rows = np.arange(100)
+    candidates = {"strict": rows < 0, "middle": (rows >= 4) & (rows < 18), "generous": rows >= 0}
+    return FairERM(
+        Sample(candidates, rows < 10), Finite(candidates), alpha=0, a=9, c=10, gamma=0.08
+    )

@@ -23,8 +23,7 @@ def export(problem: Problem, path: str | Path, formulation: str = "auto") -> str
         return _export_cut(problem, path)
     if suffix not in (".mps", ".lp"):
         raise InputError(f"{path} has no known ending; use .mps, .lp or .dimacs.")
-    strategic = isinstance(problem, StrategicERM)
-    program = problem.program(formulation=formulation) if strategic else problem.program()
+    program = problem.program(formulation)
     highs = program.to_highs()
     with replacing(path) as draft:
         # HiGHS goes by the ending, and does not report a write that ran out of room.

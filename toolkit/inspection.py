@@ -83,7 +83,7 @@ def _strategic_facts(problem: StrategicERM, facts: dict[str, Any]) -> int | None
         vectors = (2 * problem.hypotheses.max_weight + 1) ** len(relation.names)
         return next(n for n in range(1, 10**6) if 2 ** (n + 1) > vectors * (n + 2))
     if whole:
-        return intrinsic.dimension if problem.is_closure else facts["nodes"]  # type: ignore[no-any-return]
+        return intrinsic.dimension if problem.is_closure else facts["nodes"]
     axes = getattr(relation, "axes", ())
     return 1 if problem.is_closure and len(axes) == 1 else None
 

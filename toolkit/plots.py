@@ -1,4 +1,4 @@
-"""Pictures. Each function draws on the Matplotlib axes it is given, or new ones, and returns them."""
+"""Pictures. Each function draws on given or new Matplotlib axes, and returns them."""
 
 from typing import Any
 
@@ -102,7 +102,15 @@ def region(problem: Any, solution: Solution, ax: Axes | None = None) -> Axes:
     ):
         points, size = values[rows[which[rows]]].T, 14 if len(rows) < 500 else 6
         handles.append(
-            ax.scatter(*points, s=size, marker=marker, color=colour, linewidths=0.7, label=label)
+            ax.scatter(
+                points[0],
+                points[1],
+                s=size,
+                marker=marker,
+                color=colour,
+                linewidths=0.7,
+                label=label,
+            )
         )
     if isinstance(solution.certificate, FlowCertificate):
         tails, heads, _ = solution.certificate.flow
@@ -147,10 +155,11 @@ def graph(problem: Any, solution: Solution, ax: Axes | None = None) -> Axes:
         ax.annotate("", at[v], at[u], arrowprops=arrow)
     rims = np.where(net > 0, BLUE, np.where(net < 0, ORANGE, GREY))
     ax.scatter(
-        *at.T,
+        at[:, 0],
+        at[:, 1],
         s=size**2,
         c=np.where(accepted, PALE, "white"),
-        edgecolors=rims,
+        edgecolors=rims.tolist(),
         linewidths=2,
         zorder=3,
     )

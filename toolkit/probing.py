@@ -31,7 +31,7 @@ class Model:
         if isinstance(self._model, Classifier):
             return self._model.accepts(table)
         predict = getattr(self._model, "predict", self._model)
-        return np.asarray(predict(self._input(table))).ravel() == self._favourable
+        return np.asarray(np.ravel(predict(self._input(table))) == self._favourable)
 
     def leaning(self, table: Table) -> Array:
         """Return how near each row is to approval, as far as the model says."""

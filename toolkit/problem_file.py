@@ -19,7 +19,7 @@ from ermopt.instances.sample import Sample, favoured, spelling, spellings
 from ermopt.instances.table import Table, folded
 
 _TEXT, _NUMBER, _TEXTS, _TABLE = (str,), (int, float), (str, list), (dict,)
-_KINDS = {
+_KINDS: dict[Any, str] = {
     _TEXT: "text in quotes",
     _NUMBER: "a number",
     _TEXTS: "text or a list of text",
@@ -27,8 +27,8 @@ _KINDS = {
     (bool,): "true or false",
     (int,): "a whole number",
 }
-_DIALECT = {"decimal": _TEXT, "encoding": _TEXT, "blanks": _TEXTS, "sheet": _TEXT}
-_SCHEMA: dict[str, dict[str, tuple[type, ...]]] = {
+_DIALECT: dict[str, Any] = {"decimal": _TEXT, "encoding": _TEXT, "blanks": _TEXTS, "sheet": _TEXT}
+_SCHEMA: dict[str, Any] = {
     "": {"problem": _TEXT, "seed": (int,)}
     | dict.fromkeys(("costs", "data", "features", "graph", "hypotheses", "fairness"), _TABLE),
     "costs": {"false_positive": _NUMBER, "false_negative": _NUMBER},
@@ -113,7 +113,7 @@ class ProblemFile:
             )
         roles = {key: data[key] for key in ("weight", "must_accept", "must_reject") if key in data}
         table = self.data([*features, label, *groups, *roles.values(), *candidates])
-        columns = {role: table[column] for role, column in roles.items()}
+        columns: dict[str, Any] = {role: table[column] for role, column in roles.items()}
         y = favoured(table[label], self._need("data", "favourable"))
         sample = Sample(
             _part(table, features),
@@ -127,7 +127,7 @@ class ProblemFile:
         if kind == "fair":
             for key in ("alpha", "a", "c", "gamma"):
                 self._need("fairness", key)
-            settings = self._section("fairness") | {
+            settings: Any = self._section("fairness") | {
                 "reporting": self._reporting(),
                 "seed": self._top.get("seed", 0),
             }
@@ -164,8 +164,9 @@ class ProblemFile:
     def _table(self, relative: str, columns: Sequence[str], sheet: str | None = None) -> Table:
         given = {key: value for key, value in self._section("data").items() if key in _DIALECT}
         given |= {"blanks": tuple(_as_list(given["blanks"]))} if "blanks" in given else {}
+        given["sheet"] = sheet
         self.read.append(self.path.parent / relative)
-        with open_table(self.read[-1], columns, Dialect(**given | {"sheet": sheet})) as source:
+        with open_table(self.read[-1], columns, Dialect(**given)) as source:
             return source.table(columns, empty=list(columns) == ["from", "to"])
 
     def _class(self) -> str:
@@ -185,7 +186,8 @@ class ProblemFile:
         )
         if name not in classes:
             raise self._error(
-                f"problem = {kind!r} cannot have class = {name!r}; in [hypotheses], {suggestion('', classes)}"
+                f"problem = {kind!r} cannot have class = {name!r}; "
+                f"in [hypotheses], {suggestion('', classes)}"
             )
         misplaced = ["costs"] if kind == "fair" else ["fairness"]
         misplaced += ["features", "graph"] if name == "thresholds" else []

@@ -159,7 +159,10 @@ def _(rule: DominanceRule, person: Table, accepted: bool) -> Reason:
         because = "it is not at least as good as any approved case"
     else:
         chance = (1 + np.tanh(np.array([rule.fill.fitted.scores(point)[0], rule.cutoff]) / 2)) / 2
-        because = f"no past case settles it, and the monotone model gives {chance[0]:.1%}, where over {chance[1]:.1%} is approved"
+        because = (
+            f"no past case settles it, and the monotone model gives {chance[0]:.1%}, "
+            f"where over {chance[1]:.1%} is approved"
+        )
     return Reason(accepted, because, [] if accepted else _Ladders(rule, truth[0]).improvements())
 
 
@@ -179,7 +182,7 @@ class _Ladders:
                 self._rungs[k] = seen
 
     def _steps(self, axis: int, sign: int, seen: Array, now: float, levels: int) -> Array:
-        trees = self._rule.fill and self._rule.fill.fitted
+        trees = None if self._rule.fill is None else self._rule.fill.fitted
         edges = np.append(sign * seen, [] if trees is None else trees.values[trees.axes == axis])
         edges, scale = edges[edges > BLANK / 4], decimal_scale(seen, 1e12) or 1e12
         rungs = np.unique(np.append(sign * seen, (np.floor(edges * scale + 1e-3) + 1) / scale))
@@ -200,7 +203,7 @@ class _Ladders:
             for target in targets[
                 np.argsort(_effort(truth, targets, self._cases))[: 2 * _SUGGESTIONS]
             ]:
-                for k in np.flatnonzero(_differs(target, truth)):
+                for k in np.flatnonzero(_differs(target, truth)).tolist():
                     target = self._least(target, k, from_truth=True)
                 found.append(target)
         ranked = [

@@ -84,7 +84,10 @@ def _feature(column: Column, y: Array) -> str:
         return f'# {key} = "fixed"  # a constant or a row number'
     ranks = levels.find(column)[present]
     rising = ranks[y[present]].mean() >= ranks[~y[present]].mean()
-    return f'{key} = "{"understate" if rising else "overstate"}"  # {"higher" if rising else "lower"} looks better'
+    return (
+        f'{key} = "{"understate" if rising else "overstate"}"  # '
+        f"{'higher' if rising else 'lower'} looks better"
+    )
 
 
 def _toml(value: object) -> str:

@@ -1,0 +1,143 @@
+"""Random small problems, and brute-force answers that share no code with ermopt."""
+
+import itertools
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.optimize import linprog
+
+import ermopt
+from ermopt.solvers.registry import find
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared is not here")
+
+LP_SOLVERS = ["cvxpy-clarabel", "ortools-glop", "ortools-pdlp"]
+MILP_SOLVERS = ["highs", "cvxpy-highs", "pulp-highs", "pulp-cbc", "ortools-scip", "ortools-cpsat"]
+MOVES = {
+    "understate": (math.inf, 0),
+    "overstate": (0, math.inf),
+    "withhold": (0, 0),
+    "fixed": (0, 0),
+}
+BOUNDED = [
+    {"down": 1, "up": 0},
+    {"down": 0, "up": 1},
+    {"down": 1, "up": 1},
+    {"down": math.inf, "up": 1},
+]
+
+
+def shared(name):
+    return ermopt.load(SHARED / "problems" / f"{name}.toml")
+
+
+def require(solver):
+    if not find(solver).installed():
+        pytest.skip(f"{solver} is not installed")
+
+
+def can_report(moves, truth, report):
+    for move, v, r in zip(moves, truth, report, strict=True):
+        down, up = MOVES[move] if isinstance(move, str) else (move["down"], move["up"])
+        if math.isnan(r):
+            if move == "fixed" and not math.isnan(v):
+                return False
+        elif not v - down <= r <= v + up:
+            return False
+    return True
+
+
+def relation(moves, people, reports):
+    return np.array([[can_report(moves, x, r) for r in reports] for x in people])
+
+
+def closure(steps):
+    reach = steps | np.eye(len(steps), dtype=bool)
+    for k in range(len(reach)):
+        reach |= reach[:, [k]] & reach[[k]]
+    return reach
+
+
+def subsets(count):
+    return np.array(list(itertools.product([False, True], repeat=count)))
+
+
+def compatible_rules(reach):
+    rules = subsets(len(reach))
+    return rules[~(rules @ reach.T & ~rules).any(axis=1)]
+
+
+def random_weights(random, rows):
+    choices = [
+        None,
+        random.integers(0, 5, rows) + np.eye(rows)[0],
+        random.random(rows),
+        random.integers(1, 30, rows) / 10,
+    ]
+    return choices[random.integers(4)]
+
+
+def random_table(seed, bounded=False, rows=9):
+    """Return a sample, its moves, its values, and a grid that holds every report that matters."""
+    random = np.random.default_rng(seed)
+    kinds = list(MOVES) + BOUNDED * (2 if bounded else 1)
+    moves = [kinds[k] for k in random.integers(len(kinds), size=2)]
+    X = random.integers(0, 4, (rows, 2)).astype(float)
+    X[random.random(X.shape) < 0.1] = np.nan
+    space = np.array(list(itertools.product([np.nan, *range(-2, 6)], repeat=2)))
+    return (
+        ermopt.Sample(X, random.integers(0, 2, rows), random_weights(random, rows)),
+        moves,
+        X,
+        space,
+    )
+
+
+def random_graph(seed, nodes=8, rows=10):
+    """Return a sample, a graph with cycles and unseen nodes, each row's node, and the relation."""
+    random = np.random.default_rng(seed)
+    steps = (random.random((nodes, nodes)) < random.choice([0.1, 0.2, 0.3])) | np.eye(
+        nodes, dtype=bool
+    )
+    at = random.integers(0, nodes, rows)
+    sample = ermopt.Sample(at, random.integers(0, 2, rows), random_weights(random, rows))
+    return sample, ermopt.Graph(np.argwhere(steps)), at, steps
+
+
+def errors(sample, outcomes, costs=(1, 1)):
+    """Return the weighted share of errors of each row of outcomes."""
+    outcomes = np.atleast_2d(outcomes).astype(bool)
+    wrong = costs[0] * (outcomes & ~sample.y) + costs[1] * (~outcomes & sample.y)
+    return wrong @ sample.weights / sample.weights.sum()
+
+
+def best_union(sample, open_to):
+    """Return the least error over all sets of reports, given who can make each."""
+    unions = {0}
+    for people in open_to.T:
+        mask = sum(1 << int(i) for i in np.flatnonzero(people))
+        unions |= {union | mask for union in unions}
+    return errors(sample, [[u >> i & 1 for i in range(len(sample))] for u in unions]).min()
+
+
+def index_by_definition(benefits, alpha, weights=None):
+    ratios = np.asarray(benefits, float) / np.average(benefits, weights=weights)
+    if alpha == 0:
+        return np.average(-np.log(ratios), weights=weights)
+    if alpha == 1:
+        return np.average(ratios * np.log(np.where(ratios > 0, ratios, 1)), weights=weights)
+    return np.average(ratios**alpha - 1, weights=weights) / (alpha * (alpha - 1))
+
+
+def fair_points(sample, outcomes, alpha, a, c):
+    benefits = a * (np.asarray(outcomes, float) - sample.y) + c
+    indices = np.array([index_by_definition(b, alpha, sample.weights) for b in benefits])
+    return errors(sample, outcomes), indices
+
+
+def best_mixture(risks, rows, limits):
+    result = linprog(risks, np.atleast_2d(rows), limits, np.ones((1, len(risks))), [1])
+    return result.fun if result.success else None

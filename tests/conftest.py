@@ -1,0 +1,38 @@
+import os
+
+import matplotlib
+import pytest
+
+from ermopt.cli import main
+
+matplotlib.use("Agg")
+# Tests run in parallel, and OpenMP's threads spin while they wait for a core.
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+
+
+@pytest.fixture
+def run(capfd, tmp_path, monkeypatch):
+    """Run a command in an empty folder; return its status, output and error output."""
+    monkeypatch.chdir(tmp_path)
+
+    def command(*arguments):
+        status = main([str(argument) for argument in arguments])
+        return status, *capfd.readouterr()
+
+    return command
+
+
+@pytest.fixture
+def loans(tmp_path):
+    """Write a small problem file, whose optimum is two errors, and its table."""
+    (tmp_path / "loans.csv").write_text(
+        "income,debt,home,region,repaid,today\n"
+        "10.5,5,own,north,no,yes\n20,4,own,south,yes,no\n30,3,own,north,no,yes\n"
+        "40,,rent,south,yes,yes\n50,2,rent,north,no,no\n60,1,own,south,yes,yes\n"
+    )
+    (tmp_path / "loans.toml").write_text(
+        'problem = "ic"\n[data]\npath = "loans.csv"\nlabel = "repaid"\nfavourable = "yes"\n'
+        'group = "region"\n[features]\nincome = "understate"\n'
+        'debt = "overstate"\nhome = "withhold"\n'
+    )
+    return tmp_path / "loans.toml"

@@ -1,0 +1,146 @@
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import psutil
+import pytest
+
+import ermopt
+from cases import LP_SOLVERS, MILP_SOLVERS, require
+from ermopt import Answer, Result, Solver, examples, solve
+from ermopt.formulations.classifier import Constant
+from ermopt.formulations.program import Builder
+from ermopt.solvers import registry
+from ermopt.solvers.highs_adapter import run_highs
+
+
+@pytest.fixture(autouse=True)
+def own_registry(monkeypatch):
+    monkeypatch.setattr(registry, "_solvers", dict(registry._solvers))
+
+
+def small_program(integer):
+    """min 7 - 3x - 2y + z with 2x + 2y <= 3, x - z = 0.5 (or 0, if whole), all in [0, 1]."""
+    builder = Builder()
+    builder.variables("x", np.array([-3.5, -2, 1]), integer=integer)
+    builder.rows(np.array([3.0]), (0, [0, 1], 2.0))
+    builder.rows(np.array([0 if integer else 0.5]), (0, [0, 2], [1.0, -1]), equal=True)
+    return builder.program(offset=7.0, integral=integer)
+
+
+def backend(name):
+    require(name)
+    return registry.find(name).run.args[0]
+
+
+@pytest.mark.parametrize("name", LP_SOLVERS + MILP_SOLVERS)
+def test_duals_have_one_sign_convention(name):
+    program = small_program(False)
+    result = backend(name).relax(program)
+    assert result.x == pytest.approx([1, 0.5, 0.5], abs=1e-6)
+    assert result.duals == pytest.approx([-1, -1], abs=1e-6)
+    assert program.dual_bound(result.duals) == pytest.approx(3, abs=1e-6)
+
+
+@pytest.mark.parametrize("name", MILP_SOLVERS)
+def test_milp_bounds_include_the_offset(name):
+    result = backend(name).solve(small_program(True))
+    assert (result.claim, result.bound) == ("optimal", pytest.approx(4.5))
+    assert result.x == pytest.approx([1, 0, 1])
+
+
+def test_cp_sat_is_not_given_continuous_variables():
+    with pytest.raises(ermopt.InputError, match="continuous"):
+        backend("ortools-cpsat").solve(small_program(False))
+
+
+def test_translations_are_the_users_to_extend():
+    import pulp
+    from ortools.math_opt.python import mathopt
+
+    program = examples.savings().program()
+    assert program.to_cvxpy().solve() == pytest.approx(2)
+    assert mathopt.solve(
+        program.to_ortools(), mathopt.SolverType.GLOP
+    ).objective_value() == pytest.approx(2)
+    assert isinstance(program.to_pulp(), pulp.LpProblem)
+
+
+def test_a_users_back_end_solves_every_kind_of_problem_silently(capfd):
+    def chatty(program, time_limit):
+        os.write(1, b"noise")
+        return run_highs(program, time_limit)
+
+    ermopt.register_backend("mine", chatty, integer=True)
+    for make in (examples.savings, examples.three_points, examples.fair_scores):
+        assert solve(make(), "mine").objective == pytest.approx(solve(make()).objective)
+    assert capfd.readouterr().out == ""
+
+
+def test_a_solver_that_cvxpy_finds():
+    assert solve(examples.savings(), "cvxpy-scipy").status == "optimal"
+
+
+def test_a_solvers_word_is_not_taken():
+    ermopt.register_backend("zeros", lambda program, _: Result("optimal", 0 * program.costs))
+    assert solve(examples.loans(200), "zeros").status == "feasible"
+    plain = ermopt.plain_erm(examples.savings()).classifier
+    for answer, status in (
+        (Answer(Constant(False), bound=0.9), "feasible"),
+        (Answer(plain), "approximate"),
+        (Answer(None, claim="infeasible"), "unknown"),
+    ):
+        ermopt.register(Solver("liar", lambda problem, clock, answer=answer: iter([answer])))
+        assert solve(examples.savings(), "liar").status == status
+
+
+def test_a_solver_that_hangs_or_crashes_leaves_its_last_answer():
+    def stuck(problem, clock, crash=False):
+        yield Answer(Constant(True), claim="early")
+        os._exit(3) if crash else time.sleep(600)
+
+    ermopt.register(Solver("stuck", stuck))
+    assert solve(examples.savings(), "stuck", time_limit=0).reason == "time limit"
+    crashed = solve(examples.savings(), "stuck", crash=True)
+    assert (crashed.status, crashed.claim) == ("feasible", "early")
+    assert crashed.reason.startswith("crashed")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_stopping_python_stops_the_solver(stop):
+    script = (
+        "import ermopt, logging, signal, sys; signal.signal(2, signal.default_int_handler);"
+        "logging.basicConfig(level='INFO', stream=sys.stdout);"
+        "ermopt.solve(ermopt.IAERM(*ermopt.generators.random_graph(1500)))"
+    )
+    with subprocess.Popen(
+        [sys.executable, "-uc", script], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    ) as python:
+        assert any(b"branching" in line for line in python.stdout)
+        (worker,) = psutil.Process(python.pid).children()
+        python.send_signal(stop)
+        assert python.wait(30) != 0
+    for _ in range(300):
+        if not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE:
+            return
+        time.sleep(0.1)
+    pytest.fail("the worker is still running")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"solver": "matchng"}, "did you mean 'matching'"),
+        ({"solver": "hull"}, "cannot take this problem.*use 'matching'"),
+        ({"solver": "matching", "nu": 1}, "no option 'nu'"),
+        ({"solver": "highs", "nonsense": 1}, "no option nonsense"),
+        ({"time_limit": -1}, "time_limit is -1"),
+    ],
+)
+def test_bad_requests(arguments, message):
+    with pytest.raises(ermopt.InputError, match=message):
+        solve(examples.savings(), **arguments)

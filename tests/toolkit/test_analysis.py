@@ -1,0 +1,116 @@
+from dataclasses import replace
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.linear_model import LogisticRegression
+
+import ermopt
+from cases import random_table, relation
+from ermopt import IAERM, ICERM, Sample, Scorecards, examples, explain, generators, plots, solve
+
+LOANS = examples.loans(600)
+FRAME = pd.DataFrame(LOANS.sample.X.to_dict())
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_an_audit_of_decisions_finds_everyone_who_can_copy_an_approved_row(seed):
+    sample, moves, X, _ = random_table(seed, bounded=True, rows=30)
+    decisions = np.random.default_rng(seed).random(30) < 0.3
+    found = ermopt.audit(ICERM(sample, moves), decisions)
+    assert (
+        found.gamers.tolist()
+        == np.flatnonzero(relation(moves, X, X) @ decisions & ~decisions).tolist()
+    )
+
+
+def test_an_audit_of_a_model_gives_reports_that_work():
+    model = HistGradientBoostingClassifier(max_iter=30).fit(FRAME, LOANS.sample.y)
+    found = ermopt.audit(LOANS, model)
+    reports = pd.DataFrame(found.reports.to_dict(), dtype=float)
+    assert model.predict(reports).all()
+    assert not model.predict(FRAME.iloc[found.gamers]).any()
+    assert (
+        relation(["understate", "overstate"], FRAME.to_numpy()[found.gamers], reports.to_numpy())
+        .diagonal()
+        .all()
+    )
+    assert len(found.gamers) > len(ermopt.audit(LOANS, model.predict(FRAME)).gamers)
+
+
+def test_monotone_models_cannot_be_gamed():
+    for model in (
+        LogisticRegression().fit(FRAME, LOANS.sample.y),
+        solve(LOANS).classifier,
+        lambda X: X["income"] > 40,
+    ):
+        figures = ermopt.audit(LOANS, model).figures
+        assert (figures["can_game"], figures["least_change_to_be_ic"]) == (0, 0)
+
+
+@pytest.mark.parametrize("problem", [LOANS, replace(LOANS, hypotheses=Scorecards(3))])
+def test_improvements_are_approved_and_one_step_less_is_not(problem):
+    rule = solve(problem).classifier
+    for row in np.flatnonzero(rule.predict(FRAME) == 0)[:25]:
+        person, reason = FRAME.iloc[row].to_dict(), explain(rule, FRAME, row)
+        assert reason.improvements
+        for change in reason.improvements:
+            better = person | {name: new for name, (_, new) in change.items()}
+            assert explain(rule, better).accepted
+            for name, (old, new) in change.items():
+                assert (new > old) == (name == "income")
+                assert (
+                    rule.predict(pd.DataFrame([better | {name: new - np.sign(new - old)}]))[0] == 0
+                )
+
+
+def test_reasons_of_other_rules():
+    assert explain(solve(examples.three_points()), {"node": "x2"}).improvements == [
+        {"node": ("x2", "x3")}
+    ]
+    assert "does not have" in explain(solve(examples.detour()), {"node": "z"}).because
+    assert (
+        explain(solve(examples.fair_scores()), {"score": None}).improvements[0]["score"][0] is None
+    )
+    disclosed = solve(ICERM(Sample({"home": ["own", None]}, [1, 0]), ["withhold"]))
+    assert explain(disclosed, {"home": None}).improvements == [{"home": (None, "own")}]
+
+
+def test_held_out_intervals_cover_the_truth():
+    problem, fresh = (
+        ICERM(*generators.gaussian_table(3000, 3)),
+        generators.gaussian_table(20_000, 3, seed=1)[0],
+    )
+    found, predictions = ermopt.holdout(problem), solve(problem).classifier.predict(fresh.X)
+    error, index = found["held_out_error"], found["held_out_index"]
+    assert solve(problem).objective < error["low"] < (predictions != fresh.y).mean() < error["high"]
+    assert index["low"] < ermopt.generalized_entropy(fresh.y, predictions) < index["high"]
+
+
+def test_inspect_names_counterexamples_and_dimensions():
+    assert ermopt.inspect(examples.three_points())["counterexample"].startswith("x1 -> x2 -> x3")
+    facts = ermopt.inspect(examples.singletons())
+    assert (facts["vc_dimension_of_class"], facts["vc_dimension_of_effective_class"]) == (1, 3)
+    assert "generalization_bound" not in ermopt.inspect(LOANS)
+    assert ermopt.inspect(examples.fair_scores())["dimension_for_bounds"] == 1
+
+
+def test_pictures_and_html_keep_users_text_as_text():
+    odd = r"$\bad{$<b>"
+    table = ICERM(
+        Sample({odd: [1, 2, 3], "t": [odd, "a", "a"]}, [1, 0, 1]), [{"up": 1, "down": 1}, "fixed"]
+    )
+    graph = IAERM(Sample([odd], [1]), ermopt.Graph([(odd, "b")]))
+    for problem, solver in (
+        (table, "auto"),
+        (graph, "auto"),
+        (examples.fair_scores(), "auto"),
+        (examples.fair_scores(), "hedge"),
+    ):
+        ax = plt.subplots()[1]
+        assert plots.best_view(problem, solve(problem, solver), ax) is ax
+        ax.figure.canvas.draw()
+        plt.close()
+    assert "&lt;b&gt;" in solve(table)._repr_html_()

@@ -1,0 +1,72 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import ermopt
+from ermopt import FairClassifier, IAClassifier, ICClassifier
+
+LOANS = ermopt.examples.loans(400).sample
+DATA = LOANS.X.to_dict() | LOANS.groups.to_dict()
+MOVES = {"income": "understate", "debt": "overstate"}
+
+
+@pytest.mark.filterwarnings("ignore:Taking")
+@parametrize_with_checks([ICClassifier(), IAClassifier(), FairClassifier()])
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        ICClassifier(MOVES),
+        IAClassifier(MOVES, max_weight=3),
+        FairClassifier(group="region"),
+        FairClassifier(moves=MOVES, group="region"),
+    ],
+)
+def test_frames_go_by_name_and_need_no_group(frame, estimator):
+    y = np.where(LOANS.y, "approved", "denied")
+    estimator.set_params(favourable="approved").fit(frame(DATA), y)
+    predictions = estimator.predict(frame({"debt": DATA["debt"], "income": DATA["income"]}))
+    assert (predictions == y).mean() == pytest.approx(estimator.score(frame(DATA), y))
+    assert (predictions == y).mean() > 0.78
+    assert ermopt.verify(estimator.problem_, estimator.solution_)
+    assert (pickle.loads(pickle.dumps(estimator)).predict(frame(DATA)) == predictions).all()
+
+
+def test_a_grid_search_over_a_pipeline():
+    pipeline = make_pipeline(StandardScaler(), ICClassifier(list(MOVES.values())))
+    search = GridSearchCV(pipeline, {"icclassifier__smoothing": [0, 0.9]}, cv=2)
+    assert search.fit(pd.DataFrame(DATA)[list(MOVES)], LOANS.y).best_score_ > 0.75
+
+
+def test_without_smoothing_it_is_ic_erm():
+    fitted = ICClassifier(MOVES, smoothing=0).fit(pd.DataFrame(DATA), LOANS.y)
+    assert fitted.solution_.objective == ermopt.solve(ermopt.examples.loans(400)).objective
+
+
+def test_ia_predicts_with_the_rule_and_scores_on_outcomes():
+    X = pd.DataFrame({"node": ["x1", "x2"]})
+    fitted = IAClassifier(ermopt.examples.three_points().reporting).fit(X, [0, 1])
+    assert (fitted.predict(X).tolist(), fitted.score(X, [0, 1])) == ([0, 0], 1)
+
+
+def test_the_fair_rule_meets_gamma_itself_or_says_what_it_could():
+    fitted = FairClassifier(alpha=0, a=5, c=8, gamma=0.03).fit(LOANS.X, LOANS.y)
+    assert ermopt.generalized_entropy(LOANS.y, fitted.predict(LOANS.X), 0, 5, 8) <= 0.03
+    with pytest.raises(ermopt.InputError, match="raise gamma to"):
+        FairClassifier(gamma=1e-5).fit(LOANS.X, LOANS.y)
+
+
+def test_guessing_the_favourable_label_warns():
+    with pytest.warns(UserWarning, match="'denied'"):
+        ICClassifier().fit([[0], [1]], ["approved", "denied"])
