@@ -44,6 +44,7 @@ class Groups:
         assert sample.groups is not None
         rows, key = np.flatnonzero(sample.weights), np.zeros(len(sample), np.int64)
         for column in sample.groups:
+            column.refuse_lookalikes()
             levels = Levels.of(column)
             combined = key[rows] * (len(levels) + 1) + levels.find(column)[rows] + 1
             key[rows] = Levels(np.unique(combined)).find_numbers(combined)

@@ -97,8 +97,9 @@ def _boost(X: Array, labels: Array, weights: Array, fixed: int) -> Trees:
 
     used = np.r_[0 : 2 * fixed : 2, 2 * fixed : X.shape[1]]
     booster = HistGradientBoostingClassifier(
-        max_iter=int(np.clip(np.sqrt(len(labels)), 30, 120)),
-        max_leaf_nodes=int(np.clip(len(labels) // 1000, 4, 24)),
+        max_iter=int(np.clip(np.sqrt(len(labels)), 30, 150)),
+        max_leaf_nodes=int(np.clip(len(labels) // 1000, 4, 12)),
+        max_features=0.5,
         l2_regularization=1.0,
         monotonic_cst=(used >= 2 * fixed).astype(int),
         early_stopping=False,

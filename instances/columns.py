@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral, Real
@@ -132,6 +133,19 @@ class Column:
             shown = "a blank" if self[row] is None else repr(self[row])
             raise InputError(f"{self.where(row)}: {shown} {problem}")
 
+    def refuse_lookalikes(self, *others: str) -> None:
+        """Refuse a file's words that differ only in case or spacing, as it may be a slip or not."""
+        if not self.origin.file:
+            return
+        spellings, known = {folded(word): word for word in others}, set(others)
+        for word in self.words:
+            if spellings.setdefault(folded(word), word) != word and word not in known:
+                problem = (
+                    f"is also spelled {spellings[folded(word)]!r}; "
+                    "make them the same, or plainly different."
+                )
+                self.refuse(self.codes == self.words.index(word), problem)
+
     def numeric(self, cure: str = "correct it, or leave the cell blank") -> Array:
         """Return finite numbers, with NaN for blanks; refuse anything else."""
         if self._plainly_numeric:
@@ -218,6 +232,11 @@ class Levels:
     @cached_property
     def _word_codes(self) -> dict[str, int]:
         return {word: len(self.numbers) + k for k, word in enumerate(self.words)}
+
+
+def folded(text: str) -> str:
+    """Reduce text to what a reader would take it to say."""
+    return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
 
 
 def plain(number: float) -> Cell:

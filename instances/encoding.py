@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ermopt.instances.arrays import Array
-from ermopt.instances.columns import Column, Levels
+from ermopt.instances.columns import Column, Levels, folded
 from ermopt.instances.dominance import Dominance
 from ermopt.instances.errors import listing
 from ermopt.instances.moves import Move, Moves
-from ermopt.instances.table import Table, folded
+from ermopt.instances.table import Table
 
 # A blank's coordinate: below all data, yet finite, so that it survives arithmetic and JSON.
 BLANK = -1e300
@@ -37,6 +37,7 @@ class Feature:
             column.refuse(np.isnan(values) & ~column.blank, problem)
             return values
         if self.levels is not None:
+            column.refuse_lookalikes(*self.levels.words)
             found = self.levels.find(column)
             # New levels share one number, which no row of the sample has.
             return np.where(column.blank, np.nan, np.where(found < 0, len(self.levels), found))
@@ -79,6 +80,8 @@ class Encoding:
         for column, move in moves.bind(table):
             nominal = bool(column.words) and not (move.order or move.down or move.up)
             features.append(Feature(column.name, move, Levels.of(column) if nominal else None))
+            if nominal:
+                column.refuse_lookalikes()
             features[-1].values(column)  # so that a bad cell is refused now, not by a solver
         return cls(tuple(features))
 

@@ -147,7 +147,8 @@ class Network:
             raise InputError(f"X has {len(table.columns)} columns; a graph needs one, of nodes.")
         column = table.columns[0]
         column.refuse(column.blank, "is not a node; fill it in or remove the row.")
-        if (graph.nodes.find(column) < 0).any():
+        if (new := graph.nodes.find(column) < 0).any():
+            column.take(new).refuse_lookalikes(*graph.nodes.words)
             old = graph.nodes.column("", np.arange(len(graph)))
             nodes = Levels.of(old, column)
             moved = nodes.find(old)

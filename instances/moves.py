@@ -6,9 +6,9 @@ from math import inf
 from numbers import Real
 from typing import Any
 
-from ermopt.instances.columns import Cell, Column
+from ermopt.instances.columns import Cell, Column, folded
 from ermopt.instances.errors import InputError, suggestion
-from ermopt.instances.table import Table, column_name, folded
+from ermopt.instances.table import Table, column_name
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,9 +15,9 @@ import duckdb
 import numpy as np
 
 from ermopt.instances.arrays import Array, frozen
-from ermopt.instances.columns import NUMBER, Column, Origin
+from ermopt.instances.columns import NUMBER, Column, Origin, folded
 from ermopt.instances.errors import InputError
-from ermopt.instances.table import Table, find_name, folded
+from ermopt.instances.table import Table, find_name
 
 BLANKS = ("NA", "N/A", "n/a", "na", "NaN", "nan", "NULL", "null", "#N/A", "<NA>")
 _TITLE_ROWS = 30
@@ -33,7 +34,8 @@ class Dialect:
     ----------
     decimal : {".", ","}, optional
         By default a point, or a comma in a file with semicolons whose numbers show one.
-    encoding : {"utf-8", "utf-16", "latin-1"}
+    encoding : str
+        Any that Python knows.
     blanks : tuple of str
         The spellings of a blank, besides an empty cell.
     sheet : str, optional
@@ -96,11 +98,11 @@ class Source:
         cells = ", ".join(f"#{k + 1} AS c{k}" for k in range(len(self.header)))
         relation.project(cells).create("cells")
 
-    def load_text(self, path: Path, wanted: Sequence[str], encoding: str) -> None:
+    def load_text(self, path: Path, wanted: Sequence[str]) -> None:
         """Take every line as text, then find the header and drop the empty rows."""
         options = "header = false, all_varchar = true, comment = '', null_padding = true"
-        options += ", quote = '\"', escape = '\"', encoding = $encoding, sample_size = -1"
-        arguments = {"path": escape(str(path)), "encoding": encoding}
+        options += ", quote = '\"', escape = '\"', sample_size = -1"
+        arguments = {"path": escape(str(path))}
         self._delimiter, skipped = self._one(
             f"SELECT Delimiter, SkipRows FROM sniff_csv($path, {options})", arguments
         )
@@ -202,9 +204,9 @@ def open_table(path: str | Path, wanted: Sequence[str], dialect: Dialect) -> Ite
                 if path.suffix.lower() in (".parquet", ".pq"):
                     source.load_parquet(path.resolve())
                 elif path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods"):
-                    source.load_text(_sheet_as_csv(path, dialect.sheet, folder), wanted, "utf-8")
+                    source.load_text(_sheet_as_csv(path, dialect.sheet, folder), wanted)
                 else:
-                    source.load_text(path.resolve(), wanted, dialect.encoding)
+                    source.load_text(_as_plain_text(path, dialect.encoding, folder), wanted)
             except duckdb.Error as error:
                 raise InputError(_explain(path, str(error))) from None
             yield source
@@ -218,6 +220,26 @@ def _header_row(top: list[tuple[str | None, ...]], wanted: Sequence[str]) -> int
         return named.index(max(named))
     widest = max(map(len, cells))  # a header may leave an index column unnamed
     return next(k for k, row in enumerate(cells) if len(row) >= min(widest, max(widest - 1, 2)))
+
+
+def _as_plain_text(path: Path, encoding: str, folder: str) -> Path:
+    """Copy a file as UTF-8 with one kind of line end, which is all that DuckDB reads strictly."""
+    target = Path(folder, "table.csv")
+    try:
+        with path.open(encoding=encoding) as text, target.open("w", encoding="utf-8") as copy:
+            shutil.copyfileobj(text, copy)
+    except UnicodeError:
+        raise InputError(
+            f"{path.name} is not {encoding} text; save it as CSV UTF-8, or set its encoding, "
+            'such as "cp1252" or "utf-16".'
+        ) from None
+    except LookupError:
+        raise InputError(
+            f'The encoding {encoding!r} is unknown; try "utf-8" or "cp1252".'
+        ) from None
+    except OSError as error:
+        raise InputError(f"{path} cannot be read ({error.strerror}); check the file.") from None
+    return target
 
 
 def _sheet_as_csv(path: Path, sheet: str | None, folder: str) -> Path:
@@ -247,11 +269,6 @@ def _sheet_as_csv(path: Path, sheet: str | None, folder: str) -> Path:
 def _explain(path: Path, error: str) -> str:
     line = re.search(r"on Line: (\d+)", error)
     place = f"{path.name}, line {line[1]}" if line else path.name
-    if "encod" in error.lower() and ("unicode" in error.lower() or "byte" in error.lower()):
-        return (
-            f"{place} is in another encoding; save it as UTF-8, "
-            'or set encoding = "latin-1" or "utf-16".'
-        )
     if "sniffing" in error or line:
-        return f"{place} cannot be read as a table; check for an unclosed quote or mixed line ends."
+        return f"{place} cannot be read as a table; check it for an unclosed quote."
     return f"{place} cannot be read ({error.splitlines()[0]}); save it again."

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ermopt.instances.arrays import Array, frozen
-from ermopt.instances.columns import Column, Levels
+from ermopt.instances.columns import Column, Levels, folded
 from ermopt.instances.errors import InputError, listing
-from ermopt.instances.table import Table, folded
+from ermopt.instances.table import Table
 
 
 @dataclass(frozen=True, eq=False, init=False)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ermopt.instances.arrays import Array
-from ermopt.instances.columns import Cell, Column
+from ermopt.instances.columns import Cell, Column, folded
 from ermopt.instances.errors import InputError, listing, suggestion
 
 
@@ -113,8 +113,3 @@ def find_name(name: str, names: Sequence[str], file: str = "") -> int:
     if len(found) > 1:
         raise InputError(f"{place} has {len(found)} columns called {name!r}; rename all but one.")
     return found[0]
-
-
-def folded(text: str) -> str:
-    """Reduce a header or label to what a reader would take it to say."""
-    return " ".join(text.split()).casefold()

@@ -31,7 +31,7 @@ def parser() -> argparse.ArgumentParser:
             sub.add_argument(
                 "--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark"
             )
-            sub.add_argument("--encoding", help="utf-8 (default), utf-16 or latin-1")
+            sub.add_argument("--encoding", help="such as cp1252 or utf-16; by default utf-8")
             sub.add_argument("--sheet", help="which sheet of a workbook")
         return sub.add_argument
 

@@ -157,7 +157,7 @@ class ICClassifier(_Estimator):
         self,
         moves: Any = "understate",
         *,
-        smoothing: float = 0.9,
+        smoothing: float = 0.95,
         false_positive: float = 1.0,
         false_negative: float = 1.0,
         favourable: Any = None,

@@ -144,7 +144,7 @@ def graph(problem: Any, solution: Solution, ax: Axes | None = None) -> Axes:
     ax, edges, sample = _axes(ax), network.graph, problem.sample
     at, accepted = _layout(edges), rule.accepts(network.table(network.everyone))
     net = np.bincount(network.nodes(sample.X), sample.weights * (2 * sample.y - 1), len(edges))
-    size = min(26.0, 150 / np.sqrt(len(edges)))
+    size = min(26.0, 105 / np.sqrt(len(edges)))
     for u, v in zip(edges.sources, edges.targets, strict=True):
         style = (
             {"color": "black", "linestyle": "--"}
@@ -152,7 +152,7 @@ def graph(problem: Any, solution: Solution, ax: Axes | None = None) -> Axes:
             else {"color": "#aaaaaa"}
         )
         arrow = {"arrowstyle": "-|>", "shrinkA": size / 2 + 1, "shrinkB": size / 2 + 1, **style}
-        ax.annotate("", at[v], at[u], arrowprops=arrow)
+        ax.annotate("", at[v], at[u], arrowprops=arrow, in_layout=False)
     rims = np.where(net > 0, BLUE, np.where(net < 0, ORANGE, GREY))
     ax.scatter(
         at[:, 0],
@@ -165,7 +165,7 @@ def graph(problem: Any, solution: Solution, ax: Axes | None = None) -> Axes:
     )
     for node, (x, y) in enumerate(at):
         name = printable(str(edges.nodes[node]))[:12]
-        ax.text(x, y, name, ha="center", va="center", fontsize=size / 2.8, parse_math=False)
+        ax.text(x, y, name, ha="center", va="center", fontsize=size / 2.6, parse_math=False)
     ring: dict[str, Any] = {
         "marker": "o",
         "linestyle": "",
@@ -211,7 +211,7 @@ def _legend_above(ax: Axes, handles: list[Any]) -> None:
         handles=handles,
         loc="lower center",
         bbox_to_anchor=(0.5, 1),
-        ncols=len(handles),
+        ncols=4 if len(handles) < 5 else 3,
         frameon=False,
         fontsize="small",
         columnspacing=1,

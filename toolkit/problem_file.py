@@ -11,12 +11,13 @@ from ermopt.formulations.fair import FairERM
 from ermopt.formulations.hypotheses import Finite, Free, IncentiveCompatible, Scorecards, Thresholds
 from ermopt.formulations.problem import Problem
 from ermopt.formulations.strategic import IAERM, ICERM
+from ermopt.instances.columns import folded
 from ermopt.instances.errors import InputError, listing, suggestion
 from ermopt.instances.graph import Graph
 from ermopt.instances.moves import Moves
 from ermopt.instances.reading import Dialect, open_table
 from ermopt.instances.sample import Sample, favoured, spelling, spellings
-from ermopt.instances.table import Table, folded
+from ermopt.instances.table import Table
 
 _TEXT, _NUMBER, _TEXTS, _TABLE = (str,), (int, float), (str, list), (dict,)
 _KINDS: dict[Any, str] = {

@@ -185,7 +185,11 @@ class _Ladders:
         trees = None if self._rule.fill is None else self._rule.fill.fitted
         edges = np.append(sign * seen, [] if trees is None else trees.values[trees.axes == axis])
         edges, scale = edges[edges > BLANK / 4], decimal_scale(seen, 1e12) or 1e12
-        rungs = np.unique(np.append(sign * seen, (np.floor(edges * scale + 1e-3) + 1) / scale))
+        rungs = np.append(sign * seen, (np.floor(edges * scale + 1e-3) + 1) / scale)
+        if scale > 100:  # the ninth decimal is no advice, so round up to three digits
+            unit = np.minimum(10.0 ** (2 - np.floor(np.log10(np.abs(rungs) + 1e-300))), scale)
+            rungs = np.minimum(np.ceil((rungs * unit).round(9)) / unit, (sign * seen).max())
+        rungs = np.unique(rungs)
         # A value past any that the sample had is no realistic advice.
         rungs = sign * rungs[~(rungs <= sign * now) & (rungs <= (sign * seen).max(initial=-np.inf))]
         return np.asarray(rungs)

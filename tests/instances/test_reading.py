@@ -17,6 +17,7 @@ def read(tmp_path, content, name="t.csv", **dialect):
     "content",
     [
         TEXT,
+        TEXT.replace("\n", "\r\n", 2),
         "\ufeff" + TEXT.replace("\n", "\r\n"),
         "Loans in 2026,\n,\n" + TEXT + ",\n\n",
         "Loans in 2026\n\n" + TEXT,

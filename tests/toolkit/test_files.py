@@ -159,6 +159,13 @@ def test_a_bad_problem_file(loans, old, new, message):
         ermopt.load(loans)
 
 
+def test_a_category_in_two_spellings_is_pointed_out(loans):
+    table = loans.with_suffix(".csv")
+    table.write_text(table.read_text().replace("rent", "Rent", 1))
+    with pytest.raises(InputError, match="row 6: 'rent' is also spelled 'Rent'"):
+        ermopt.load(loans)
+
+
 def test_labels_match_in_any_case_and_must_be_two(loans):
     table, clean = loans.with_suffix(".csv"), ermopt.load(loans).fingerprint
     table.write_text(table.read_text().replace("south,yes", "south, YES", 1))
