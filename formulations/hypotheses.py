@@ -37,7 +37,8 @@ class Finite:
     Parameters
     ----------
     predictions : table of 0 and 1
-        One column a candidate; one row for each row of `reports`, or else of the sample.
+        One column a candidate; one row for each row of `reports`, or else of the sample. The
+        columns of an array are called h0, h1, ...
     reports : table, optional
         Every possible report, in the sample's columns.
     """
@@ -46,7 +47,10 @@ class Finite:
     reports: Table | None
 
     def __init__(self, predictions: Any, reports: Any = None) -> None:
-        object.__setattr__(self, "predictions", Table.of(predictions))
+        table = Table.of(predictions)
+        if table.unnamed:  # or a candidate could be mistaken for a feature of the same name
+            table = Table.of({f"h{k}": column for k, column in enumerate(table)})
+        object.__setattr__(self, "predictions", table)
         object.__setattr__(self, "reports", None if reports is None else Table.of(reports))
 
 
@@ -96,7 +100,8 @@ class Learner:
     def __post_init__(self) -> None:
         from sklearn.base import is_classifier
 
-        if not hasattr(self.estimator, "get_params") or not is_classifier(self.estimator):
+        instance = hasattr(self.estimator, "get_params") and not isinstance(self.estimator, type)
+        if not instance or not is_classifier(self.estimator):
             raise InputError(f"{self.estimator!r} is not a scikit-learn classifier; give one.")
         if self.costs not in ("search", "paper"):
             raise InputError(f'costs is {self.costs!r}; use "search" or "paper".')

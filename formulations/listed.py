@@ -32,7 +32,7 @@ class ListedRule(Classifier):
         return find_rows(self.reports, self.relation.values(table)) >= 0
 
     def admits(self, table: Table) -> Array:
-        return self.relation.witness(self.relation.values(table), self.reports) >= 0
+        return self.relation.reaches(self.relation.values(table), self.reports)
 
     def respond(self, table: Table) -> tuple[Array, Table]:
         truth = self.relation.values(table)

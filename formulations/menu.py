@@ -71,20 +71,22 @@ class Menu:
             raise InputError(
                 f"The candidates do not cover the report {relation.table(missing).row(0)}; add it."
             )
+        if compatible_only and (isinstance(relation, Network) or relation.transitive):
+            complete = False  # so the rule is made IC on whatever the list leaves out
         names = finite.predictions.names
         return cls(people, names, values[first], choices[:, first], complete, compatible_only)
 
     @cached_property
     def outcomes(self) -> Array:
         """Who gets in, by candidate and person."""
-        witness = self.people.relation.witness
-        return np.array([witness(self.people.values, self.reports[c]) >= 0 for c in self.choices])
+        reaches = self.people.relation.reaches
+        return np.array([reaches(self.people.values, self.reports[c]) for c in self.choices])
 
     @cached_property
     def effective(self) -> Array:
         """The effective class, by candidate and report."""
-        witness = self.people.relation.witness
-        return np.array([witness(self.reports, self.reports[c]) >= 0 for c in self.choices])
+        reaches = self.people.relation.reaches
+        return np.array([reaches(self.reports, self.reports[c]) for c in self.choices])
 
     @cached_property
     def _order(self) -> Order:

@@ -141,7 +141,7 @@ class Pool:
     def row_scales(self) -> Sequence[float]:
         """What the rows for the index and the between-group term are divided by."""
         return [
-            1.0 if v is None else float(np.median(v[:: 1 + len(v) // 1000])) or 1.0
+            1.0 if v is None else max(float(np.median(v[:: 1 + len(v) // 1000])), 1e-9)
             for v in (self.indices, self.between)
         ]
 

@@ -107,7 +107,7 @@ class Problem(ABC):
     @property
     def tolerance(self) -> float:
         """The largest gap that counts as closed."""
-        return min(TOLERANCE, self.unit / 2) or TOLERANCE
+        return TOLERANCE
 
     def notes(self, figures: Mapping[str, Any]) -> list[str]:
         """Return what a reader of a result with these figures should know."""

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf, prod
+from typing import Any
 
 import numpy as np
 
@@ -20,8 +21,6 @@ from ermopt.instances.reporting import Relation
 from ermopt.instances.table import Table
 
 MAX_SCORES = 2e9
-# Scores this close, relative to their terms, are equal: 0.1 + 0.2 ties with 0.3.
-_TIE = 4e-15
 # With a larger big M, a solver's tolerances would swallow the margin of one step.
 _BIG_M = 1e6
 
@@ -101,7 +100,8 @@ class Cards:
         if text := [f.name for f in encoding.features if f.levels is not None]:
             raise InputError(f"A scorecard cannot weigh the text in {text[0]!r}; give its order.")
         limits = np.array([(f.move.down, f.move.up) for f in encoding.features])
-        reach = max_weight * (limits == 0 if compatible_only else limits < inf)
+        ordered = np.array([[bool(f.move.order)] for f in encoding.features])
+        reach = max_weight * (limits == 0 if compatible_only else (limits < inf) | ordered)
         ends = np.array(
             [f.limits(v) for f, v in zip(encoding.features, people.values.T, strict=True)]
         )
@@ -119,13 +119,19 @@ class Cards:
         """For each row of weights, return the least cost in units, and a cut-off that has it."""
         stakes, rising, falling = self.people.stakes, np.maximum(weights, 0), np.minimum(weights, 0)
         # einsum, unlike BLAS, starts no threads of its own.
-        scores = np.einsum("wk,kp->wp", np.hstack([rising, falling]).astype(float), self._by_column)
+        parts = np.hstack([rising, falling]).astype(float)
+        scores = np.einsum("wk,kp->wp", parts, self._by_column)
         order = np.argsort(scores, axis=1)
         scores = np.take_along_axis(scores, order, axis=1)
         refused = np.zeros((len(weights), scores.shape[1] + 1), np.int64)
         np.cumsum(stakes.net[order], axis=1, out=refused[:, 1:])
-        noise = _TIE * np.abs(weights) @ self._magnitudes
-        refused[:, 1:-1][np.diff(scores, axis=1) <= noise[:, None]] = np.iinfo(np.int64).max
+        noise: Any = 0.0
+        if self._rounding is not None:
+            noise = np.take_along_axis(
+                np.einsum("wk,kp->wp", np.abs(parts), self._rounding), order, 1
+            )
+            noise = noise[:, 1:] + noise[:, :-1]
+        refused[:, 1:-1][np.diff(scores, axis=1) <= noise] = np.iinfo(np.int64).max
         rows, cut = np.arange(len(weights)), refused.argmin(axis=1)
         below, above = (
             scores[rows, np.maximum(cut - 1, 0)],
@@ -139,8 +145,12 @@ class Cards:
         return np.ascontiguousarray(np.hstack([self.high, self.low]).T)
 
     @cached_property
-    def _magnitudes(self) -> Array:
-        return np.asarray(np.maximum(np.abs(self.low), np.abs(self.high)).max(axis=0))
+    def _rounding(self) -> Array | None:
+        """How far rounding can move each term, if at all, so that 0.1 + 0.2 ties with 0.3."""
+        sizes = np.abs(self._by_column)
+        if not (sizes % 1).any() and (np.append(self.most, -self.least) @ sizes).max() < EXACT:
+            return None
+        return np.asarray(sizes * np.finfo(float).eps * (len(self.most) + 2) / 2)
 
     def rule(self, weights: Array) -> Scorecard:
         """Return the best scorecard with these weights."""

@@ -11,7 +11,6 @@ from ermopt.formulations.problem import Answer, Certificate, Check, Finding, Pro
 from ermopt.instances.arrays import Array
 
 Status: TypeAlias = Literal["optimal", "feasible", "approximate", "infeasible", "unknown"]
-_ROUNDING = 1e-12
 _IN_HEADLINE = ("rows", "errors", "total_weight", "constant")
 
 
@@ -125,19 +124,20 @@ def conclude(problem: Problem, answer: Answer) -> Solution:
     found = None if answer.classifier is None else problem.evaluate(answer.classifier)
     checked = bound = max(proved.value, 0.0) if proved.holds else 0.0
     checks, tolerance = proved.checks, problem.tolerance
+    rounding = min(1e-12, tolerance)
     status: Status = "infeasible" if checked == inf else "unknown"
     if found is not None:
         checks = found.checks + checks
         status = "approximate"
     if found is not None and found.holds:
         checks += (Check("the bound is no more than the error", checked - found.value, tolerance),)
-        if abs(found.value - checked) <= _ROUNDING:
+        if abs(found.value - checked) <= rounding:
             checked = bound = found.value
         if answer.bound is not None and abs(answer.bound) < inf and found.value - bound > tolerance:
             claimed = _rounded_up(answer.bound, problem.unit)
             # A bound above an error that was really achieved shows the solver to be wrong.
             if claimed <= found.value + tolerance:
-                bound = max(bound, found.value if claimed > found.value - _ROUNDING else claimed)
+                bound = max(bound, found.value if claimed > found.value - rounding else claimed)
         status = "optimal" if abs(found.value - bound) <= tolerance else "feasible"
     figures = {**(found.figures if found else {}), **proved.figures}
     figures |= {key: value for key, value in answer.figures.items() if key not in figures}

@@ -17,7 +17,15 @@ from ermopt.formulations.listed import ListedRule
 from ermopt.formulations.menu import Menu
 from ermopt.formulations.order import order_of, unusable_columns
 from ermopt.formulations.people import People
-from ermopt.formulations.problem import Answer, Certificate, Check, Finding, Problem, number
+from ermopt.formulations.problem import (
+    TOLERANCE,
+    Answer,
+    Certificate,
+    Check,
+    Finding,
+    Problem,
+    number,
+)
 from ermopt.formulations.program import Program
 from ermopt.formulations.scorecard import Cards
 from ermopt.formulations.stakes import Stakes, whole_units
@@ -110,6 +118,11 @@ class StrategicERM(Problem):
             return Cards.of(self.people, self.hypotheses.max_weight, self.compatible_only)
         return self.closure if self.compatible_only else self.cover
 
+    @property
+    def _menu(self) -> Menu | None:
+        model = self.model if isinstance(self.hypotheses, Finite) else None
+        return model if isinstance(model, Menu) else None
+
     def program(self, formulation: str = "auto") -> Program:
         """State the problem as an LP or a MILP.
 
@@ -129,6 +142,12 @@ class StrategicERM(Problem):
         _, scale, exact = whole_units(self.sample, self.costs)
         return 1 / scale / self.sample.total if exact else 0.0
 
+    @property
+    def tolerance(self) -> float:
+        # In step with the costs; under one unit where there are units; and above rounding.
+        loosest = TOLERANCE * min(*self.costs, 10.0)
+        return max(min(loosest, self.unit / 2 or loosest), 1e-14 * min(max(self.costs), 1e8))
+
     def errors(self, accepted: Array) -> float:
         """Return the weighted errors of one outcome a row."""
         return float(np.dot(self.costs, self.sample.mistakes(accepted)))
@@ -146,7 +165,7 @@ class StrategicERM(Problem):
     def class_checks(self, classifier: Classifier) -> Iterator[Check]:
         """Check that a classifier is allowed, and that `outcomes` is right about it."""
         expected = getattr(classifier, "relation", None)
-        listed = isinstance(self.hypotheses, Finite) and self.hypotheses.reports is not None
+        listed = self._menu is not None and self._menu.complete
         if expected is None or (self.compatible_only and not listed):
             yield Check("the rule is incentive compatible", classifier.loopholes(self.relation))
         else:
@@ -163,8 +182,8 @@ class StrategicERM(Problem):
             checks.append(Check("the forced rows are obeyed", float(disobeyed)))
         errors, total = self.errors(accepted), self.sample.total
         figures: dict[str, Any] = {"errors": errors, "rows": len(accepted), "total_weight": total}
-        if isinstance(self.hypotheses, Finite) and isinstance(self.model, Menu):
-            figures["candidate"] = self.model.identify(classifier)
+        if self._menu is not None:
+            figures["candidate"] = self._menu.identify(classifier)
         return Finding(errors / total, tuple(checks), figures)
 
     def _contains(self, classifier: Classifier) -> bool:
@@ -193,8 +212,7 @@ class StrategicERM(Problem):
         return Answer(Constant(self.errors(everyone) < self.errors(~everyone)))
 
     def contradiction(self) -> Certificate | None:
-        menu = self.model if isinstance(self.hypotheses, Finite) else None
-        return NoCandidate() if isinstance(menu, Menu) and not len(menu.allowed) else None
+        return NoCandidate() if self._menu is not None and not len(self._menu.allowed) else None
 
     def notes(self, figures: Mapping[str, Any]) -> list[str]:
         notes = unusable_columns(self.relation) if self.compatible_only else []
@@ -202,6 +220,8 @@ class StrategicERM(Problem):
             notes.append("Only rows of the sample may be accepted; other reports might do better.")
         if isinstance(self.hypotheses, Finite) and self.hypotheses.reports is None:
             notes.append("The candidates are known only on the rows of the sample.")
+        if self.compatible_only and self._menu is not None and self._menu.complete:
+            notes.append("The rule is incentive compatible only if no report is off the list.")
         if isinstance(self.relation, Network) and isinstance(self.reporting, Graph):
             added = len(self.relation.graph) - len(self.reporting)
             notes += [f"{added:,} of the sample's nodes are in no edge."] * bool(added)

@@ -8,6 +8,7 @@ from typing import Any
 from ermopt.formulations.describe import Described
 from ermopt.formulations.problem import Answer, Check, Problem
 from ermopt.formulations.solution import Solution, conclude
+from ermopt.instances.errors import InputError
 
 SEAL = "is as it was saved"
 _ROUNDING = 1e-10
@@ -51,6 +52,8 @@ def verify(problem: Problem, solution: Solution) -> Verification:
     Verification
         The checks, each with its residual; truthy if all hold.
     """
+    if not isinstance(problem, Problem) or not isinstance(solution, Solution):
+        raise InputError("verify takes a problem and then its solution; give those two.")
     same = solution.source is problem or solution.fingerprint == problem.fingerprint
     checks = [Check("the data and settings are the ones solved", float(not same))]
     checks += [check for check in solution.checks if check.name.endswith(SEAL)]

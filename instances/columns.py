@@ -5,6 +5,7 @@ import re
 import unicodedata
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
@@ -29,6 +30,7 @@ class Origin:
     file: str = ""
     rows: Array | None = None
     blanks: tuple[str, ...] | None = None
+    clash: tuple[str, ...] = ()  # two spellings, such as 1.1 and 1.10, that became one number
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +78,22 @@ class Column:
         numbers = np.array([v if isinstance(v, float) else math.nan for v in distinct])
         words = {w: k for k, w in enumerate(sorted({v for v in distinct if isinstance(v, str)}))}
         codes = np.array([words[v] if isinstance(v, str) else -1 for v in distinct], np.int32)
-        return cls(name, frozen(numbers[which]), codes[which] if words else None, tuple(words))
+        texts = (
+            (v, str(cell).strip())
+            for v, cell in zip(distinct, seen, strict=True)
+            if isinstance(cell, str)
+        )
+        spelled = sorted(
+            {(v, text.removesuffix(".0")) for v, text in texts if isinstance(v, float)}
+        )
+        clash = next(((a[1], b[1]) for a, b in pairwise(spelled) if a[0] == b[0]), ())
+        return cls(
+            name,
+            frozen(numbers[which]),
+            codes[which] if words else None,
+            tuple(words),
+            Origin(clash=clash),
+        )
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -144,7 +161,7 @@ class Column:
                     f"is also spelled {spellings[folded(word)]!r}; "
                     "make them the same, or plainly different."
                 )
-                self.refuse(self.codes == self.words.index(word), problem)
+                self.refuse(np.asarray(self.codes) == self.words.index(word), problem)
 
     def numeric(self, cure: str = "correct it, or leave the cell blank") -> Array:
         """Return finite numbers, with NaN for blanks; refuse anything else."""
@@ -266,5 +283,8 @@ def _cell(value: Any) -> float | str | None:
         return float(value)
     if value is None or type(value).__name__ in ("NAType", "NaTType"):
         return None
+    if isinstance(value, tuple):  # the same node, whether its parts are Python's or NumPy's
+        parts = [_cell(part) for part in value]
+        return str(tuple(plain(part) if isinstance(part, float) else part for part in parts))
     text = (value.decode() if isinstance(value, bytes) else str(value)).strip()
     return float(text) if re.fullmatch(NUMBER, text) else text or None

@@ -34,8 +34,11 @@ class Dominance:
         self.points, self.fixed, self.above = np.ascontiguousarray(points), fixed, above
 
     def find(self, queries: Array) -> Array:
-        """Return one matching point for each query, or -1."""
-        if not self._is_small(queries):
+        """Return one matching point for each query, or -1: the same one on every run."""
+        return self._find(queries, len(queries) * self.points.size <= SMALL_COMPARISONS)
+
+    def _find(self, queries: Array, small: bool) -> Array:
+        if not small:
             found = self._equal(queries)
             if len(rest := np.flatnonzero(found < 0)):
                 cloud = self._cloud(queries if len(rest) == len(queries) else queries.take(rest, 0))
@@ -48,7 +51,7 @@ class Dominance:
 
     def any(self, queries: Array) -> Array:
         """Return whether each query has a matching point."""
-        return self.find(queries) >= 0
+        return self._find(queries, self._is_small(queries)) >= 0
 
     def pairs(self, queries: Array, cure: str, most: int = MAX_PAIRS) -> tuple[Array, Array]:
         """List every (query, point) match; refuse with `cure` if there are over `most`."""

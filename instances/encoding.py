@@ -144,6 +144,10 @@ class Encoding:
             [f.limits(v) for f, v in zip(self.features, values.T, strict=True)]
         )
 
+    def reaches(self, people: Array, reports: Array) -> Array:
+        """Return whether each person can make one of `reports`."""
+        return Dominance(self.place(reports), self.fixed).any(self.reach(people))
+
     def witness(self, people: Array, reports: Array) -> Array:
         """For each person, return one of `reports` that they can make, or -1."""
         return Dominance(self.place(reports), self.fixed).find(self.reach(people))

@@ -9,7 +9,7 @@ import numpy as np
 
 from ermopt.instances.arrays import Array, frozen, mask_of
 from ermopt.instances.columns import Column, Levels
-from ermopt.instances.errors import InputError, TooLargeError
+from ermopt.instances.errors import InputError, TooLargeError, listing
 from ermopt.instances.table import Table
 
 MAX_PREDICATE_SPACE = 10_000
@@ -57,7 +57,12 @@ class Graph:
     @classmethod
     def from_costs(cls, costs: Any, budget: float, nodes: Any = None) -> "Graph":
         """Let u report v if ``costs[u, v] <= budget``."""
-        matrix = np.asarray(costs, dtype=float)
+        try:
+            matrix, budget = np.asarray(costs, dtype=float), float(budget)
+        except (TypeError, ValueError):
+            raise InputError(
+                "The costs or the budget are not numbers; give a matrix and a number."
+            ) from None
         if not (matrix >= 0).all() or not budget >= 0:
             raise InputError("A cost or the budget is negative or NaN; use numbers from 0 to inf.")
         names = _row_names(matrix.shape, nodes)
@@ -146,7 +151,7 @@ class Network:
         if len(table.columns) != 1:
             raise InputError(f"X has {len(table.columns)} columns; a graph needs one, of nodes.")
         column = table.columns[0]
-        column.refuse(column.blank, "is not a node; fill it in or remove the row.")
+        _check_nodes(column)
         if (new := graph.nodes.find(column) < 0).any():
             column.take(new).refuse_lookalikes(*graph.nodes.words)
             old = graph.nodes.column("", np.arange(len(graph)))
@@ -189,6 +194,10 @@ class Network:
         """Undo `values`."""
         return Table((self.graph.nodes.column(self.column, values[:, 0].astype(np.intp)),))
 
+    def reaches(self, people: Array, reports: Array) -> Array:
+        """Return whether each person can make one of `reports`."""
+        return self.witness(people, reports) >= 0
+
     def witness(self, people: Array, reports: Array) -> Array:
         """For each person, return one of `reports` that they can make, or -1."""
         found = np.full(len(self.graph) + 1, -1)
@@ -210,6 +219,15 @@ class Network:
         return index
 
 
+def _check_nodes(column: Column) -> None:
+    column.refuse(column.blank, "is not a node; fill it in or remove the row.")
+    if clash := column.origin.clash:
+        raise InputError(
+            f"{column.where()}: the nodes {listing(clash)} spell "
+            "one number; put a letter before each."
+        )
+
+
 def _row_names(shape: tuple[int, ...], nodes: Any) -> Column:
     if len(shape) != 2 or shape[0] != shape[1]:
         raise InputError(f"The matrix has shape {shape}; give a row and a column to each node.")
@@ -223,13 +241,13 @@ def _ends(edges: Any, targets: Any) -> list[Column]:
     if targets is not None:
         edges = {"from": edges, "to": targets}
     elif not isinstance(edges, Table | Mapping | np.ndarray) and not hasattr(edges, "columns"):
-        pairs = list(edges)
+        pairs = list(edges) if isinstance(edges, Iterable) else [edges]
         if not all(hasattr(p, "__len__") and not isinstance(p, str) and len(p) == 2 for p in pairs):
             raise InputError("An edge is not a pair; give each as (from, to).")
         edges = {"from": [u for u, _ in pairs], "to": [v for _, v in pairs]}
     columns = Table.of(edges).select(["from", "to"])
     for column in columns:
-        column.refuse(column.blank, "is not a node; fill it in or remove the edge.")
+        _check_nodes(column)
     return columns
 
 

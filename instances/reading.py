@@ -5,7 +5,7 @@ import re
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from glob import escape
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -72,15 +72,22 @@ class Source:
         self._delimiter, self._first_row = "", 1
         self._numeric: set[int] = set()
 
-    def table(self, names: Sequence[str], empty: bool = False) -> Table:
-        """Classify the cells of the named columns. `empty` allows a table without rows."""
+    def table(self, names: Sequence[str], empty: bool = False, nodes: Sequence[str] = ()) -> Table:
+        """Classify the cells of the named columns.
+
+        `empty` allows a table without rows, and `nodes` are columns of names.
+        """
         indices = {name: find_name(name, self.header, self.name) for name in names}
         rows = self._fetch("rowid + " + str(self._first_row))
         if not len(rows) and not empty:
             raise InputError(f"{self.name} has a header and no rows; add some.")
         comma = self._decimal_comma([k for k in indices.values() if k not in self._numeric])
         origin = Origin(self.name, rows, tuple(self.dialect.blanks))
-        return Table(tuple(self._column(name, k, comma, origin) for name, k in indices.items()))
+        return Table(
+            tuple(
+                self._column(name, k, comma, origin, name in nodes) for name, k in indices.items()
+            )
+        )
 
     def rows(self) -> Iterator[tuple[str | None, ...]]:
         """Yield the rows as they were written."""
@@ -164,18 +171,24 @@ class Source:
             )
         return bool(comma)
 
-    def _column(self, name: str, index: int, comma: bool, origin: Origin) -> Column:
+    def _column(self, name: str, index: int, comma: bool, origin: Origin, nodes: bool) -> Column:
         if index in self._numeric:
             numbers = self._fetch(f"coalesce(c{index}::DOUBLE, 'nan')")
             return Column(name, frozen(numbers), origin=origin)
         spelled = "translate(cell, ',.', '.,')" if comma else "cell"
         self.database.execute(
-            "CREATE OR REPLACE TABLE typed AS SELECT line, number, CASE WHEN number IS NULL AND "
+            "CREATE OR REPLACE TABLE typed AS SELECT *, CASE WHEN number IS NULL AND "
             "NOT list_contains($blanks, cell) THEN cell END AS word FROM (SELECT *, CASE WHEN "
             f"regexp_full_match({spelled}, $number) THEN {spelled}::DOUBLE END AS number FROM "
             f"(SELECT rowid AS line, trim(c{index}::VARCHAR, $spaces) AS cell FROM cells))",
             {"blanks": ["", *self.dialect.blanks], "number": NUMBER, "spaces": _SPACES},
         )
+        if nodes:
+            clashes = self.database.sql(
+                "SELECT min(cell), max(cell) FROM typed WHERE number IS NOT NULL GROUP BY number "
+                "HAVING count(DISTINCT regexp_replace(cell, '[.,]0$', '')) > 1"
+            )
+            origin = replace(origin, clash=next(iter(clashes.limit(1).fetchall()), ()))
         distinct = "SELECT DISTINCT word FROM typed WHERE word IS NOT NULL"
         words = tuple(word for (word,) in self.database.sql(f"{distinct} ORDER BY 1").fetchall())
         typed = self.database.sql(

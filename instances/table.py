@@ -66,16 +66,20 @@ class Table:
         """The column names."""
         return [column.name for column in self.columns]
 
+    @property
+    def unnamed(self) -> bool:
+        """Whether the columns have only the names of their positions."""
+        return _are_positions(self.names)
+
     def select(self, names: Sequence[str]) -> list[Column]:
         """Pick columns by name, or by position where either side has no names of its own."""
-        unnamed = [column_name(k) for k in range(len(self.columns))]
+        count = len(self.columns)
         if not set(names) <= set(self.names):
-            if len(names) == len(unnamed) and unnamed in (self.names, list(names)):
+            if len(names) == count and (self.unnamed or _are_positions(names)):
                 return list(self.columns)
-            if self.names == unnamed:
+            if self.unnamed:
                 raise InputError(
-                    f"The array has {len(unnamed)} columns; give these {len(names)}: "
-                    f"{listing(names, 20)}."
+                    f"The array has {count} columns; give these {len(names)}: {listing(names, 20)}."
                 )
         return [self[name] for name in names]
 
@@ -100,6 +104,10 @@ class Table:
 def column_name(key: object) -> str:
     """Name a column that is known by its name or by its position."""
     return f"x{key}" if isinstance(key, int | np.integer) else str(key)
+
+
+def _are_positions(names: Sequence[str]) -> bool:
+    return all(name == column_name(k) for k, name in enumerate(names))
 
 
 def find_name(name: str, names: Sequence[str], file: str = "") -> int:

@@ -56,8 +56,17 @@ class LearnerOracle(Oracle):
     """Fits an estimator to ``(1 + t) p + (1 - t) q``, searching t around the best so far."""
 
     def __init__(self, problem: FairERM, clock: Clock) -> None:
+        from sklearn.utils import get_tags
+
         self._problem, self._clock, self._learner = problem, clock, problem.hypotheses
         self._X = as_matrix(problem.sample.X, problem.sample.X.names)
+        if not get_tags(self._learner.estimator).input_tags.allow_nan and not hasattr(
+            self._learner.estimator, "steps"
+        ):
+            for column in problem.sample.X:
+                column.refuse(
+                    column.blank, "is NaN to this estimator, which takes none; fill it in."
+                )
         self._tilts = [-1.0, 1.0]
         self._members: list[Classifier] = [Constant(True), Constant(False)]
         self._shares = [problem.sample.mistakes(problem.outcomes(m)) for m in self._members]

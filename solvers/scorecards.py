@@ -13,6 +13,11 @@ from ermopt.instances.arrays import Array
 from ermopt.solvers.interface import Backend, Clock
 
 
+def first_guess(cards: Cards, clock: Clock) -> Answer:
+    """Return a good scorecard quickly."""
+    return Answer(cards.rule(_climb(cards, 0 * cards.most, clock)[0]), EqualRows(), claim="stopped")
+
+
 def solve_scorecards(cards: Cards, clock: Clock, backend: Backend) -> Iterator[Answer]:
     """Solve the MILP; if its weights do worse than it promised, exclude them and solve again.
 

@@ -49,7 +49,7 @@ def solve(
     if extension not in ("filled", "paper"):
         raise InputError(f'extension is {extension!r}; use "filled" or "paper".')
     clock = Clock(None if time_limit in (None, inf) else number(time_limit, "time_limit"))
-    chosen = choose(solver, problem, options)
+    chosen = choose(str(solver), problem, options)
     task = partial(checked_answers, chosen, problem, clock, options)
     solution, reason = None, "finished"
     try:

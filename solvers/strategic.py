@@ -14,7 +14,7 @@ from ermopt.instances.arrays import Array
 from ermopt.solvers import matching, maxflow
 from ermopt.solvers.cover import solve_cover
 from ermopt.solvers.interface import Backend, Clock
-from ermopt.solvers.scorecards import solve_scorecards
+from ermopt.solvers.scorecards import first_guess, solve_scorecards
 
 Cut: TypeAlias = Callable[[Order, Array, Clock, Array | None], tuple[Array, Flow]]
 
@@ -41,6 +41,8 @@ def by_cut(cut: Cut, problem: StrategicERM, clock: Clock) -> Iterator[Answer]:
 
 def by_enumeration(problem: StrategicERM, clock: Clock) -> Iterator[Answer]:
     """Try every classifier."""
+    if clock.limited and isinstance(problem.model, Cards):
+        yield first_guess(problem.model, clock)
     yield Answer(problem.model.best.classifier, Exhaustive())
 
 

@@ -83,7 +83,7 @@ class Frontier:
         return as_html_grid(self.records())
 
 
-def frontier(problem: FairERM, gammas: int | Sequence[float] | None = None) -> Frontier:
+def frontier(problem: FairERM, gammas: int | float | Sequence[float] | None = None) -> Frontier:
     """Solve a fair problem for every gamma at once, and check each point.
 
     Parameters
@@ -100,7 +100,9 @@ def frontier(problem: FairERM, gammas: int | Sequence[float] | None = None) -> F
     hull = Hull.of(oracle.pool)
     if gammas is None:
         gammas = hull.indices.tolist()
-    elif isinstance(gammas, int):
+    elif isinstance(gammas, float):
+        gammas = [gammas]
+    elif isinstance(gammas, int | np.integer):
         if not 1 <= gammas <= 100_000:
             raise InputError(f"The frontier cannot have {gammas} points; ask for 1 to 100,000.")
         gammas = np.linspace(hull.indices[0], hull.indices[-1], gammas).tolist()

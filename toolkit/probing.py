@@ -9,7 +9,7 @@ from ermopt.instances.arrays import Array
 from ermopt.instances.encoding import Encoding
 from ermopt.instances.errors import InputError
 from ermopt.instances.reporting import Relation
-from ermopt.instances.table import Table, column_name
+from ermopt.instances.table import Table
 
 _STEPS = (0.0, 0.1, 0.5, 0.9, 1.0)
 
@@ -42,12 +42,11 @@ class Model:
     def _input(self, table: Table) -> Any:
         names = list(getattr(self._model, "feature_names_in_", table.names))
         columns = table.select(names)
-        unnamed = table.names == [column_name(k) for k in range(len(table.columns))]
         on_arrays = hasattr(self._model, "n_features_in_") and not hasattr(
             self._model, "feature_names_in_"
         )
         cells = [column.cells() for column in columns]
-        if unnamed or on_arrays:
+        if table.unnamed or on_arrays:
             return np.column_stack(cells)
         try:
             import pandas

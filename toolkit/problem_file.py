@@ -168,7 +168,9 @@ class ProblemFile:
         given["sheet"] = sheet
         self.read.append(self.path.parent / relative)
         with open_table(self.read[-1], columns, Dialect(**given)) as source:
-            return source.table(columns, empty=list(columns) == ["from", "to"])
+            edges = list(columns) == ["from", "to"]
+            nodes = columns if edges else _as_list(self._section("graph").get("node", []))
+            return source.table(columns, edges, nodes)
 
     def _class(self) -> str:
         section = self._section("hypotheses")

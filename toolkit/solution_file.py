@@ -72,7 +72,7 @@ def save(solution: Solution, path: str | Path) -> None:
     finished = replace(solution, source=solution.fingerprint, **stored)
     content = {field.name: _encode(getattr(finished, field.name)) for field in fields(finished)}
     document = {"format": FORMAT, "fingerprint": content.pop("source"), **content}
-    document["seals"] = {name: _seal(content[name]) for name in _SEALED}
+    document["seals"] = _seals(document)
     with replacing(path) as draft:
         draft.write_text(
             json.dumps(document, allow_nan=False, separators=(",", ":")) + "\n", "ascii"
@@ -88,7 +88,9 @@ def load_solution(path: str | Path) -> Solution:
                 f"{path} has format {version!r}, and this ermopt reads {FORMAT}; upgrade it."
             )
         seals = document.pop("seals")
-        broken = [Check(f"the {n} {SEAL}", float(_seal(document[n]) != seals[n])) for n in _SEALED]
+        broken = [
+            Check(f"the {n} {SEAL}", float(s != seals[n])) for n, s in _seals(document).items()
+        ]
         document["source"] = document.pop("fingerprint")
         solution = Solution(**{name: _decode(value) for name, value in document.items()})
         kept = [
@@ -105,8 +107,11 @@ def load_solution(path: str | Path) -> Solution:
         ) from None
 
 
-def _seal(content: Any) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+def _seals(document: dict[str, Any]) -> dict[str, str]:
+    parts = {name: document[name] for name in _SEALED}
+    parts["claim"] = [document[name] for name in ("status", "bound", "proof")]
+    texts = {name: json.dumps(part, sort_keys=True) for name, part in parts.items()}
+    return {name: hashlib.sha256(text.encode()).hexdigest() for name, text in texts.items()}
 
 
 def _encode(value: Any) -> Any:

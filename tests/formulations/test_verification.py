@@ -9,6 +9,7 @@ import ermopt
 from ermopt import IAERM, Sample, examples, generators, solve, verify
 from ermopt.formulations.classifier import Constant
 from ermopt.formulations.pool import Multipliers
+from ermopt.formulations.solution import conclude
 
 
 def fails(problem, solution, check, **changes):
@@ -88,3 +89,9 @@ def test_a_forged_fair_solution():
             check,
             classifier=replace(solution.classifier, weights=np.array(weights)),
         )
+
+
+def test_small_costs_do_not_hide_a_gap():
+    sample = Sample([0, 1], [0, 1], [1 / 3, 1 / 7])
+    problem = ermopt.ICERM(sample, ["understate"], false_positive=1e-13, false_negative=1e-13)
+    assert conclude(problem, problem.fallback()).status == "feasible"

@@ -111,6 +111,7 @@ def test_an_undirected_graph_goes_both_ways():
         ),
         (lambda: Graph.from_predicate(range(10**5), max), "list the edges"),
         (lambda: Graph([(1, 2, 3)]), "not a pair"),
+        (lambda: Graph([("1.1", "a"), ("1.10", "b")]), "spell one number"),
     ],
 )
 def test_bad_input_names_its_cause(make, message):

@@ -298,3 +298,14 @@ def test_known_optima(solver):
 @needs_shared
 def test_adults_ic_frontier_has_272_vertices():
     assert len(ermopt.frontier(shared("adult-fair-ic")).score.rates) + 1 == 272
+
+
+def test_groups_that_differ_only_by_rounding_meet_a_between_gamma_of_zero():
+    sample = Sample([0, 1, 2, 3, 4] * 3, [0, 0, 1, 0, 1] * 3, groups=[0] * 5 + [1] * 10)
+    check(FairERM(sample, gamma=0.05, a=1, c=2, between_gamma=0), "highs", 0.2)
+
+
+def test_an_unnamed_candidate_is_not_mistaken_for_a_feature():
+    rule = solve(FairERM(Sample([1, 0], [0, 1]), Finite([0, 1]), gamma=1)).classifier
+    with pytest.raises(ermopt.InputError, match="no column 'h0'"):
+        rule.predict([1, 0])

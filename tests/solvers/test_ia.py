@@ -199,3 +199,21 @@ def test_known_optima():
     assert solution.figures["relaxation"] * 48842 == pytest.approx(8723.5)
     observed = check(IAERM(problem.sample, problem.reporting, Free("observed")), 9051 / 48842)
     assert "Only rows of the sample" in observed.notes[0]
+
+
+def test_an_ic_candidate_stays_ic_on_nodes_that_its_list_leaves_out():
+    graph = ermopt.Graph([("v", "w")])
+    solution = check(ICERM(Sample(["w"], [1]), graph, Finite({"h": [1]}, ["w"])), 0)
+    assert ermopt.is_incentive_compatible(solution.classifier, graph)
+
+
+@pytest.mark.parametrize(
+    "X", [[0.01, 0.02, 9999999999999], [1e-20, 1e-16, 0.9], [1.7e15, 1.7e15 + 5, 0]]
+)
+def test_one_huge_value_makes_no_false_ties(X):
+    check(IAERM(Sample(np.array(X), [0, 1, X[2] > 0]), ["fixed"], Scorecards(1)), 0)
+
+
+def test_a_move_over_all_levels_leaves_the_weights_sign_free():
+    sample = Sample(["lo", "hi", None, None], [1, 1, 0, 0])
+    check(IAERM(sample, [{"up": 1, "order": ["lo", "hi"]}], Scorecards(1)), 0)

@@ -159,6 +159,16 @@ def test_a_bad_problem_file(loans, old, new, message):
         ermopt.load(loans)
 
 
+def test_nodes_that_spell_one_number_are_refused(tmp_path):
+    (tmp_path / "t.csv").write_text("from,to,y\n1.1,a,0\n1.10,b,1\n")
+    (tmp_path / "p.toml").write_text(
+        'problem = "ic"\ndata = { path = "t.csv", label = "y", favourable = 1 }\n'
+        'graph = { node = "to", edges = "t.csv" }'
+    )
+    with pytest.raises(InputError, match="spell one number"):
+        ermopt.load(tmp_path / "p.toml")
+
+
 def test_a_category_in_two_spellings_is_pointed_out(loans):
     table = loans.with_suffix(".csv")
     table.write_text(table.read_text().replace("rent", "Rent", 1))
