@@ -142,7 +142,9 @@ class GraphOrder:
     def false_implications(self, tails: Array, heads: Array) -> int:
         """Count the pairs that are not reversed edges."""
         graph, size = self.network.graph, np.int64(len(self))
-        edges, pairs = np.sort(graph.sources * size + graph.targets), np.sort(heads * size + tails)
+        edges, pairs = graph.sources * size + graph.targets, heads * size + tails
+        edges.sort()
+        pairs.sort()
         return int((positions(edges, pairs) < 0).sum())
 
     def above(self, seeds: Array) -> Array:

@@ -236,7 +236,11 @@ class Levels:
     def find_numbers(self, wanted: Array) -> Array:
         """Return the level of each number, or -1."""
         known = self.numbers
-        if len(known) < 64 or known[-1] - known[0] > 4 * len(wanted) or (known % 1).any():
+        if (
+            len(known) < 64
+            or known[-1] - known[0] > 4 * len(wanted)
+            or (known != np.rint(known)).any()
+        ):
             return positions(known, wanted)
         # Node numbers are dense, and a lookup is many times faster than bisection.
         lookup = np.zeros(int(known[-1] - known[0]) + 1, np.int32)

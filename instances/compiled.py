@@ -38,6 +38,7 @@ class Kernel(Generic[P, R]):
             if work <= self.small_work:
                 return np.errstate(over="ignore")(self._function)
             self._compiled = _compile(self._function)
+            Kernel.small_work = min(Kernel.small_work, 5_000)  # the import is now paid for
         return self._compiled
 
 

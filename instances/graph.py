@@ -48,6 +48,8 @@ class Graph:
             names = _row_names(edges.shape, nodes)
             levels = Levels.of(names)
             ends = [levels.find(names)[end] for end in edges.nonzero()]
+        elif nodes is None and (numbered := _dense_numbers(edges, targets)):
+            levels, ends = numbered
         else:
             columns = _ends(edges, targets)
             levels = Levels.of(*columns, _node_column(() if nodes is None else nodes))
@@ -235,6 +237,29 @@ def _row_names(shape: tuple[int, ...], nodes: Any) -> Column:
     if not len(names) == len(Levels.of(names)) == shape[0]:
         raise InputError(f"The matrix has {shape[0]} rows; give as many nodes, all different.")
     return names
+
+
+def _dense_numbers(edges: Any, targets: Any) -> tuple[Levels, list[Array]] | None:
+    """Number the ends of edges without sorting, if they are arrays of small whole numbers."""
+    ends = (
+        list(edges.T)
+        if targets is None
+        and getattr(edges, "shape", ())[1:] == (2,)
+        and isinstance(edges, np.ndarray)
+        else [edges, targets]
+    )
+    if not all(
+        isinstance(end, np.ndarray) and end.dtype.kind == "i" and end.shape == (len(ends[0]),)
+        for end in ends
+    ):
+        return None
+    size = max(end.max(initial=0) for end in ends) + 1
+    if min(end.min(initial=0) for end in ends) < 0 or size > 4 * len(ends[0]):
+        return None
+    used = mask_of(ends[0], size) | mask_of(ends[1], size)
+    if not used.all():
+        ends = [(np.cumsum(used, dtype=np.int32) - 1).take(end) for end in ends]
+    return Levels(np.flatnonzero(used).astype(float)), ends
 
 
 def _ends(edges: Any, targets: Any) -> list[Column]:

@@ -10,12 +10,13 @@ import numpy as np
 from ermopt.formulations.order import Flow, Order, TableOrder
 from ermopt.instances.arrays import Array
 from ermopt.instances.boxtree import Cloud, plant, scratch, search
+from ermopt.instances.compiled import CORES, in_parallel
 from ermopt.instances.grid import Grid, curve_order
 from ermopt.solvers.augment import Arcs, label_levels, send
 from ermopt.solvers.interface import Clock
 
 POSITIVE, NEGATIVE = 0, 1
-_CHOICES = 12  # partners to look at, of which the hardest to match otherwise is taken
+_CHOICES = 8  # partners to look at, of which the hardest to match otherwise is taken
 
 
 def cut(order: Order, net: Array, clock: Clock, blocks: Array | None = None) -> tuple[Array, Flow]:
@@ -38,14 +39,24 @@ def cut(order: Order, net: Array, clock: Clock, blocks: Array | None = None) -> 
         sides[side] = sides[side].compress(search(others, cloud, sides[side], 1)[:, 0] >= 0)
         if 2 * len(sides[side]) > before:  # conflicts are everywhere, so few more would drop out
             break
-    ids = np.concatenate(sides)
     clock.built()
-    matching = _Matching(Cloud(points.take(ids, 0), cloud.codes.take(ids, 0)), net[ids])
-    reached, flow = matching.solve()
     accepted = net > 0
-    accepted[ids] = reached
-    flow = Flow(ids[flow.tails], ids[flow.heads], flow.amounts)
-    return accepted, flow
+
+    def match(ids: Array) -> Flow:
+        matching = _Matching(Cloud(points.take(ids, 0), cloud.codes.take(ids, 0)), net[ids])
+        accepted[ids], flow = matching.solve()
+        return Flow(ids[flow.tails], ids[flow.heads], flow.amounts)
+
+    ids = np.concatenate(sides)
+    if not fixed or len(ids) < 4096:
+        return accepted, match(ids)
+    # Points that differ in a fixed column never conflict, so each core can take some of them.
+    keys = points[ids, 0]
+    shares = np.searchsorted(
+        np.unique(np.quantile(keys[::16], np.linspace(0, 1, 4 * CORES + 1), method="lower")), keys
+    )
+    parts = sorted((ids[shares == share] for share in np.unique(shares)), key=len, reverse=True)
+    return accepted, Flow.joined(*in_parallel(match, parts))
 
 
 class _Matching:
