@@ -92,7 +92,7 @@ class Source:
     def rows(self) -> Iterator[tuple[str | None, ...]]:
         """Yield the rows as they were written."""
         cells = ", ".join(f"c{k}::VARCHAR" for k in range(len(self.header)))
-        result = self.database.execute(f"SELECT {cells} FROM cells ORDER BY rowid")
+        result = self.database.execute(f"SELECT {cells} FROM cells")
         while batch := result.fetchmany(20_000):
             yield from batch
 
@@ -149,8 +149,9 @@ class Source:
     def _one(self, query: str, arguments: Any = None) -> tuple[Any, ...]:
         return self.database.execute(query, arguments).fetchall()[0]
 
-    def _fetch(self, expression: str) -> Array:
-        query = f"SELECT {expression} AS value FROM cells ORDER BY rowid"
+    def _fetch(self, expression: str, source: str = "cells") -> Array:
+        # DuckDB keeps the order of rows through everything here but a join.
+        query = f"SELECT {expression} AS value FROM {source}"
         return np.asarray(self.database.execute(query).fetchnumpy()["value"])
 
     def _decimal_comma(self, indices: list[int]) -> bool:
@@ -191,13 +192,14 @@ class Source:
             origin = replace(origin, clash=next(iter(clashes.limit(1).fetchall()), ()))
         distinct = "SELECT DISTINCT word FROM typed WHERE word IS NOT NULL"
         words = tuple(word for (word,) in self.database.sql(f"{distinct} ORDER BY 1").fetchall())
-        typed = self.database.sql(
-            "SELECT coalesce(number, 'nan') AS number, coalesce(code, -1)::INTEGER AS code "
-            "FROM typed LEFT JOIN (SELECT word, row_number() OVER (ORDER BY word) - 1 AS code "
-            f"FROM ({distinct})) USING (word) ORDER BY line"
-        ).fetchnumpy()
-        codes = np.asarray(typed["code"]) if words else None
-        return Column(name, frozen(np.asarray(typed["number"])), codes, words, origin)
+        numbers, codes = self._fetch("coalesce(number, 'nan')", "typed"), None
+        if words:
+            numbered = (
+                f"SELECT word, row_number() OVER (ORDER BY word) - 1 AS code FROM ({distinct})"
+            )
+            joined = f"typed LEFT JOIN ({numbered}) USING (word) ORDER BY line"
+            codes = self._fetch("coalesce(code, -1)::INTEGER", joined)
+        return Column(name, frozen(numbers), codes, words, origin)
 
 
 @contextmanager

@@ -62,6 +62,7 @@ def send(
 ) -> tuple[int, int]:
     """Route what each of `ends` has spare down the levels, until no such path is left.
 
+    A point with no way down may step sideways once, which halves the phases on hard input.
     New arcs go after the first `used`. Returns the arcs now used and the ends finished, which is
     fewer than all only if the arcs ran out of room. A dead end's level becomes -1.
     """
@@ -71,18 +72,24 @@ def send(
         if below >= 0 and below == level[near] - 1:
             following[arc], first[near] = first[near], arc
     slot_of, arc_of = np.full(len(level), -1, np.int32), np.full(len(level), -1, np.int32)
-    path = np.empty(len(by_level.roots), np.int32)
+    path, on_path = np.empty(len(level), np.int32), np.zeros(len(level), np.bool_)
+    tree_of = level.copy()
     for done in range(len(ends)):
         end, depth = ends[done], 0
         path[0] = end
         while depth >= 0 and spare[end] > 0 and level[end] >= 0:
             far = path[depth]
+            on_path[far] = True
             slot = int(slot_of[far])
             if slot < 0 or not by_level.live[slot // LANES] >> slot % LANES & 1:
-                found = collect(by_level, level[far], cloud, far, space)
+                found = collect(by_level, tree_of[far], cloud, far, space)
                 if not found:
-                    level[far] = -1
-                    depth -= 1
+                    tree_of[far] += 1
+                    if tree_of[far] > min(level[far] + 1, len(by_level.roots) - 1):
+                        level[far] = -1
+                        depth -= 1
+                        if depth >= 0:
+                            on_path[~by_level.links[slot_of[path[depth]]]] = False
                     continue
                 slot = space.slots[0]
                 for other in space.slots[1:found]:
@@ -90,16 +97,21 @@ def send(
                         slot = other
                 slot_of[far], arc_of[far] = slot, -1
             near = ~by_level.links[slot]
-            if level[far] > 0:
+            if tree_of[far] > 0:
+                if on_path[near]:
+                    remove(by_level, slot)
+                    continue
                 arc = first[near]
-                while arc >= 0 and (arcs.amount[arc] == 0 or level[arcs.far[arc]] < 0):
+                while arc >= 0 and (
+                    arcs.amount[arc] == 0 or level[arcs.far[arc]] < 0 or on_path[arcs.far[arc]]
+                ):
                     arc = following[arc]
                 first[near] = arc
                 if arc < 0:
                     remove(by_level, slot)
                 else:
                     depth += 1
-                    path[depth] = arcs.far[arc]
+                    path[depth], on_path[near] = arcs.far[arc], True
                 continue
             if used + depth >= len(arcs.amount):
                 return used, done
@@ -109,6 +121,7 @@ def send(
             for step in range(depth + 1):
                 far = path[step]
                 partner = ~by_level.links[slot_of[far]]
+                on_path[far] = on_path[partner] = False
                 if arc_of[far] < 0:
                     arcs.near[used], arcs.far[used], arcs.amount[used] = partner, far, 0
                     arc_of[far] = used

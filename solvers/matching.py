@@ -73,7 +73,10 @@ class _Matching:
         """Return the points that an unspent positive can reach, and the flow."""
         size, everyone, settled = len(self.spare), self.sides, []
         out_of_reach = np.zeros(size, bool)
-        near = int(len(everyone[NEGATIVE]) > len(everyone[POSITIVE]))
+        # Greedy serves the side with less to place; or if that is close, the one in smaller pieces.
+        supply, demand = (self.spare[side].sum(dtype=float) for side in everyone)
+        close = max(supply, demand) < 2 * min(supply, demand)
+        near = int(len(everyone[NEGATIVE]) < len(everyone[POSITIVE]) if close else demand > supply)
         level = np.zeros(size, np.int32)
         while self._send(near, level):
             near = 1 - near

@@ -83,7 +83,7 @@ class LearnerOracle(Oracle):
 
     def complete(self) -> None:
         if self._learner.costs == "search":
-            self._fit(np.linspace(-0.95, 0.95, 39).tolist())
+            self._fit(np.linspace(-0.9, 0.9, 19).tolist())
 
     def seek(self, gamma: float) -> None:
         self.complete()

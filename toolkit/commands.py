@@ -240,8 +240,8 @@ def bench(arguments: Namespace) -> int:
             options=_options(arguments),
             **{name: getattr(arguments, name) for name in names},
         )
-    print(results)
-    print(printable(f"\nWrote results.csv and report.html in {arguments.out}."))
+    print(results, end="\n\n")
+    print(printable(f"Wrote results.csv and report.html in {arguments.out}."))
     return 1 if results.disagreements else 0
 
 

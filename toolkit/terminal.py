@@ -1,16 +1,22 @@
 """What the commands print."""
 
 import csv
+import io
 import logging
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from threading import Event, Thread
 from time import monotonic
 from typing import IO, Any
 
 from ermopt.formulations.describe import printable
 from ermopt.writing import as_cell
+
+# Looking at each cell is slow, and needless in text without these.
+_SUSPECT = re.compile(r"[=@+-](?<![0-9A-Za-z].)(?:(?<![-+])|(?![0-9.]+[,\n]))")
 
 
 class _Latest(logging.Handler):
@@ -57,6 +63,11 @@ def write_csv(file: IO[str], header: Sequence[str], rows: Iterable[Sequence[Any]
     safe = (lambda text: printable(as_cell(text))) if file.isatty() else as_cell
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow(map(safe, header))
-    writer.writerows(
-        [safe(cell) if cell.__class__ is str else cell for cell in row] for row in rows
-    )
+    remaining = iter(rows)
+    while batch := list(islice(remaining, 1000)):
+        text = io.StringIO()
+        csv.writer(text, lineterminator="\n").writerows(batch)
+        if file.isatty() or _SUSPECT.search(text.getvalue()):
+            writer.writerows([safe(c) if isinstance(c, str) else c for c in row] for row in batch)
+        else:
+            file.write(text.getvalue())
