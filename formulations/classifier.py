@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from ermopt.instances.arrays import Array
-from ermopt.instances.graph import Network
+from ermopt.instances.levels import replaced
+from ermopt.instances.network import Network
 from ermopt.instances.reporting import Relation
 from ermopt.instances.table import Table
 
@@ -46,7 +47,7 @@ class Classifier(ABC):
         if not len(liars):
             return Table(tuple(table.select(self.columns))) if self.columns else table
         pairs = zip(table.select(self.columns), lies, strict=True)
-        return Table(tuple(truth.replaced(liars, lie) for truth, lie in pairs))
+        return Table(tuple(replaced(truth, liars, lie) for truth, lie in pairs))
 
     def respond(self, table: Table) -> tuple[Array, Table]:
         """Return the rows that get in only by lying, and their lies."""

@@ -16,7 +16,7 @@ from ermopt.formulations.program import Builder, Program, refuse_if_large
 from ermopt.formulations.reports import SHRINK, open_reports
 from ermopt.instances.arrays import Array, mask_of, runs
 from ermopt.instances.errors import InputError
-from ermopt.instances.graph import Network
+from ermopt.instances.network import Network
 
 # Past this many nonzeros, the strong program's relaxation is too slow to be worth its bound.
 STRONG_NONZEROS = 5_000_000

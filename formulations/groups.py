@@ -8,7 +8,7 @@ import numpy as np
 
 from ermopt.formulations.entropy import Entropy, divergence
 from ermopt.instances.arrays import Array
-from ermopt.instances.columns import Levels
+from ermopt.instances.levels import Levels
 from ermopt.instances.sample import Sample, as_labels
 
 

@@ -16,7 +16,7 @@ from ermopt.formulations.program import Builder, Program
 from ermopt.formulations.stakes import Stakes
 from ermopt.instances.arrays import Array, mask_of
 from ermopt.instances.errors import InputError
-from ermopt.instances.graph import Network
+from ermopt.instances.network import Network
 from ermopt.instances.rows import distinct_rows, find_rows
 from ermopt.instances.table import Table
 

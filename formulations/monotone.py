@@ -13,7 +13,7 @@ from ermopt.formulations.trees import PendingTrees, Trees
 from ermopt.instances.arrays import Array
 from ermopt.instances.dominance import Dominance
 from ermopt.instances.encoding import Encoding
-from ermopt.instances.graph import Network
+from ermopt.instances.network import Network
 from ermopt.instances.reporting import Relation
 from ermopt.instances.table import Table
 

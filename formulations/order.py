@@ -10,10 +10,11 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from ermopt.instances.arrays import Array, positions
-from ermopt.instances.columns import Levels
 from ermopt.instances.dominance import Dominance
 from ermopt.instances.encoding import Encoding
-from ermopt.instances.graph import Graph, Network
+from ermopt.instances.graph import Graph
+from ermopt.instances.levels import Levels
+from ermopt.instances.network import Network
 from ermopt.instances.reporting import Relation
 from ermopt.instances.rows import distinct_rows
 from ermopt.instances.table import Table

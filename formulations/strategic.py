@@ -32,7 +32,8 @@ from ermopt.formulations.stakes import Stakes, whole_units
 from ermopt.instances.arrays import Array, frozen, mask_of
 from ermopt.instances.columns import Column
 from ermopt.instances.errors import InputError
-from ermopt.instances.graph import Graph, Network
+from ermopt.instances.graph import Graph
+from ermopt.instances.network import Network
 from ermopt.instances.reporting import Relation, as_reporting, bind
 from ermopt.instances.rows import find_rows
 from ermopt.instances.sample import Sample

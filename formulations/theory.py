@@ -17,7 +17,8 @@ from ermopt.formulations.people import People
 from ermopt.formulations.problem import number
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError
-from ermopt.instances.graph import Graph, Network
+from ermopt.instances.graph import Graph
+from ermopt.instances.network import Network
 from ermopt.instances.reporting import as_reporting, bind
 from ermopt.instances.rows import find_rows
 from ermopt.instances.sample import Sample, as_labels

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from threading import Lock
 from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
@@ -15,6 +16,7 @@ R = TypeVar("R")
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 _unregistered: list[Callable[..., Any]] = []
+_compiling = Lock()
 
 
 class Kernel(Generic[P, R]):
@@ -37,7 +39,8 @@ class Kernel(Generic[P, R]):
         if self._compiled is None:
             if work <= self.small_work:
                 return np.errstate(over="ignore")(self._function)
-            self._compiled = _compile(self._function)
+            with _compiling:
+                self._compiled = self._compiled or _compile(self._function)
             Kernel.small_work = min(Kernel.small_work, 5_000)  # the import is now paid for
         return self._compiled
 

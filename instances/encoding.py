@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ermopt.instances.arrays import Array
-from ermopt.instances.columns import Column, Levels, folded
+from ermopt.instances.columns import Column, folded
 from ermopt.instances.dominance import Dominance
 from ermopt.instances.errors import listing
+from ermopt.instances.levels import Levels
 from ermopt.instances.moves import Move, Moves
 from ermopt.instances.table import Table
 

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from ermopt.instances.arrays import Array, frozen, mask_of
-from ermopt.instances.columns import Column, Levels
+from ermopt.instances.columns import Column
 from ermopt.instances.errors import InputError, TooLargeError, listing
+from ermopt.instances.levels import Levels
 from ermopt.instances.table import Table
 
 MAX_PREDICATE_SPACE = 10_000
@@ -140,88 +141,8 @@ class Graph:
         return mask_of(breadth_first_order(matrix, size, return_predecessors=False), size + 1)[:-1]
 
 
-@dataclass(frozen=True, eq=False)
-class Network:
-    """A graph bound to the column that names each person's node. It mirrors `Encoding`."""
-
-    graph: Graph
-    column: str
-
-    @classmethod
-    def fit(cls, graph: Graph, table: Table) -> "Network":
-        """Bind a graph. A node that only the sample has joins it, with no edges."""
-        if len(table.columns) != 1:
-            raise InputError(f"X has {len(table.columns)} columns; a graph needs one, of nodes.")
-        column = table.columns[0]
-        _check_nodes(column)
-        if (new := graph.nodes.find(column) < 0).any():
-            column.take(new).refuse_lookalikes(*graph.nodes.words)
-            old = graph.nodes.column("", np.arange(len(graph)))
-            nodes = Levels.of(old, column)
-            moved = nodes.find(old)
-            graph = Graph.numbered(nodes, moved[graph.sources], moved[graph.targets])
-        return cls(graph, column.name)
-
-    @property
-    def names(self) -> list[str]:
-        """The name of the one column used."""
-        return [self.column]
-
-    @cached_property
-    def transitive(self) -> bool:
-        """Whether two moves reach no further than one."""
-        return self.graph.shortcut() is None
-
-    @property
-    def everyone(self) -> Array:
-        """The `values` of all the nodes."""
-        return np.arange(len(self.graph), dtype=float)[:, None]
-
-    def bare(self) -> "Network":
-        """Return the same nodes without edges."""
-        none = self.graph.sources[:0]
-        return Network(Graph.numbered(self.graph.nodes, none, none), self.column)
-
-    def nodes(self, X: Any) -> Array:
-        """Return each row's position among the nodes; -1 if the graph does not have it."""
-        table = Table.of(X)
-        column = table.columns[0] if len(table.columns) == 1 else table[self.column]
-        return self.graph.nodes.find(column)
-
-    def values(self, X: Any) -> Array:
-        """Return `nodes` as a matrix of one column."""
-        return self.nodes(X).astype(float)[:, None]
-
-    def table(self, values: Array) -> Table:
-        """Undo `values`."""
-        return Table((self.graph.nodes.column(self.column, values[:, 0].astype(np.intp)),))
-
-    def reaches(self, people: Array, reports: Array) -> Array:
-        """Return whether each person can make one of `reports`."""
-        return self.witness(people, reports) >= 0
-
-    def witness(self, people: Array, reports: Array) -> Array:
-        """For each person, return one of `reports` that they can make, or -1."""
-        found = np.full(len(self.graph) + 1, -1)
-        index = self._index(reports)
-        open_ = np.flatnonzero(index[self.graph.targets] >= 0)
-        found[self.graph.sources[open_]] = index[self.graph.targets[open_]]
-        return np.where(index >= 0, index, found)[people[:, 0].astype(np.intp)]
-
-    def pairs(self, people: Array, reports: Array, cure: str) -> tuple[Array, Array]:
-        """List each person with each of `reports` that they can make."""
-        who, nodes = self.graph.steps[people[:, 0].astype(np.intp)].nonzero()
-        what = self._index(reports)[nodes]
-        return who[what >= 0], what[what >= 0]
-
-    def _index(self, reports: Array) -> Array:
-        index = np.full(len(self.graph) + 1, -1)
-        index[reports[:, 0].astype(np.intp)] = np.arange(len(reports))
-        index[-1] = -1  # where unknown nodes land
-        return index
-
-
-def _check_nodes(column: Column) -> None:
+def check_nodes(column: Column) -> None:
+    """Refuse a column that does not name one node in every cell."""
     column.refuse(column.blank, "is not a node; fill it in or remove the row.")
     if clash := column.origin.clash:
         raise InputError(
@@ -272,7 +193,7 @@ def _ends(edges: Any, targets: Any) -> list[Column]:
         edges = {"from": [u for u, _ in pairs], "to": [v for _, v in pairs]}
     columns = Table.of(edges).select(["from", "to"])
     for column in columns:
-        _check_nodes(column)
+        check_nodes(column)
     return columns
 
 

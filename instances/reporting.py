@@ -3,8 +3,9 @@
 from typing import Any, TypeAlias
 
 from ermopt.instances.encoding import Encoding
-from ermopt.instances.graph import Graph, Network
+from ermopt.instances.graph import Graph
 from ermopt.instances.moves import Moves
+from ermopt.instances.network import Network
 from ermopt.instances.table import Table
 
 Reporting: TypeAlias = Moves | Graph

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from ermopt.instances.arrays import Array, frozen
-from ermopt.instances.columns import Column, Levels, folded
+from ermopt.instances.columns import Column, folded
 from ermopt.instances.errors import InputError, listing
+from ermopt.instances.levels import Levels
 from ermopt.instances.table import Table
 
 

@@ -9,10 +9,11 @@ from ermopt.formulations.hypotheses import Finite
 from ermopt.formulations.menu import CANDIDATE
 from ermopt.formulations.order import Flow, GraphOrder, Order, order_of
 from ermopt.instances.arrays import Array
-from ermopt.instances.columns import Levels
 from ermopt.instances.dominance import Dominance
 from ermopt.instances.errors import InputError, TooLargeError
-from ermopt.instances.graph import Graph, Network
+from ermopt.instances.graph import Graph
+from ermopt.instances.levels import Levels
+from ermopt.instances.network import Network
 from ermopt.instances.reporting import bind
 from ermopt.instances.table import Table
 from ermopt.solvers.interface import Clock

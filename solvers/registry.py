@@ -13,7 +13,7 @@ from ermopt.formulations.problem import Answer, Problem
 from ermopt.formulations.scorecard import Cards
 from ermopt.formulations.strategic import StrategicERM
 from ermopt.instances.errors import InputError, listing, suggestion
-from ermopt.instances.graph import Network
+from ermopt.instances.network import Network
 from ermopt.solvers import fair, matching, maxflow, strategic
 from ermopt.solvers.cvxpy_adapter import cvxpy_solvers, run_cvxpy
 from ermopt.solvers.highs_adapter import PROVING_HIGHS, run_highs

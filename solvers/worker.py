@@ -47,7 +47,7 @@ class Worker:
         self._messages: SimpleQueue[tuple[str, Any]] = SimpleQueue()
         self._owner = os.getpid()
         Thread(target=_listen, args=(self.process.stdout, self._messages), daemon=True).start()
-        self._send([os.path.abspath(entry) for entry in sys.path])
+        self._send(_import_path())
 
     @property
     def usable(self) -> bool:
@@ -60,7 +60,7 @@ class Worker:
 
         finished = False
         try:
-            payload = cloudpickle.dumps(task)
+            payload = _import_path(), cloudpickle.dumps(task)
             Thread(target=self._send, args=(payload,), daemon=True).start()
             while not finished:
                 try:
@@ -138,7 +138,7 @@ def serve() -> None:
     Thread(target=_die_with, args=(os.getppid(),), daemon=True).start()
     while True:
         try:
-            payload = pickle.load(sys.stdin.buffer)
+            sys.path[:], payload = pickle.load(sys.stdin.buffer)
         except EOFError:
             return
         try:
@@ -165,6 +165,10 @@ class _Outbox:
 
     def put_nowait(self, record: logging.LogRecord) -> None:
         self.send("log", record)
+
+
+def _import_path() -> list[str]:
+    return [os.path.abspath(entry) for entry in sys.path]
 
 
 def _listen(pipe: IO[bytes], messages: "SimpleQueue[tuple[str, Any]]") -> None:

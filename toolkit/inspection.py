@@ -12,7 +12,7 @@ from ermopt.formulations.menu import Menu
 from ermopt.formulations.problem import Problem
 from ermopt.formulations.strategic import StrategicERM
 from ermopt.instances.errors import TooLargeError
-from ermopt.instances.graph import Network
+from ermopt.instances.network import Network
 from ermopt.solvers.dimensions import intrinsic_dimension, vc_dimension
 
 
@@ -63,6 +63,9 @@ def _strategic_facts(problem: StrategicERM, facts: dict[str, Any]) -> int | None
     if isinstance(relation, Network):
         facts |= {"nodes": len(relation.graph), "edges": len(relation.graph.sources)}
     facts["transitive"] = bool(transitive)
+    facts["revelation_principle"] = (
+        "holds: each rule has an IC equivalent" if transitive else "fails"
+    )
     if transitive.counterexample:
         facts["counterexample"] = (
             " -> ".join(map(str, transitive.counterexample)) + " has no direct report"
@@ -90,6 +93,7 @@ def _strategic_facts(problem: StrategicERM, facts: dict[str, Any]) -> int | None
 
 def _finite_facts(menu: Menu, facts: dict[str, Any]) -> int:
     facts["candidates"] = len(menu.names)
+    facts["effective_classifiers"] = len(np.unique(menu.effective, axis=0))
     facts["incentive_compatible"] = [
         n for n, kept in zip(menu.names, menu.compatible, strict=True) if kept
     ]

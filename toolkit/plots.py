@@ -17,7 +17,8 @@ from ermopt.formulations.solution import Solution
 from ermopt.instances.arrays import Array
 from ermopt.instances.encoding import Encoding
 from ermopt.instances.errors import InputError
-from ermopt.instances.graph import Graph, Network
+from ermopt.instances.graph import Graph
+from ermopt.instances.network import Network
 from ermopt.solvers.tradeoff import Frontier
 
 MAX_NODES = 200

@@ -28,7 +28,7 @@ from ermopt.formulations import (
 from ermopt.formulations.problem import Check
 from ermopt.formulations.solution import Seconds, Solution
 from ermopt.formulations.verification import SEAL
-from ermopt.instances import columns, encoding, graph, moves
+from ermopt.instances import encoding, graph, levels, moves, network
 from ermopt.instances.errors import InputError
 from ermopt.writing import replacing
 
@@ -50,11 +50,11 @@ _TYPES: dict[str, Any] = {
         *(lagrangian.LagrangianCertificate, lagrangian.WholeClass, lagrangian.Produced),
         *(outline.Layers, pool.Multipliers, Check, Seconds),
         *(
-            columns.Levels,
+            levels.Levels,
             encoding.Encoding,
             encoding.Feature,
             graph.Graph,
-            graph.Network,
+            network.Network,
             moves.Move,
         ),
     )

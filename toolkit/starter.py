@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from ermopt.instances.arrays import Array
-from ermopt.instances.columns import Column, Levels
+from ermopt.instances.columns import Column
 from ermopt.instances.errors import InputError
+from ermopt.instances.levels import Levels
 from ermopt.instances.reading import Dialect, open_table
 from ermopt.instances.sample import favoured, spellings
 

@@ -111,7 +111,9 @@ def _scaling(results: Results, styles: dict[str, Any]) -> Figure | None:
                     **styles[name],
                 )
         ax.set(xlabel="rows", ylabel="seconds")
-        ax.tick_params(which="minor", labelbottom=False, labelleft=False)
+        if len(marks := sorted({rows for rows, _ in sizes})) <= 6:
+            ax.set_xticks(marks, [f"{rows:,}" for rows in marks])
+        ax.tick_params(axis="x", which="minor", bottom=False, labelbottom=False)
         ax.set_title(family, parse_math=False, fontsize="medium")
     return _with_legend(figure)
 
@@ -129,14 +131,19 @@ def _gaps(results: Results, styles: dict[str, Any]) -> Figure | None:
     ax = figure.subplots()
     for row in rows:
         style = styles[entrant(row)] | {"label": entrant(row), "linestyle": ""}
+        height = (
+            place[row["instance"]]
+            + 0.6 * (list(styles).index(entrant(row)) + 0.5) / len(styles)
+            - 0.3
+        )
         ax.semilogx(
             row["objective"] - row["checked_bound"],
-            place[row["instance"]],
+            height,
             fillstyle="none",
             **style,
         )
         if row["gap"] > 1e-7:
-            ax.semilogx(row["gap"], place[row["instance"]], **style)
+            ax.semilogx(row["gap"], height, **style)
     ax.set_yticks(list(place.values()), list(place), parse_math=False)
     ax.set(xlabel="gap, as a share of the total weight", ylim=(len(place) - 0.5, -0.5))
     return _with_legend(figure)

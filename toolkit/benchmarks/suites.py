@@ -76,24 +76,31 @@ SHAPES = (
     *("one-column", "two-columns", "fifty-columns", "anti-correlated", "one-chain", "label-noise"),
     *("heavy-ties", "rare-labels", "fractional-weights", "many-categories"),
 )
-_FAMILIES: dict[str, Callable[[int], Problem]] = {
-    "ic-gaussian": lambda n: ICERM(*make.gaussian_table(n)),
-    "ic-chain": lambda n: ICERM(*make.chain(n)),
-    "ic-grid": lambda n: ICERM(*make.grid(round(n**0.5))),
-    "ic-dag": lambda n: ICERM(*make.dag(n)),
-    "ic-cyclic": lambda n: ICERM(*make.cyclic(n)),
-    "ia-census": lambda n: IAERM(*make.census_table(n)),
-    "ia-geometric": lambda n: IAERM(*make.geometric(n // 5, noise=1.0)),
-    "ia-random": lambda n: IAERM(*make.random_graph(round(30 * n**0.25))),
-    "ia-set-cover": lambda n: IAERM(*make.set_cover(round(15 * n**0.25), round(4 * n**0.25))),
-    "fair-scores": lambda n: _fair(make.score_pool(n)),
-    "fair-ic": lambda n: _fair(*make.gaussian_table(n)),
+# Each family's maker, and its size in the small, the three medium and the two large instances.
+_ROWS = (1000, 3000, 10_000, 30_000, 100_000, 1_000_000)
+_FAMILIES: dict[str, tuple[Callable[[int], Problem], tuple[int, ...]]] = {
+    "ic-gaussian": (lambda n: ICERM(*make.gaussian_table(n)), _ROWS),
+    "ic-chain": (lambda n: ICERM(*make.chain(n)), _ROWS),
+    "ic-grid": (lambda n: ICERM(*make.grid(round(n**0.5))), _ROWS),
+    "ic-dag": (lambda n: ICERM(*make.dag(n)), _ROWS),
+    "ic-cyclic": (lambda n: ICERM(*make.cyclic(n)), _ROWS),
+    "ia-census": (lambda n: IAERM(*make.census_table(n)), _ROWS),
+    "ia-geometric": (
+        lambda n: IAERM(*make.geometric(n, noise=1.0)),
+        (200, 600, 2000, 6000, 20_000, 50_000),
+    ),
+    "ia-random": (lambda n: IAERM(*make.random_graph(n)), (150, 200, 300, 400, 500, 1000)),
+    "ia-set-cover": (lambda n: IAERM(*make.set_cover(n, n // 4)), (80, 120, 160, 200, 280, 480)),
+    "fair-scores": (lambda n: _fair(make.score_pool(n)), _ROWS),
+    "fair-ic": (lambda n: _fair(*make.gaussian_table(n)), _ROWS),
 }
 
 
-def _sized(*sizes: int) -> list[Instance]:
+def _sized(part: slice) -> list[Instance]:
     return [
-        Instance(f"{name}-{n}", partial(f, n), name) for name, f in _FAMILIES.items() for n in sizes
+        Instance(f"{name}-{n}", partial(maker, n), name)
+        for name, (maker, sizes) in _FAMILIES.items()
+        for n in sizes[part]
     ]
 
 
@@ -109,9 +116,9 @@ SUITES: dict[str, list[Instance]] = {
         Instance("singletons", examples.singletons, optimum=0.0),
         Instance("hedge-trap", examples.hedge_trap),
     ],
-    "small": _sized(1000),
-    "medium": _sized(3000, 10_000, 30_000),
-    "large": _sized(100_000, 1_000_000),
+    "small": _sized(slice(1)),
+    "medium": _sized(slice(1, 4)),
+    "large": _sized(slice(4, 6)),
     "shapes": [
         Instance(f"{s}-{n}", partial(_shaped, s, n), s) for s in SHAPES for n in (10**5, 10**6)
     ],
