@@ -60,15 +60,20 @@ class Fitted(Classifier):
         return list(self.names)
 
     def accepts(self, table: Table) -> Array:
-        return np.asarray(self.estimator.predict(as_matrix(table, self.columns)) == 1)
+        return np.asarray(
+            self.estimator.predict(as_input(table, self.columns, self.estimator)) == 1
+        )
 
     def __str__(self) -> str:
         return f"{type(self.estimator).__name__} at t = {self.tilt:.4g}"
 
 
-def as_matrix(table: Table, names: list[str]) -> Array:
-    """Return numeric columns as scikit-learn takes them."""
-    return np.column_stack([c.numeric("encode it for scikit-learn") for c in table.select(names)])
+def as_input(table: Table, names: list[str], estimator: Any) -> Any:
+    """Return columns as an estimator takes them: numbers; or for a pipeline, a frame by name."""
+    table = Table.of(dict(zip(names, table.select(names), strict=True)))
+    if hasattr(estimator, "steps") and not table.unnamed:
+        return table.to_frame()
+    return np.column_stack([c.numeric("encode it, or give a pipeline that does") for c in table])
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -223,4 +223,4 @@ def _cell(value: Any) -> float | str | None:
         parts = [_cell(part) for part in value]
         return str(tuple(plain(part) if isinstance(part, float) else part for part in parts))
     text = (value.decode() if isinstance(value, bytes) else str(value)).strip()
-    return float(text) if re.fullmatch(NUMBER, text) else text or None
+    return float(text) if re.fullmatch(NUMBER, text) else unicodedata.normalize("NFC", text) or None

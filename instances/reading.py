@@ -4,12 +4,13 @@ import csv
 import re
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from glob import escape
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from zipfile import BadZipFile
 
 import duckdb
 import numpy as np
@@ -128,6 +129,16 @@ class Source:
             raise InputError(f"{self.name} is empty; give it a header and some rows.")
         at = _header_row(top, wanted)
         self.header = [cell.strip(_SPACES) for cell in top[at] if cell is not None]
+        if (
+            len(old_names) == 1
+            and wanted
+            and self.header
+            and re.search("[,;\t]", self.header[0])
+            and folded(self.header[0]) != folded(wanted[0])
+        ):
+            raise InputError(
+                f"{self.name} cannot be split into columns; check it for an unclosed quote."
+            )
         everything = ", ".join(f"c{k}" for k in range(len(old_names)))
         self.database.execute(
             f"DELETE FROM cells WHERE rowid <= {at} OR trim(concat({everything}), $1) = ''",
@@ -179,7 +190,8 @@ class Source:
         spelled = "translate(cell, ',.', '.,')" if comma else "cell"
         self.database.execute(
             "CREATE OR REPLACE TABLE typed AS SELECT *, CASE WHEN number IS NULL AND "
-            "NOT list_contains($blanks, cell) THEN cell END AS word FROM (SELECT *, CASE WHEN "
+            "NOT list_contains($blanks, cell) THEN nfc_normalize(cell) "
+            "END AS word FROM (SELECT *, CASE WHEN "
             f"regexp_full_match({spelled}, $number) THEN {spelled}::DOUBLE END AS number FROM "
             f"(SELECT rowid AS line, trim(c{index}::VARCHAR, $spaces) AS cell FROM cells))",
             {"blanks": ["", *self.dialect.blanks], "number": NUMBER, "spaces": _SPACES},
@@ -218,7 +230,7 @@ def open_table(path: str | Path, wanted: Sequence[str], dialect: Dialect) -> Ite
             try:
                 if path.suffix.lower() in (".parquet", ".pq"):
                     source.load_parquet(path.resolve())
-                elif path.suffix.lower() in (".xlsx", ".xlsm", ".xls", ".ods"):
+                elif path.suffix.lower() in (".xlsx", ".xlsm"):
                     source.load_text(_sheet_as_csv(path, dialect.sheet, folder), wanted)
                 else:
                     source.load_text(_as_plain_text(path, dialect.encoding, folder), wanted)
@@ -258,26 +270,45 @@ def _as_plain_text(path: Path, encoding: str, folder: str) -> Path:
 
 
 def _sheet_as_csv(path: Path, sheet: str | None, folder: str) -> Path:
+    """Copy a sheet's values. An error or a formula never calculated stays text, and no blank."""
     try:
-        from python_calamine import CalamineError, CalamineWorkbook
+        from openpyxl import load_workbook
     except ImportError:
         raise InputError(
             f"{path.name} is a workbook; install ermopt's excel extra, or save it as CSV."
         ) from None
-    try:
-        book = CalamineWorkbook.from_path(path)
-        names = [sheet] if sheet else [n for n in book.sheet_names if book.get_sheet_by_name(n).end]
-        if len(names) != 1 or names[0] not in book.sheet_names:
-            raise InputError(f"{path.name} has the sheets {book.sheet_names}; set sheet to one.")
-        rows = book.get_sheet_by_name(names[0]).to_python(skip_empty_area=False)
-    except CalamineError as error:
-        raise InputError(f"{path.name} cannot be read ({error}); save it again.") from None
     target = Path(folder, "sheet.csv")
-    with target.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows(
-            [repr(cell).removesuffix(".0") if isinstance(cell, float) else cell for cell in row]
-            for row in rows
+    with ExitStack() as stack:
+        try:
+            values, formulas = (
+                stack.enter_context(closing(load_workbook(path, read_only=True, data_only=only)))
+                for only in (True, False)
+            )
+        except (BadZipFile, KeyError, OSError, ValueError):
+            raise InputError(f"{path.name} is not a workbook; save it again as .xlsx.") from None
+        filled = (
+            s.title
+            for s in values.worksheets
+            if any(c is not None for row in s.values for c in row)
         )
+        names = [sheet] if sheet else list(filled)
+        if len(names) != 1 or names[0] not in values.sheetnames:
+            raise InputError(
+                f"{path.name} has the sheets {values.sheetnames}; set sheet to one with a table."
+            )
+        sheets = values[names[0]], formulas[names[0]]
+        for each in sheets:
+            each.reset_dimensions()  # some writers store a size that would cut rows off
+        rows = [
+            [
+                f if c.value is None and c.data_type == "n" else c.value
+                for c, f in zip(*pair, strict=True)
+            ]
+            for pair in zip(sheets[0].rows, sheets[1].values, strict=True)
+        ]
+    width = max(map(len, rows), default=0)
+    with target.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows(row + [None] * (width - len(row)) for row in rows)
     return target
 
 

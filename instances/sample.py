@@ -1,6 +1,6 @@
 """A labelled sample."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -33,6 +33,8 @@ class Sample:
     y: Array
     weights: Array
     groups: Table | None
+    # A view of X if it is a data frame, for auditing a model that expects its types.
+    frame: Any = field(compare=False)
 
     def __init__(self, X: Any, y: Any, weights: Any = None, groups: Any = None) -> None:
         table = Table.of(X)
@@ -50,6 +52,12 @@ class Sample:
                     f"X has {len(table)} rows and {name} has {len(value)}; match them."
                 )
             object.__setattr__(self, name, value)
+        object.__setattr__(
+            self, "frame", X[:] if hasattr(X, "dtypes") and hasattr(X, "columns") else None
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"frame": None}  # no worker needs it
 
     def __len__(self) -> int:
         return len(self.y)
@@ -117,6 +125,15 @@ def favoured(column: Column, favourable: object) -> Array:
             f"{column.where()} never holds {favourable!r}; set favourable to one of {values}."
         )
     return np.array([label == spelling(favourable) for label in labels]).take(levels.find(column))
+
+
+def approvals(column: Column, favourable: object) -> Array:
+    """Read decisions as `favoured` does, but allow them all to be the other one."""
+    kinds = set(spellings(column))
+    refusal = len(kinds) == 1 and not column.blank.any() and kinds != {spelling(favourable)}
+    if refusal and (kinds <= {"-1", "0", "1"} or spelling(favourable) != "1"):
+        return np.zeros(len(column), bool)
+    return favoured(column, favourable)
 
 
 def spellings(column: Column) -> list[str]:

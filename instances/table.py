@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -95,6 +97,14 @@ class Table:
     def row(self, row: int) -> dict[str, Cell]:
         """Return one row by column name; None is a blank."""
         return {column.name: column[row] for column in self.columns}
+
+    def to_frame(self) -> Any:
+        """Return a pandas frame; or a Polars one, if only that is installed."""
+        if find_spec("pandas"):
+            return import_module("pandas").DataFrame({c.name: c.cells() for c in self.columns})
+        if find_spec("polars"):
+            return import_module("polars").DataFrame(self.to_dict(), strict=False)
+        raise InputError("This model needs a data frame; install pandas or Polars.")
 
     def to_dict(self) -> dict[str, list[Cell]]:
         """Return the columns as lists, ready for ``pandas.DataFrame`` or ``polars.DataFrame``."""

@@ -8,7 +8,7 @@ import numpy as np
 from ermopt.formulations.classifier import Classifier, Constant
 from ermopt.formulations.fair import FairERM
 from ermopt.formulations.lagrangian import Evidence, Produced, WholeClass
-from ermopt.formulations.members import Fitted, as_matrix
+from ermopt.formulations.members import Fitted, as_input
 from ermopt.formulations.pool import Multipliers, Pool
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError
@@ -59,7 +59,7 @@ class LearnerOracle(Oracle):
         from sklearn.utils import get_tags
 
         self._problem, self._clock, self._learner = problem, clock, problem.hypotheses
-        self._X = as_matrix(problem.sample.X, problem.sample.X.names)
+        self._X = as_input(problem.sample.X, problem.sample.X.names, self._learner.estimator)
         if not get_tags(self._learner.estimator).input_tags.allow_nan and not hasattr(
             self._learner.estimator, "steps"
         ):

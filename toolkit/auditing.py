@@ -11,14 +11,16 @@ from ermopt.formulations.describe import Described, figure_lines, shown
 from ermopt.formulations.entropy import Entropy
 from ermopt.formulations.fair import FairERM
 from ermopt.formulations.groups import Groups
+from ermopt.formulations.hypotheses import Free
 from ermopt.formulations.strategic import ICERM, StrategicERM
 from ermopt.instances.arrays import Array, mask_of
+from ermopt.instances.columns import Column
 from ermopt.instances.encoding import Encoding
 from ermopt.instances.errors import InputError
 from ermopt.instances.reporting import Relation
-from ermopt.instances.sample import Sample, as_labels
+from ermopt.instances.sample import Sample, approvals
 from ermopt.instances.table import Table
-from ermopt.probing import Model, probe, with_reports
+from ermopt.probing import Model, probe
 from ermopt.solvers.solving import solve
 
 
@@ -45,7 +47,12 @@ class Audit(Described):
 
 
 def audit(
-    problem: Any, decisions: Any, favourable: Any = 1, entropy: Entropy | None = None
+    problem: Any,
+    decisions: Any,
+    favourable: Any = None,
+    *,
+    X: Any = None,
+    entropy: Entropy | None = None,
 ) -> Audit:
     """Audit a model, or a column of decisions, on a problem's sample and reporting structure.
 
@@ -55,20 +62,26 @@ def audit(
     Parameters
     ----------
     problem : ICERM, IAERM or FairERM
-    decisions : array of 0 and 1, classifier, estimator or function
-        A model is given the sample's columns: as a data frame if they have names, else an array.
-    favourable : label
-        What a model predicts when it approves.
+    decisions : array, classifier, estimator or function
+    favourable : label, optional
+        The decision that approves; by default 1, or an ermopt estimator's own.
+    X : data frame, optional
+        What to give a model, if it reads columns that the problem's sample does not have.
     entropy : Entropy, optional
         The index to report; by default a fair problem's own, or else alpha = 2 and a = c = 1.
     """
-    sample = problem.sample
-    model = (
-        Model(decisions, favourable)
-        if hasattr(decisions, "predict") or callable(decisions)
-        else None
-    )
-    accepted = model.accepts(sample.X) if model else as_labels(decisions, "decisions")
+    problem = getattr(problem, "original", problem)
+    sample, strategic = problem.sample, getattr(problem, "strategic", problem)
+    favourable = getattr(decisions, "favourable_", 1) if favourable is None else favourable
+    if X is not None and (not hasattr(X, "dtypes") or len(X) != len(sample)):
+        raise InputError(f"X is not a data frame of the sample's {len(sample)} rows; give one.")
+    model = None
+    if hasattr(decisions, "predict") or callable(decisions):
+        frame = sample.frame if X is None else X
+        model = Model(decisions, favourable, sample.X, frame, strategic and strategic.relation)
+        accepted = model.accepts(np.arange(len(sample)))
+    else:
+        accepted = approvals(Column.of(decisions, "decisions"), favourable)
     if len(accepted) != len(sample):
         raise InputError(
             f"There are {len(accepted)} decisions for {len(sample)} rows; give one each."
@@ -79,10 +92,9 @@ def audit(
         "refused": int((~accepted).sum()),
         "error": p + q,
     }
-    strategic = problem.strategic if isinstance(problem, FairERM) else problem
     gamers, reports = np.empty(0, np.intp), None
     if isinstance(strategic, StrategicERM):
-        gamers, lies = _gaming(strategic.relation, sample.X, accepted, model, decisions)
+        gamers, lies = _gaming(strategic.relation, sample.X, accepted, model)
         reports = strategic.relation.table(lies)
         figures |= _gaming_figures(strategic, accepted, gamers, lies)
     entropy = entropy or (problem.entropy if isinstance(problem, FairERM) else Entropy())
@@ -93,22 +105,26 @@ def audit(
 
 
 def _gaming(
-    relation: Relation, X: Table, accepted: Array, model: Model | None, given: Any
+    relation: Relation, X: Table, accepted: Array, model: Model | None
 ) -> tuple[Array, Array]:
     values, refused = relation.values(X), np.flatnonzero(~accepted)
     parts, approved = [(refused[:0], values[:0])], values[accepted]
     if model and len(refused):
-        if isinstance(given, Classifier) and len((response := given.respond(X.take(refused)))[0]):
+        if isinstance(rule := model.model, Classifier) and len(
+            (response := rule.respond(X.take(refused)))[0]
+        ):
             approved = np.concatenate([approved, relation.values(response[1])])
         if isinstance(relation, Encoding):
-            parts.append(probe(model, X, refused, relation))
+            parts.append(probe(model, refused, relation))
         else:
-            approved = relation.everyone[model.accepts(relation.table(relation.everyone))]
+            approved = relation.everyone[
+                model.accepts(np.zeros(len(relation.graph), int), relation.everyone)
+            ]
     refused = np.setdiff1d(refused, parts[-1][0])
     found = relation.witness(values[refused], approved)
     rows, lies = refused[found >= 0], approved[found[found >= 0]]
     if model and len(rows):  # the model may read columns that are not reported
-        confirmed = model.accepts(with_reports(X, rows, relation, lies))
+        confirmed = model.accepts(rows, lies)
         rows, lies = rows[confirmed], lies[confirmed]
     rows, lies = (np.concatenate(side) for side in zip(*parts, (rows, lies), strict=True))
     return rows[np.argsort(rows)], lies[np.argsort(rows)]
@@ -132,9 +148,13 @@ def _gaming_figures(
         }
         for k, gamer in enumerate(simplest)
     ]
-    best = solve(ICERM(sample, problem.reporting), extension="paper")
+    kept: Any = {name: getattr(problem, name, None) for name in ("must_accept", "must_reject")}
+    costs = {"false_positive": problem.false_positive, "false_negative": problem.false_negative}
+    best = solve(ICERM(sample, problem.reporting, Free(), **kept, **costs), extension="paper")
     nearest = solve(ICERM(Sample(sample.X, accepted, sample.weights), problem.reporting))
-    assert best.classifier is not None
+    if best.classifier is None:
+        raise InputError(f"No IC rule obeys the forced rows: {best.figures['conflict']}.")
+    ideal = best.classifier.accepts(sample.X)
     return {
         "can_game": len(gamers),
         "columns_misreported": [
@@ -143,11 +163,8 @@ def _gaming_figures(
         "examples": examples,
         "error_once_gamed": sum(sample.mistakes(accepted | mask_of(gamers, len(sample))))
         / sample.total,
-        "best_ic_error": best.objective,
-        "differs_from_best_ic": float(
-            sample.weights @ (best.classifier.accepts(sample.X) != accepted)
-        )
-        / sample.total,
+        "best_ic_error": sum(sample.mistakes(ideal)) / sample.total,
+        "differs_from_best_ic": float(sample.weights @ (ideal != accepted)) / sample.total,
         "least_change_to_be_ic": nearest.objective,
     }
 

@@ -73,7 +73,7 @@ def parser() -> argparse.ArgumentParser:
     add(
         "--row",
         type=int,
-        help="its number in the file, as a spreadsheet shows it; by default the first",
+        help="its number, counting the header but no empty line; by default the first",
     )
 
     add = command(
@@ -85,6 +85,7 @@ def parser() -> argparse.ArgumentParser:
         metavar="COLUMN",
         help="labels, or 1 to accept and 0 to refuse",
     )
+    add("--approves", metavar="VALUE", help="the decision that approves, if that is unclear")
     add("--out", metavar="CSV", help="list who can game them, and by what report")
 
     add = command(

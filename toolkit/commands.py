@@ -3,7 +3,7 @@
 import sys
 import tomllib
 from argparse import Namespace
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -75,6 +75,8 @@ def solve(arguments: Namespace) -> int:
     extra: dict[str, Any] = {}
     with progress("solving"):
         problem = _load(arguments.problem, arguments.out, arguments.plot)[1]
+        if ax := _canvas(arguments.plot):
+            ermopt.plots.view_for(problem)
         if arguments.compare:
             plain = ermopt.plain_erm(problem, time_limit=arguments.time_limit)
             extra["plain_erm"] = {
@@ -91,7 +93,7 @@ def solve(arguments: Namespace) -> int:
         if arguments.out:
             ermopt.save(solution, arguments.out)
         if arguments.plot:
-            _save_plot(arguments.plot, lambda ax: ermopt.plots.best_view(problem, solution, ax))
+            _save_plot(arguments.plot, ermopt.plots.view_for(problem)(problem, solution, ax))
     return 0 if solution.verified and solution.classifier is not None else 1
 
 
@@ -143,7 +145,12 @@ def explain(arguments: Namespace) -> int:
             f"{arguments.table} has no data in row {arguments.row}; choose from {first} to {last}."
         )
     reason = ermopt.explain(rule, table, int(found[0]))
-    _show(arguments, vars(reason), reason.lines())
+    person = table.row(int(found[0]))
+    values = ", ".join(
+        f"{name} {'blank' if value is None else value}" for name, value in person.items()
+    )
+    heading = f"row {table.row_number(found[0])}", values
+    _show(arguments, {"row": person} | vars(reason), [heading, *reason.lines()])
     return 0
 
 
@@ -151,7 +158,7 @@ def audit(arguments: Namespace) -> int:
     """Audit a column of decisions."""
     with progress("auditing"):
         file, problem = _load(arguments.problem, arguments.out)
-        result = ermopt.audit(problem, file.decisions(arguments.predictions))
+        result = ermopt.audit(problem, file.decisions(arguments.predictions, arguments.approves))
     _show(arguments, result.figures, result.lines())
     if arguments.out:
         reports = {} if result.reports is None else result.reports.to_dict()
@@ -172,6 +179,7 @@ def frontier(arguments: Namespace) -> int:
     """Print error against gamma."""
     with progress("solving"):
         problem = _load(arguments.problem, arguments.plot, arguments.scores)[1]
+        ax = _canvas(arguments.plot)
         result = ermopt.frontier(problem, arguments.points)
     if arguments.scores:
         if result.score is None:
@@ -188,7 +196,7 @@ def frontier(arguments: Namespace) -> int:
         print(result, end="\n\n")
     _show(arguments, fields | {"points": result.records()}, figure_lines(fields))
     if arguments.plot:
-        _save_plot(arguments.plot, lambda ax: ermopt.plots.frontier(result, ax))
+        _save_plot(arguments.plot, ermopt.plots.frontier(result, ax))
     return 0 if result.verified else 1
 
 
@@ -240,6 +248,8 @@ def bench(arguments: Namespace) -> int:
             options=_options(arguments),
             **{name: getattr(arguments, name) for name in names},
         )
+    if all(row["outcome"] in ("unsupported", "refused") for row in results.rows):
+        raise InputError(results.rows[0]["message"])
     print(results, end="\n\n")
     print(printable(f"Wrote results.csv and report.html in {arguments.out}."))
     return 1 if results.disagreements else 0
@@ -249,6 +259,9 @@ def _load(path: str, *outputs: str | None) -> tuple[ProblemFile, Any]:
     """Read a problem, and refuse before any work an output that is one of its own files."""
     file = ProblemFile(path)
     problem = file.problem()
+    targets = [Path(output).resolve() for output in outputs if output]
+    if len(set(targets)) < len(targets):
+        raise InputError(f"{outputs[0]} is named for two outputs; give each its own path.")
     for output in filter(None, outputs):
         if Path(output).exists() and any(Path(output).samefile(read) for read in file.read):
             raise InputError(f"{output} is one of the problem's own files; choose another path.")
@@ -300,12 +313,18 @@ def _save_csv(path: str | Path, header: Sequence[str], rows: Iterable[Sequence[A
         write_csv(file, header, rows)
 
 
-def _save_plot(path: str, draw: Callable[[Any], object]) -> None:
+def _canvas(path: str | None) -> Any:
+    """Return axes for a picture, refusing before any work a path that it could not be saved to."""
+    if path is None:
+        return None
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(6.4, 4.2), dpi=150, layout="constrained")
     if Path(path).suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
         raise InputError(f"{path} has no known picture ending; use .png, .svg or .pdf.")
-    draw(figure.subplots())
+    return figure.subplots()
+
+
+def _save_plot(path: str, ax: Any) -> None:
     with replacing(path) as draft:
-        figure.savefig(draft)
+        ax.figure.savefig(draft)

@@ -17,6 +17,7 @@ from ermopt.formulations.hypotheses import Free, Learner, Scorecards, Thresholds
 from ermopt.formulations.problem import Certificate, Problem, number
 from ermopt.formulations.strategic import IAERM, ICERM
 from ermopt.instances.arrays import Array
+from ermopt.instances.columns import Column
 from ermopt.instances.errors import InputError, listing
 from ermopt.instances.reporting import Reporting, as_reporting
 from ermopt.instances.sample import Sample
@@ -89,6 +90,9 @@ class _Estimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         if y is None:
             raise InputError("This estimator requires y to be passed, but the target y is None.")
         y = column_or_1d(y, warn=True)
+        if y.dtype == object:
+            labels = Column.of(y, "y")
+            labels.refuse(labels.blank, "is not a label; fill it in or remove the row.")
         if (kind := type_of_target(y, input_name="y", raise_unknown=True)) != "binary":
             raise InputError(
                 f"Only binary classification is supported. The type of the target is {kind}."
@@ -284,6 +288,12 @@ class FairClassifier(_Estimator):
         return FairERM(
             sample, hypotheses, seed=self.random_state, **{n: getattr(self, n) for n in names}
         )
+
+    def _table(self, X: Any, reset: bool = False) -> Table:
+        plain = isinstance(X, np.ndarray) and not reset and self.group is not None
+        if plain and X.shape[1:] == (len(self.problem_.sample.X.columns),):  # without the groups
+            return Table.of(dict(zip(self.problem_.sample.X.names, X.T, strict=True)))
+        return super()._table(X, reset)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

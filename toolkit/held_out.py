@@ -34,6 +34,7 @@ def holdout(problem: Any, fraction: float = 0.3, seed: int = 0, **options: Any) 
         The held-out share of errors, and the index: a fair problem's own, or else that of
         alpha = 2 and a = c = 1. Each has a 95% interval: Wilson's, and a bootstrap's.
     """
+    problem = getattr(problem, "original", problem)
     sample, random = problem.sample, np.random.default_rng(seed)
     rows = random.permutation(np.flatnonzero(sample.weights))
     held = rows[: round(number(fraction, "the held-out fraction") * len(rows))]

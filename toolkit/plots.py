@@ -1,5 +1,6 @@
 """Pictures. Each function draws on given or new Matplotlib axes, and returns them."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,20 +14,21 @@ from ermopt.formulations.classifier import Classifier
 from ermopt.formulations.closure import FlowCertificate
 from ermopt.formulations.describe import printable
 from ermopt.formulations.fair import FairERM
+from ermopt.formulations.order import Flow
 from ermopt.formulations.solution import Solution
 from ermopt.instances.arrays import Array
 from ermopt.instances.encoding import Encoding
 from ermopt.instances.errors import InputError
 from ermopt.instances.graph import Graph
 from ermopt.instances.network import Network
-from ermopt.solvers.tradeoff import Frontier
+from ermopt.solvers import tradeoff
 
 MAX_NODES = 200
 BLUE, ORANGE, GREY, PALE = "#0072b2", "#d55e00", "#777777", "#d6e9f5"
 _MOST_POINTS = 3000
 
 
-def frontier(frontier: Frontier, ax: Axes | None = None) -> Axes:
+def frontier(frontier: tradeoff.Frontier, ax: Axes | None = None) -> Axes:
     """Draw the least error against gamma, for mixtures and for single classifiers."""
     ax, hull, pool = _axes(ax), frontier.hull, frontier.oracle.pool
     span = max(hull.indices[-1] - hull.indices[0], 1e-3 * hull.indices[-1], 1e-12)
@@ -82,9 +84,7 @@ def convergence(*solutions: Solution, quantity: str = "error", ax: Axes | None =
 
 def region(problem: Any, solution: Solution, ax: Axes | None = None) -> Axes:
     """Draw who gets in on a table of two columns, with the conflicts that prove the bound."""
-    encoding, rule = _relation(problem), _rule(solution)
-    if not isinstance(encoding, Encoding) or len(encoding.features) != 2:
-        raise InputError("A decision region needs a table with two features; leave out the plot.")
+    encoding, rule = _two_columns(problem), _rule(solution)
     ax, y, values = _axes(ax), problem.sample.y, encoding.values(problem.sample.X)
     ticks = [
         _ticks(v, f.levels is not None or bool(f.move.order))
@@ -96,7 +96,20 @@ def region(problem: Any, solution: Solution, ax: Axes | None = None) -> Axes:
         *ticks, admitted, cmap=ListedColormap(["white", PALE]), vmin=0, vmax=1, rasterized=True
     )
     handles: list[Any] = [Patch(facecolor=PALE, label="approved")]
-    rows = np.random.default_rng(0).permutation(len(y))[:_MOST_POINTS]
+    flow = (
+        solution.certificate.flow
+        if isinstance(solution.certificate, FlowCertificate)
+        else Flow.joined()
+    )
+    conflicts = np.column_stack(flow[:2])[:: 1 + len(flow.tails) // 500]
+    rows = np.union1d(np.random.default_rng(0).permutation(len(y))[:_MOST_POINTS], conflicts)
+    rows = rows[~np.isnan(values[rows]).any(axis=1)]
+    if len(rows) < len(y) or len(conflicts) < len(flow.tails):
+        note = (
+            f"{len(rows):,} of {len(y):,} rows drawn"
+            + f", and {len(conflicts):,} of {len(flow.tails):,} conflicts" * bool(len(conflicts))
+        )
+        ax.text(0.99, 0.99, note, transform=ax.transAxes, ha="right", va="top", fontsize="small")
     for label, marker, colour, which in (
         ("favourable", "o", BLUE, y),
         ("unfavourable", "x", ORANGE, ~y),
@@ -113,13 +126,14 @@ def region(problem: Any, solution: Solution, ax: Axes | None = None) -> Axes:
                 label=label,
             )
         )
-    if isinstance(solution.certificate, FlowCertificate):
-        tails, heads, _ = solution.certificate.flow
-        pairs = np.stack([values[tails], values[heads]], axis=1)[:: 1 + len(tails) // 500]
+    if len(conflicts):
         handles.append(
             ax.add_collection(
                 LineCollection(
-                    list(pairs), colors="black", linewidths=0.6, label="conflict: one must be wrong"
+                    list(values[conflicts]),
+                    colors="black",
+                    linewidths=0.6,
+                    label="conflict: one must be wrong",
                 ),
                 autolim=False,
             )
@@ -137,11 +151,7 @@ def region(problem: Any, solution: Solution, ax: Axes | None = None) -> Axes:
 
 def graph(problem: Any, solution: Solution, ax: Axes | None = None) -> Axes:
     """Draw a small reporting graph: its labels, the accepted nodes and the edges across the cut."""
-    network, rule = _relation(problem), _rule(solution)
-    if not isinstance(network, Network) or len(network.graph) > MAX_NODES:
-        raise InputError(
-            f"A picture of a graph needs one of up to {MAX_NODES} nodes; leave out the plot."
-        )
+    network, rule = _network(problem), _rule(solution)
     ax, edges, sample = _axes(ax), network.graph, problem.sample
     at, accepted = _layout(edges), rule.accepts(network.table(network.everyone))
     net = np.bincount(network.nodes(sample.X), sample.weights * (2 * sample.y - 1), len(edges))
@@ -187,15 +197,37 @@ def graph(problem: Any, solution: Solution, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def best_view(problem: Any, solution: Solution, ax: Axes | None = None) -> Axes:
-    """Draw whichever picture suits a solution."""
-    if solution.trace:
-        return convergence(solution, ax=ax)
+def view_for(problem: Any) -> Callable[[Any, Solution, Axes | None], Axes]:
+    """Return the function that draws a problem's solutions; refuse a problem that has none."""
     if isinstance(problem, FairERM):
-        from ermopt.solvers import tradeoff
+        return _fair_view
+    if isinstance(problem.relation, Network):
+        _network(problem)
+        return graph
+    _two_columns(problem)
+    return region
 
-        return frontier(tradeoff.frontier(problem), ax)
-    return (graph if isinstance(problem.relation, Network) else region)(problem, solution, ax)
+
+def _fair_view(problem: Any, solution: Solution, ax: Axes | None) -> Axes:
+    return (
+        convergence(solution, ax=ax) if solution.trace else frontier(tradeoff.frontier(problem), ax)
+    )
+
+
+def _two_columns(problem: Any) -> Encoding:
+    encoding = _relation(problem)
+    if not isinstance(encoding, Encoding) or len(encoding.features) != 2:
+        raise InputError("A decision region needs a table with two features; leave out the plot.")
+    return encoding
+
+
+def _network(problem: Any) -> Network:
+    network = _relation(problem)
+    if not isinstance(network, Network) or len(network.graph) > MAX_NODES:
+        raise InputError(
+            f"A picture of a graph needs one of up to {MAX_NODES} nodes; leave out the plot."
+        )
+    return network
 
 
 def _axes(ax: Axes | None) -> Axes:

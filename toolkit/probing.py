@@ -1,78 +1,109 @@
 """Searching for the reports that get refused people past someone else's model."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ermopt.formulations.classifier import Classifier
 from ermopt.instances.arrays import Array
+from ermopt.instances.columns import Column
 from ermopt.instances.encoding import Encoding
-from ermopt.instances.errors import InputError
+from ermopt.instances.errors import InputError, listing
 from ermopt.instances.reporting import Relation
-from ermopt.instances.table import Table
+from ermopt.instances.rows import find_rows
+from ermopt.instances.sample import approvals, spelling
+from ermopt.instances.table import Table, column_name, find_name
 
 _STEPS = (0.0, 0.1, 0.5, 0.9, 1.0)
 
 
+@dataclass(frozen=True, eq=False)
 class Model:
-    """A rule, estimator or function, called with the kind of table it expects."""
+    """A rule, estimator or function, asked about rows of a sample with other reports in them.
 
-    def __init__(self, model: Any, favourable: Any) -> None:
-        self._model, self._favourable = model, favourable
-        classes = list(getattr(model, "classes_", [favourable]))
-        if favourable not in classes:
-            raise InputError(
-                f"The model predicts {classes}; set favourable to the one people want."
-            )
-        self._class = classes.index(favourable)
+    Attributes
+    ----------
+    frame : pandas or Polars frame, optional
+        The user's own form of the table. The model sees that, in its own types and spellings.
+    """
 
-    def accepts(self, table: Table) -> Array:
+    model: Any
+    favourable: Any
+    table: Table
+    frame: Any
+    relation: Relation | None
+
+    def accepts(self, rows: Array, reports: Array | None = None) -> Array:
         """Return the model's decisions."""
-        if isinstance(self._model, Classifier):
-            return self._model.accepts(table)
-        predict = getattr(self._model, "predict", self._model)
-        return np.asarray(np.ravel(predict(self._input(table))) == self._favourable)
+        if isinstance(self.model, Classifier):
+            return self.model.accepts(self._table(rows, reports))
+        found = getattr(self.model, "predict", self.model)(self._input(rows, reports))
+        return approvals(Column.of(found, "the model's predictions"), self.favourable)
 
-    def leaning(self, table: Table) -> Array:
+    def leaning(self, rows: Array, reports: Array | None = None) -> Array:
         """Return how near each row is to approval, as far as the model says."""
-        if hasattr(self._model, "predict_proba"):
-            return np.asarray(self._model.predict_proba(self._input(table)))[:, self._class]
-        return self.accepts(table).astype(float)
+        classes = [spelling(label) for label in getattr(self.model, "classes_", ())]
+        if not hasattr(self.model, "predict_proba") or spelling(self.favourable) not in classes:
+            return self.accepts(rows, reports).astype(float)
+        chances = np.asarray(self.model.predict_proba(self._input(rows, reports)))
+        return chances[:, classes.index(spelling(self.favourable))]
 
-    def _input(self, table: Table) -> Any:
-        names = list(getattr(self._model, "feature_names_in_", table.names))
-        columns = table.select(names)
-        on_arrays = hasattr(self._model, "n_features_in_") and not hasattr(
-            self._model, "feature_names_in_"
-        )
-        cells = [column.cells() for column in columns]
-        if table.unnamed or on_arrays:
-            return np.column_stack(cells)
-        try:
-            import pandas
-        except ImportError:
-            import polars
+    def _table(self, rows: Array, reports: Array | None) -> Table:
+        lies = () if self.relation is None or reports is None else self.relation.table(reports)
+        changed = {column.name: column for column in lies}
+        return Table(tuple(changed.get(c.name) or c.take(rows) for c in self.table))
 
-            return polars.DataFrame(
-                {n: c.tolist() for n, c in zip(names, cells, strict=True)}, strict=False
+    def _input(self, rows: Array, reports: Array | None) -> Any:
+        wanted = list(getattr(self.model, "feature_names_in_", ()))
+        on_arrays = hasattr(self.model, "n_features_in_") and not wanted
+        if self.frame is not None:
+            frame = self._frame(rows, reports)
+        elif on_arrays or self.table.unnamed:
+            return np.column_stack([column.cells() for column in self._table(rows, reports)])
+        else:
+            frame = self._table(rows, reports).to_frame()
+        if missing := [name for name in wanted if name not in frame.columns]:
+            raise InputError(
+                f"The model also reads {listing(missing)}; give audit the whole table as X."
             )
-        return pandas.DataFrame(dict(zip(names, cells, strict=True)))
+        return frame.to_numpy() if on_arrays else frame[wanted or list(frame.columns)]
+
+    def _frame(self, rows: Array, reports: Array | None) -> Any:
+        in_pandas = hasattr(self.frame, "iloc")
+        frame = self.frame.iloc[rows].reset_index(drop=True) if in_pandas else self.frame[rows]
+        if self.relation is None or reports is None:
+            return frame
+        values, names = self.relation.values(self.table), [column_name(n) for n in frame.columns]
+        for k, lie in enumerate(self.relation.table(reports)):
+            changed = (reports[:, k] != values[rows, k]) & ~np.isnan(values[rows, k])
+            if not changed.any():
+                continue
+            # A value that some row has is copied from that row.
+            donors = np.where(changed, find_rows(values[:, [k]], reports[:, [k]]), rows)
+            name, new = frame.columns[find_name(lie.name, names)], np.flatnonzero(donors < 0)
+            cells = [lie[row] for row in new.tolist()]
+            if in_pandas:
+                series = self.frame[name].iloc[donors].reset_index(drop=True)
+                if any(cell is not None for cell in cells):
+                    series = series.astype(object if lie.words else float)
+                    frame[name] = series.mask(donors < 0, lie.cells())
+                else:
+                    frame[name] = series.mask(donors < 0)
+            else:
+                series = self.frame[name].gather(donors)
+                series = series.cast(float) if any(isinstance(c, float) for c in cells) else series
+                frame = frame.with_columns(series.scatter(new, cells) if cells else series)
+        return frame
 
 
-def with_reports(X: Table, rows: Array, relation: Relation, reports: Array) -> Table:
-    """Return some rows of a table with other values in the reported columns."""
-    changed = {column.name: column for column in relation.table(reports)}
-    return Table(tuple(changed.get(c.name) or c.take(rows) for c in X))
-
-
-def probe(model: Model, X: Table, rows: Array, encoding: Encoding) -> tuple[Array, Array]:
+def probe(model: Model, rows: Array, encoding: Encoding) -> tuple[Array, Array]:
     """Try each column in turn at a blank and at five values, keeping whatever helps most.
 
     Returns the rows that got in, and the reports that did it.
     """
-    values = encoding.values(X)
-    reports, won = values[rows], np.zeros(len(rows), bool)
-    leaning = model.leaning(X.take(rows))
+    values = encoding.values(model.table)
+    reports, won, leaning = values[rows], np.zeros(len(rows), bool), model.leaning(rows)
     for k, feature in enumerate(encoding.features):
         seen = values[~np.isnan(values[:, k]), k]
         movable = len(seen) and (feature.move.down or feature.move.up)
@@ -85,7 +116,7 @@ def probe(model: Model, X: Table, rows: Array, encoding: Encoding) -> tuple[Arra
             attempt = reports[who]
             attempt[:, k] = trial[who]
             try:
-                found = model.leaning(with_reports(X, rows[who], encoding, attempt))
+                found = model.leaning(rows[who], attempt)
             except (ValueError, TypeError):
                 if np.isnan(target):  # a model that cannot take a blank cannot be gamed by one
                     continue
@@ -93,7 +124,5 @@ def probe(model: Model, X: Table, rows: Array, encoding: Encoding) -> tuple[Arra
             better = who[found > leaning[who]]
             if len(better):
                 reports[better, k], leaning[better] = trial[better], found[found > leaning[who]]
-                won[better] = model.accepts(
-                    with_reports(X, rows[better], encoding, reports[better])
-                )
+                won[better] = model.accepts(rows[better], reports[better])
     return rows[won], reports[won]

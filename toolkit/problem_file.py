@@ -5,18 +5,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ermopt.formulations.fair import FairERM
 from ermopt.formulations.hypotheses import Finite, Free, IncentiveCompatible, Scorecards, Thresholds
 from ermopt.formulations.problem import Problem
 from ermopt.formulations.strategic import IAERM, ICERM
+from ermopt.instances.arrays import Array
 from ermopt.instances.columns import folded
-from ermopt.instances.errors import InputError, listing, suggestion
+from ermopt.instances.errors import InputError, suggestion
 from ermopt.instances.graph import Graph
 from ermopt.instances.moves import Moves
 from ermopt.instances.reading import Dialect, open_table
-from ermopt.instances.sample import Sample, favoured, spelling, spellings
+from ermopt.instances.sample import Sample, approvals, favoured, spelling, spellings
 from ermopt.instances.table import Table
 
 _TEXT, _NUMBER, _TEXTS, _TABLE = (str,), (int, float), (str, list), (dict,)
@@ -147,20 +146,22 @@ class ProblemFile:
         """Read columns of the data table."""
         return self._table(self._need("data", "path"), columns, self._section("data").get("sheet"))
 
-    def decisions(self, column: str) -> Any:
-        """Read a column of decisions, given as labels or else as 1 to accept and 0 to refuse."""
+    def decisions(self, column: str, approves: str | None = None) -> Array:
+        """Read decisions: labels, or 1 to accept and 0 to refuse, or as `approves` says."""
         label, favourable = self._need("data", "label"), self._need("data", "favourable")
         table = self.data([column, label])
-        labels, decided = spellings(table[label]), table[column]
-        if set(spellings(decided)) <= set(labels):
-            return (
-                favoured(decided, favourable)
-                if spelling(favourable) in spellings(decided)
-                else np.zeros(len(decided), bool)
+        if approves is not None:
+            return approvals(table[column], approves)
+        labels, found = spellings(table[label]), set(spellings(table[column]))
+        if found <= {"0", "1"} and found & set(labels) and spelling(favourable) != "1":
+            raise InputError(
+                f"{table[column].where()} could approve with 1, "
+                f"or with {favourable!r} as the label does; "
+                "say which with --approves."
             )
-        return decided.binary(
-            f"give each row a label ({listing(labels)}), or 1 to accept and 0 to refuse"
-        )
+        if found <= set(labels):
+            return approvals(table[column], favourable)
+        return table[column].binary("name the decision that approves with --approves")
 
     def _table(self, relative: str, columns: Sequence[str], sheet: str | None = None) -> Table:
         given = {key: value for key, value in self._section("data").items() if key in _DIALECT}
@@ -187,6 +188,8 @@ class ProblemFile:
             if kind == "fair"
             else ("free", "scorecard", "finite", "ic")
         )
+        if kind == "fair" and "class" not in self._section("hypotheses"):
+            raise self._error(f"class is missing; in [hypotheses], {suggestion('', classes)}")
         if name not in classes:
             raise self._error(
                 f"problem = {kind!r} cannot have class = {name!r}; "

@@ -1,19 +1,32 @@
 """Regularised IC ERM, which is IC ERM on another sample."""
 
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
+from ermopt.formulations.hypotheses import Free
 from ermopt.formulations.order import TableOrder
 from ermopt.formulations.strategic import ICERM
 from ermopt.instances.sample import Sample
 
 
-def smoothed(problem: ICERM, smoothing: float) -> ICERM:
-    """Move a share of each row's weight to the labels that a monotone model expects of it.
+@dataclass(frozen=True, eq=False)
+class SmoothedICERM(ICERM):
+    """IC ERM on a sample in which each row of the `original` appears once with each label."""
 
-    Each row then appears twice, once with each label.
-    """
+    original: ICERM = field(kw_only=True, compare=False)
+
+    def notes(self, figures: Mapping[str, Any]) -> list[str]:
+        return [
+            *super().notes(figures),
+            "The labels are smoothed, so each row counts as two parts.",
+        ]
+
+
+def smoothed(problem: ICERM, smoothing: float) -> ICERM:
+    """Move a share of each row's weight to the labels that a monotone model expects of it."""
     if not smoothing or not isinstance(order := problem.closure.order, TableOrder):
         return problem
     sample, (false_positive, false_negative) = problem.sample, problem.costs
@@ -24,6 +37,6 @@ def smoothed(problem: ICERM, smoothing: float) -> ICERM:
     target = (1 - smoothing) * sample.y + smoothing * ((1 + np.tanh(odds / 2)) / 2)[order.point]
     twice = np.tile(np.arange(len(sample)), 2)
     weights = sample.weights[twice] * np.append(1 - target, target).round(6)
-    return replace(
-        problem, sample=Sample(sample.X.take(twice), np.repeat([False, True], len(sample)), weights)
-    )
+    both = Sample(sample.X.take(twice), np.repeat([False, True], len(sample)), weights)
+    costs = {"false_positive": false_positive, "false_negative": false_negative}
+    return SmoothedICERM(both, problem.reporting, Free(), **costs, original=problem)

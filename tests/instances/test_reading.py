@@ -55,6 +55,7 @@ def test_parquet_excel_encodings_and_odd_names(tmp_path):
         ("income,zip\n1,2\n3\n4,5\n", "row 3 has fewer cells"),
         ("income,zip\n1,2\n3,4,5\n", "row 3 has a cell under no header"),
         ("income;zip\n1.234;2\n", "decimal mark"),
+        ('income,zip\n1,"a\n2,b\n', "unclosed quote"),
         ("income,zip\n1,Zürich\n".encode("latin-1"), "encoding"),
         (TEXT.encode("utf-16"), "encoding"),
     ],
@@ -79,3 +80,11 @@ def test_a_workbook_with_two_sheets_must_name_one(tmp_path):
     with pytest.raises(InputError, match="set sheet"):
         read_table(tmp_path / "t.xlsx")
     assert read_table(tmp_path / "t.xlsx", sheet="new").to_dict() == {"a": [2]}
+
+
+def test_an_error_or_an_uncalculated_formula_in_a_workbook_is_no_blank(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["a", "b"], ["#REF!", 1], ["=1+1", 2], [None, 3]):
+        book.active.append(row)
+    book.save(tmp_path / "t.xlsx")
+    assert read_table(tmp_path / "t.xlsx").to_dict()["a"] == ["#REF!", "=1+1", None]

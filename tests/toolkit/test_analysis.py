@@ -3,6 +3,7 @@ from dataclasses import replace
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
@@ -110,7 +111,34 @@ def test_pictures_and_html_keep_users_text_as_text():
         (examples.fair_scores(), "hedge"),
     ):
         ax = plt.subplots()[1]
-        assert plots.best_view(problem, solve(problem, solver), ax) is ax
+        assert plots.view_for(problem)(problem, solve(problem, solver), ax) is ax
         ax.figure.canvas.draw()
         plt.close()
     assert "&lt;b&gt;" in solve(table)._repr_html_()
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_model_sees_the_users_own_frame(library):
+    data = {"zip": ["10", "20 ", "10", "20 "], "debt": [1, 3, 5, 9], "flag": [True] * 4}
+    moves = {"zip": "withhold", "debt": {"up": 2.5}}
+    problem = ICERM(Sample(library.DataFrame(data), [0, 1, 0, 1]), moves)
+
+    def model(X):
+        assert isinstance(X, library.DataFrame)
+        assert X["flag"].to_numpy().dtype == bool
+        return np.where((X["zip"].to_numpy() == "20 ") & (X["debt"].to_numpy() > 5), "yes", "no")
+
+    found = ermopt.audit(problem, model, "yes")
+    assert (found.gamers.tolist(), found.reports.row(0)) == ([1], {"zip": 20, "debt": 5.5})
+    with pytest.raises(ermopt.InputError, match="set favourable"):
+        ermopt.audit(problem, model)
+
+
+def test_an_audit_follows_the_favourable_label_the_costs_and_the_unsmoothed_rows():
+    fitted = ermopt.ICClassifier(LOANS.reporting, favourable=0, false_positive=4).fit(
+        FRAME, 1 - LOANS.sample.y
+    )
+    figures = ermopt.audit(fitted.problem_, fitted).figures
+    assert (figures["rows"], figures["can_game"]) == (600, 0)
+    assert figures["best_ic_error"] > solve(LOANS).objective
+    assert ermopt.audit(fitted.problem_, fitted.predict(FRAME), 0).figures == figures

@@ -101,6 +101,9 @@ def test_a_spelling_of_blank_is_remembered(run, loans):
         ["audit", "loans.toml", "--predictions", "home"],
         ["init", "loans.csv"],
         ["bench", "nothing", "--out", "b"],
+        ["bench", "loans.toml", "--out", "b", "--option", "nonsense=1"],
+        ["solve", "loans.toml", "--plot", "three-columns.png"],
+        ["solve", "loans.toml", "--plot", "p.png", "--out", "p.png"],
     ],
 )
 def test_bad_input_is_one_line_and_status_2(run, loans, arguments):
@@ -146,3 +149,20 @@ def test_init_writes_a_problem_that_solves(run, loans):
     assert run("init", "loans.csv", "--label", "repaid", "--out", "new.toml")[0] == 0
     assert '"income" = "understate"' in Path("new.toml").read_text()
     assert run("solve", "new.toml", "--plot", "region.svg")[0] == 0
+
+
+def test_an_audit_asks_which_decision_approves_when_0_is_the_favourable_label(run):
+    Path("t.csv").write_text("x,defaulted,approved\n1,1,0\n2,0,1\n")
+    Path("p.toml").write_text(
+        'problem = "ic"\ndata = { path = "t.csv", label = "defaulted", favourable = 0 }\n'
+        'features = { x = "understate" }'
+    )
+    assert "--approves" in run("audit", "p.toml", "--predictions", "approved")[2]
+    output = run("audit", "p.toml", "--predictions", "approved", "--approves", 1, "--json")[1]
+    assert json.loads(output)["error"] == 0
+
+
+def test_a_sweep_goes_on_past_a_bad_problem_file(run, loans):
+    Path("bad.toml").write_text("problem = 1")
+    status, output, _ = run("bench", ".", "--out", "b")
+    assert (status, "bad.toml: problem is 1" in output, "finished" in output) == (0, True, True)

@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import ermopt
@@ -70,3 +72,15 @@ def test_the_fair_rule_meets_gamma_itself_or_says_what_it_could():
 def test_guessing_the_favourable_label_warns():
     with pytest.warns(UserWarning, match="'denied'"):
         ICClassifier().fit([[0], [1]], ["approved", "denied"])
+
+
+def test_a_pipeline_that_encodes_text_can_be_the_learner():
+    encode = make_column_transformer((OneHotEncoder(), ["region"]), remainder="passthrough")
+    fitted = FairClassifier(make_pipeline(encode, LogisticRegression()))
+    assert fitted.fit(pd.DataFrame(DATA), LOANS.y).score(pd.DataFrame(DATA), LOANS.y) > 0.78
+
+
+def test_an_array_needs_no_group_column_either():
+    X = np.column_stack([np.arange(400) % 2, DATA["income"], DATA["debt"]])
+    fitted = FairClassifier(group="x0").fit(X, LOANS.y)
+    assert (fitted.predict(X[:, 1:]) == fitted.predict(X)).all()

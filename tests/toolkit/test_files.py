@@ -147,7 +147,7 @@ def test_a_dimacs_export_has_the_same_cut(problem, tmp_path):
         ('"repaid"', '"debt"', "also a feature"),
         ('"withhold"', '"understate"', "column 'home', row 2: 'own' is not a number"),
         ('"ic"', "ic", "not valid TOML"),
-        ('"ic"', '"fair"', "cannot have class"),
+        ('"ic"', '"fair"', "class is missing"),
         ('group = "region"', 'weight = "debt"', "row 5: a blank is not a weight"),
         ('group = "region"', "group = 3", "give text or a list"),
         ("loans.csv", "other.csv", "not a file"),

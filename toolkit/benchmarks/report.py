@@ -89,7 +89,7 @@ def _profile(times: dict[str, dict[str, float]], styles: dict[str, Any]) -> Figu
 
 def _scaling(results: Results, styles: dict[str, Any]) -> Figure | None:
     times, families = results.times(), defaultdict(set)
-    for row in results.ran:
+    for row in results.timed:
         families[row["family"] or "all other instances"].add((row["rows"], row["fingerprint"]))
     panels = {
         name: sorted(sizes) for name, sizes in families.items() if len({n for n, _ in sizes}) > 1

@@ -117,6 +117,11 @@ class Results:
         return [row for row in self.rows if row["outcome"] != "unsupported"]
 
     @property
+    def timed(self) -> list[Row]:
+        """Those of them whose problem could be read."""
+        return [row for row in self.ran if row["fingerprint"]]
+
+    @property
     def disagreements(self) -> list[str]:
         """Where one solver's bound is above another's error, or above or below a known optimum."""
         by_problem = defaultdict(list)
@@ -145,7 +150,7 @@ class Results:
     def times(self) -> dict[str, dict[str, float]]:
         """Return each entrant's median `seconds` on each problem, by fingerprint."""
         runs: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-        for row in self.ran:
+        for row in self.timed:
             runs[entrant(row)][row["fingerprint"]].append(seconds(row))
         return {
             name: {k: float(np.median(v)) for k, v in each.items()} for name, each in runs.items()
@@ -155,7 +160,7 @@ class Results:
         """Summarise each entrant. An unproved run counts as its time limit."""
         times = self.times()
         shared = set.intersection(*(set(each) for each in times.values())) if times else set()
-        limit = max((row["time_limit"] for row in self.ran), default=0.0)
+        limit = max((row["time_limit"] for row in self.timed), default=0.0)
 
         def mean(values: list[float]) -> float | None:
             logs = np.log(np.minimum(values, limit) + _SHIFT)
@@ -185,7 +190,8 @@ class Results:
 
     def __repr__(self) -> str:
         skipped = len(self.rows) - len(self.ran)
-        parts = [as_grid(self.table()), as_grid(self.ranking())]
+        messages = dict.fromkeys(printable(row["message"]) for row in self.ran if row["message"])
+        parts = [as_grid(self.table()), as_grid(self.ranking()), "\n".join(messages)]
         parts += [f"{skipped} runs were skipped, as the solver cannot take the problem."] * bool(
             skipped
         )

@@ -73,6 +73,7 @@ def run(job: Job, problem: Problem) -> Row:
         row["outcome"] = "out of memory"
     except Exception as error:
         kinds = {WorkerDied: "crashed", TooLargeError: "too large", InputError: "refused"}
+        row = {name: row[name] for name in ("peak_mb", "versions")}
         row |= {"outcome": kinds.get(type(error), "crashed"), "message": f"{error}" or repr(error)}
     finally:
         worker.stop()

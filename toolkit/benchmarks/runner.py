@@ -73,6 +73,7 @@ def bench(
     Results
     """
     solvers, options = [solvers] if isinstance(solvers, str) else list(solvers), options or {}
+    formulations = [formulations] if isinstance(formulations, str) else formulations
     listed, count = list(instances(problems)), int(number(repeats, "repeats", 1))
     limits = (
         number(time_limit, "time_limit", strict=True),
@@ -93,7 +94,22 @@ def bench(
 
     def tasks(installed: str) -> Iterator[Task]:
         for done, instance in enumerate(listed):
-            problem = instance.make()
+            try:
+                problem = instance.make()
+            except InputError as error:
+                key = hashlib.sha256(f"{instance.name} {error}".encode()).hexdigest()[:24]
+                keys[key] = None
+                if key not in file.rows:
+                    file.add(
+                        {
+                            "key": key,
+                            "instance": instance.name,
+                            "formulation": "auto",
+                            "outcome": "refused",
+                            "message": str(error),
+                        }
+                    )
+                continue
             has_choice = isinstance(problem, IAERM) and isinstance(problem.hypotheses, Free)
             common = {
                 "instance": instance.name,
@@ -127,7 +143,11 @@ def bench(
                 try:
                     job = Job(choose(solver, problem, given), given, *limits)
                 except InputError as error:
-                    file.add(row | {"outcome": "unsupported", "message": str(error)})
+                    able = solver == "auto" or find(solver).takes(problem)
+                    file.add(
+                        row
+                        | {"outcome": "refused" if able else "unsupported", "message": str(error)}
+                    )
                     continue
                 yield row, job, problem
 
