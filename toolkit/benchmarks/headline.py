@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from math import inf
 from pathlib import Path
 from statistics import geometric_mean, median
 from time import perf_counter
@@ -25,7 +26,6 @@ from ermopt.solvers.solving import solve
 from ermopt.solvers.tradeoff import frontier
 
 _log = logging.getLogger(__name__)
-MILP_SECONDS = 25.0
 
 Shelf = Callable[..., list[tuple[str, Any]]]
 
@@ -46,10 +46,10 @@ def compare(names: Sequence[str], data: str | None) -> list[Row]:
 
 
 def _timed(call: Callable[[], Any], warm: bool = True) -> tuple[float, Any]:
-    """Return the median of up to nine runs, as many as fit in two seconds, and the result."""
+    """Return the median of up to nine runs, as many as fit in six seconds, and the result."""
     result = call() if warm else None
     times: list[float] = []
-    while len(times) < 9 and sum(times) < 2:
+    while len(times) < 9 and sum(times) < 6:
         start = perf_counter()
         result = call()
         times.append(perf_counter() - start)
@@ -62,7 +62,9 @@ def _row(case: str, baseline: str, theirs: float, ours: float) -> Row:
     return {"case": case, "against": baseline} | {k: float(f"{v:.4g}") for k, v in figures.items()}
 
 
-def _race(case: str, baseline: str, theirs: Callable[[], Any], ours: Callable[[], Any]) -> Row:
+def _race(
+    case: str, baseline: str, theirs: Callable[[], Any], ours: Callable[[], Any], limit: float = inf
+) -> Row:
     """Time two ways to the same optimum, and insist that they agree."""
     (our_time, solution), (their_time, optimum) = _timed(ours), _timed(theirs, warm=False)
     if (
@@ -72,7 +74,7 @@ def _race(case: str, baseline: str, theirs: Callable[[], Any], ours: Callable[[]
     ):
         raise RuntimeError(f"{case}: the baseline has {optimum}, and ermopt {solution.objective}")
     remarks = " (still open)" * (optimum is None), " (not proved)" * (solution.status != "optimal")
-    return _row(case + remarks[1], baseline + remarks[0], their_time, our_time)
+    return _row(case + remarks[1], baseline + remarks[0], min(their_time, limit), our_time)
 
 
 def _with_mean(rows: list[Row]) -> list[Row]:
@@ -146,8 +148,9 @@ def _ic(shelf: Shelf) -> Iterator[Row]:
 
 def _ia(shelf: Shelf) -> Iterator[Row]:
     def race(name: str, problem: Any) -> Row:
-        theirs = baselines.textbook_milp(_fresh(problem)(), MILP_SECONDS)
-        return _race(name, "textbook MILP", theirs, _solving(problem, time_limit=MILP_SECONDS))
+        limit = 60.0 if name == "geometric 20,000" else 25.0
+        theirs = baselines.textbook_milp(_fresh(problem)(), limit)
+        return _race(name, "textbook MILP", theirs, _solving(problem, time_limit=limit), limit)
 
     cases = [
         (f"census {n:,}", IAERM(*generators.census_table(n, seed=7)))
