@@ -72,6 +72,15 @@ class FairERM(Problem):
         if isinstance(self.hypotheses, Moves | Graph):
             self._set(hypotheses=IncentiveCompatible(), reporting=self.hypotheses)
         self._set(entropy=Entropy(self.alpha, self.a, self.c), gamma=number(self.gamma, "gamma"))
+        self._check_settings()
+        strategic: StrategicERM | None = None
+        if self.reporting is not None and self.listed:
+            strategic = IAERM(self.sample, self.reporting, self.hypotheses)
+        elif self.reporting is not None:
+            strategic = ICERM(self.sample, self.reporting)
+        self._set(strategic=strategic, reporting=strategic and strategic.reporting)
+
+    def _check_settings(self) -> None:
         kind, gamed = type(self.hypotheses), self.reporting is not None
         between = self.between_gamma is not None
         for wrong, message in (
@@ -116,14 +125,6 @@ class FairERM(Problem):
                 raise InputError(message)
         if between:
             number(self.between_gamma, "between_gamma")
-        strategic: StrategicERM | None = None
-        if gamed:
-            strategic = (
-                IAERM(self.sample, self.reporting, self.hypotheses)
-                if self.listed
-                else ICERM(self.sample, self.reporting)
-            )
-        self._set(strategic=strategic, reporting=strategic and strategic.reporting)
         if kind is Thresholds:
             self.scores.refuse(
                 np.isnan(self.scores.numeric()), "is not a score; fill it in or remove the row."

@@ -134,7 +134,7 @@ def conclude(problem: Problem, answer: Answer) -> Solution:
         if abs(found.value - checked) <= rounding:
             checked = bound = found.value
         if answer.bound is not None and abs(answer.bound) < inf and found.value - bound > tolerance:
-            claimed = _rounded_up(answer.bound, problem.unit)
+            claimed = rounded_up(answer.bound, problem.unit)
             # A bound above an error that was really achieved shows the solver to be wrong.
             if claimed <= found.value + tolerance:
                 bound = max(bound, found.value if claimed > found.value - rounding else claimed)
@@ -159,7 +159,8 @@ def conclude(problem: Problem, answer: Answer) -> Solution:
     )
 
 
-def _rounded_up(bound: float, unit: float) -> float:
+def rounded_up(bound: float, unit: float) -> float:
+    """Raise a solver's bound to the next possible objective, if those come in steps of `unit`."""
     if not unit:
         return bound
     units = bound / unit  # a solver's bound is good to about six digits

@@ -5,8 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ermopt.instances.errors import TooLargeError
+
 if TYPE_CHECKING:
     from ermopt.formulations.program import Program
+
+MAX_PULP_NONZEROS = 5_000_000
 
 
 def to_cvxpy(program: "Program") -> Any:
@@ -27,6 +31,11 @@ def to_pulp(program: "Program") -> tuple[Any, list[Any]]:
     """Return the model and its variables in order, using only what PuLP 3 and 4 share."""
     import pulp
 
+    if program.matrix.nnz > MAX_PULP_NONZEROS:  # it makes a Python object of each
+        raise TooLargeError(
+            f"The program has {program.matrix.nnz:,} nonzeros, over PuLP's limit here of "
+            f"{MAX_PULP_NONZEROS:,}; use the auto solver."
+        )
     model = pulp.LpProblem("ermopt", pulp.LpMinimize)
     columns = program.lower.tolist(), program.upper.tolist(), program.integer.tolist()
     x = [

@@ -11,6 +11,7 @@ from ermopt.formulations.listed import ListedRule
 from ermopt.formulations.presolve import as_lists
 from ermopt.formulations.problem import Answer
 from ermopt.formulations.program import Program
+from ermopt.formulations.solution import rounded_up
 from ermopt.formulations.strategic import StrategicERM
 from ermopt.instances.arrays import Array
 from ermopt.instances.compiled import Kernel
@@ -49,7 +50,7 @@ def solve_cover(
         )
 
     def closed() -> bool:
-        return best.errors - bound < max(0.75 * unit, 1e-9 * total)
+        return best.errors - rounded_up(bound, unit) <= 0.1 * problem.tolerance * total
 
     claim = "stopped"
     if not closed():

@@ -7,6 +7,7 @@ import atexit
 import logging
 import os
 import pickle
+import shutil
 import signal
 import subprocess
 import sys
@@ -16,7 +17,7 @@ from contextlib import suppress
 from logging.handlers import QueueHandler
 from math import inf
 from queue import Empty, SimpleQueue
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
 from threading import Lock, Thread
 from time import monotonic, sleep
 from typing import IO, Any
@@ -36,13 +37,13 @@ class Worker:
     """One process, which runs one generator at a time."""
 
     def __init__(self) -> None:
-        self._folder = TemporaryDirectory(prefix="ermopt-", ignore_cleanup_errors=True)
+        self._folder = mkdtemp(prefix="ermopt-")
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-c", _START],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            cwd=self._folder.name,
+            cwd=self._folder,
         )
         self._messages: SimpleQueue[tuple[str, Any]] = SimpleQueue()
         self._owner = os.getpid()
@@ -90,7 +91,7 @@ class Worker:
         if self._owner == os.getpid():
             with suppress(OSError):
                 self.process.stdin.close()  # type: ignore[union-attr]
-            self._folder.cleanup()
+            shutil.rmtree(self._folder, ignore_errors=True)
 
     def _send(self, message: Any) -> None:
         assert self.process.stdin is not None
