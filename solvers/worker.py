@@ -20,7 +20,7 @@ from queue import Empty, SimpleQueue
 from tempfile import mkdtemp
 from threading import Lock, Thread
 from time import monotonic, sleep
-from typing import IO, Any
+from typing import IO, Any, NoReturn
 
 _START = (
     "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); "
@@ -131,17 +131,17 @@ def serve() -> None:
     import cloudpickle
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
-    outbox = _Outbox(os.fdopen(os.dup(1), "wb"))
+    folder, outbox = os.getcwd(), _Outbox(os.fdopen(os.dup(1), "wb"))
     os.dup2(2, 1)
     logger = logging.getLogger("ermopt")
     logger.addHandler(QueueHandler(outbox))  # type: ignore[arg-type]
     logger.setLevel(logging.INFO)
-    Thread(target=_die_with, args=(os.getppid(),), daemon=True).start()
+    Thread(target=_die_with, args=(os.getppid(), folder), daemon=True).start()
     while True:
         try:
             sys.path[:], payload = pickle.load(sys.stdin.buffer)
         except EOFError:
-            return
+            _leave(folder)
         try:
             for item in pickle.loads(payload)():
                 outbox.send("item", cloudpickle.dumps(item))
@@ -181,12 +181,19 @@ def _listen(pipe: IO[bytes], messages: "SimpleQueue[tuple[str, Any]]") -> None:
         messages.put(("closed", None))
 
 
-def _die_with(parent: int) -> None:
+def _die_with(parent: int, folder: str) -> None:
     import psutil
 
     while os.getppid() == parent and psutil.pid_exists(parent):
         sleep(0.5)
+    _leave(folder)
+
+
+def _leave(folder: str) -> NoReturn:
+    """End a worker whose parent has gone without stopping it."""
     _kill_children(os.getpid())
+    with suppress(OSError):
+        os.rmdir(folder)
     os._exit(1)
 
 
