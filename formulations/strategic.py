@@ -197,6 +197,8 @@ class StrategicERM(Problem):
         )
 
     def fallback(self) -> Answer:
+        if (contradiction := self.contradiction()) is not None:
+            return Answer(None, contradiction)
         if any(map(len, self.forced)):
             order = self.closure.order
             return Answer(

@@ -9,6 +9,7 @@ from ermopt.formulations.prices import EqualRows
 from ermopt.formulations.problem import Answer
 from ermopt.formulations.program import Program
 from ermopt.formulations.scorecard import Cards
+from ermopt.formulations.solution import rounded_up
 from ermopt.instances.arrays import Array
 from ermopt.solvers.interface import Backend, Clock
 
@@ -18,7 +19,9 @@ def first_guess(cards: Cards, clock: Clock) -> Answer:
     return Answer(cards.rule(_climb(cards, 0 * cards.most, clock)[0]), EqualRows(), claim="stopped")
 
 
-def solve_scorecards(cards: Cards, clock: Clock, backend: Backend) -> Iterator[Answer]:
+def solve_scorecards(
+    cards: Cards, tolerance: float, clock: Clock, backend: Backend
+) -> Iterator[Answer]:
     """Solve the MILP; if its weights do worse than it promised, exclude them and solve again.
 
     That happens when the solver's tolerances, or the program's rounding, hide an error.
@@ -32,8 +35,10 @@ def solve_scorecards(cards: Cards, clock: Clock, backend: Backend) -> Iterator[A
     relaxed = backend.relax(program, clock.left).duals
     relaxation = 0.0 if relaxed is None else program.dual_bound(relaxed)
     boxes = [(relaxation, cards.least, cards.most)]
-    margin = max(0.5 * stakes.exact / stakes.scale, 1e-9 * total)
-    while boxes := [box for box in boxes if box[0] < cost / stakes.scale - margin]:
+    unit, margin = stakes.exact / stakes.scale, 0.1 * tolerance * total
+    while boxes := [
+        box for box in boxes if rounded_up(box[0], unit) < cost / stakes.scale - margin
+    ]:
         bound, least, most = boxes.pop()
         result = backend.solve(_within(program, least, most), clock.left)
         bound = max(bound, result.bound or 0.0)

@@ -65,7 +65,9 @@ def solve(
     if solution is None or (solution.status == "unknown" and reason != "finished"):
         answer = problem.fallback()
         answer = replace(
-            answer, certificate=solution.certificate if solution else None, claim="none"
+            answer,
+            certificate=solution.certificate if solution else answer.certificate,
+            claim="none",
         )
         solution = replace(
             conclude(problem, answer), seconds=Seconds(0.0, monotonic() - clock.start)

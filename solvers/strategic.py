@@ -55,7 +55,7 @@ def by_program(
         yield from solve_cover(problem, clock, backend, formulation)
         return
     if not linear and formulation == "auto" and isinstance(problem.model, Cards):
-        yield from solve_scorecards(problem.model, clock, backend)
+        yield from solve_scorecards(problem.model, problem.tolerance, clock, backend)
         return
     program = problem.program(formulation)
     assert program.decode is not None and program.certify is not None

@@ -18,6 +18,7 @@ from cases import (
     subsets,
 )
 from ermopt import IAERM, ICERM, Finite, Free, Sample, Scorecards, generators, solve, verify
+from ermopt.formulations.solution import conclude
 
 ROUTES = [("enumerate", {}), ("auto", {})]
 ROUTES += [(s, {"formulation": f}) for s in MILP_SOLVERS for f in ("strong", "textbook")]
@@ -217,3 +218,18 @@ def test_one_huge_value_makes_no_false_ties(X):
 def test_a_move_over_all_levels_leaves_the_weights_sign_free():
     sample = Sample(["lo", "hi", None, None], [1, 1, 0, 0])
     check(IAERM(sample, [{"up": 1, "order": ["lo", "hi"]}], Scorecards(1)), 0)
+
+
+def test_small_costs_do_not_end_the_scorecard_search_early():
+    random = np.random.default_rng(3)
+    sample = Sample(random.integers(-9, 10, (40, 3)), random.integers(0, 2, 40))
+    problem = IAERM(
+        sample, ["fixed"] * 3, Scorecards(4), false_positive=1e-13, false_negative=1e-13
+    )
+    best = solve(problem, "enumerate").objective
+    assert solve(problem, "highs").objective == pytest.approx(best, rel=1e-9, abs=0)
+
+
+def test_the_answer_at_a_time_limit_knows_that_no_candidate_is_compatible():
+    problem = ICERM(Sample([1, 2], [1, 0]), ["understate"], Finite({"gameable": [1, 0]}))
+    assert conclude(problem, problem.fallback()).status == "infeasible"
