@@ -22,6 +22,12 @@ from ermopt.instances.network import Network
 STRONG_NONZEROS = 5_000_000
 
 
+def check_formulation(name: str) -> None:
+    """Refuse a formulation that does not exist."""
+    if name not in ("auto", "strong", "textbook"):
+        raise InputError(f'formulation is {name!r}; use "auto", "strong" or "textbook".')
+
+
 @dataclass(frozen=True, eq=False)
 class Cover:
     """People, the reports open to them, and the two programs for choosing among those.
@@ -102,8 +108,7 @@ class Cover:
 
     def program(self, formulation: str = "auto") -> Program:
         """State the ``strong`` or the ``textbook`` program; ``auto`` is strong unless too large."""
-        if formulation not in ("auto", "strong", "textbook"):
-            raise InputError(f'formulation is {formulation!r}; use "auto", "strong" or "textbook".')
+        check_formulation(formulation)
         if formulation == "textbook":
             return self._textbook()
         core = self.core

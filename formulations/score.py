@@ -9,6 +9,7 @@ from ermopt.formulations.classifier import Classifier
 from ermopt.formulations.closure import Closure
 from ermopt.formulations.order import GraphOrder
 from ermopt.formulations.problem import number
+from ermopt.formulations.trees import chance
 from ermopt.instances.arrays import Array, totals
 from ermopt.instances.dominance import Dominance
 from ermopt.instances.errors import InputError
@@ -46,7 +47,7 @@ class ICScore:
         open_ = np.flatnonzero(low < high)
         if len(open_):
             odds = self.closure.extension.trees.fitted.scores(points[open_])
-            low[open_] = np.clip((1 + np.tanh(odds / 2)) / 2, low[open_], high[open_])
+            low[open_] = np.clip(chance(odds), low[open_], high[open_])
         return np.asarray(low)
 
     def rule(

@@ -219,9 +219,14 @@ class Cards:
             offset=np.minimum(stakes.positive, stakes.negative).sum() / stakes.scale,
             total=self.people.total,
             integral=True,
-            decode=lambda x: self.rule(np.rint(x[:columns] - x[columns : 2 * columns]).astype(int)),
+            decode=lambda x: self.rule(self.weights(x)),
             certify=lambda duals: EqualRows(),
         )
+
+    def weights(self, x: Array) -> Array:
+        """Read the weights from a point of the program."""
+        rising, falling = x[: 2 * len(self.most)].reshape(2, -1)
+        return np.asarray(np.rint(rising - falling), int)
 
     def _steps(self, terms: Array, limits: Array, side: Array) -> Array:
         """Count terms in whole steps from each column's middle, which only shifts the cut-off."""

@@ -88,6 +88,11 @@ class PendingTrees:
         return _boost(X[canonical], labels[canonical], weights[canonical], self.fixed)
 
 
+def chance(odds: Array) -> Array:
+    """Turn log-odds into probabilities, without overflow."""
+    return np.asarray((1 + np.tanh(odds / 2)) / 2)
+
+
 def _boost(X: Array, labels: Array, weights: Array, fixed: int) -> Trees:
     if len(labels) < 40 or labels.min() == labels.max():  # too little to split on
         zero = np.zeros(1, int)

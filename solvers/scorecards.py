@@ -26,7 +26,7 @@ def solve_scorecards(
 
     That happens when the solver's tolerances, or the program's rounding, hide an error.
     """
-    stakes, total, columns = cards.people.stakes, cards.people.total, len(cards.most)
+    stakes, total = cards.people.stakes, cards.people.total
     weights, cost = _climb(cards, 0 * cards.most, clock)
     if clock.limited:
         yield Answer(cards.rule(weights), EqualRows(), claim="stopped")
@@ -43,7 +43,7 @@ def solve_scorecards(
         result = backend.solve(_within(program, least, most), clock.left)
         bound = max(bound, result.bound or 0.0)
         if result.x is not None:
-            found = np.rint(result.x[:columns] - result.x[columns : 2 * columns]).astype(int)
+            found = cards.weights(result.x)
             better, lower = _climb(cards, found, clock)
             if lower < cost:
                 weights, cost = better, lower

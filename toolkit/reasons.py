@@ -12,6 +12,7 @@ from ermopt.formulations.listed import ListedRule
 from ermopt.formulations.members import Mixture, Threshold
 from ermopt.formulations.monotone import DominanceRule, NodeRule
 from ermopt.formulations.scorecard import Scorecard
+from ermopt.formulations.trees import chance
 from ermopt.instances.arrays import Array, decimal_scale
 from ermopt.instances.columns import Cell
 from ermopt.instances.encoding import BLANK, Encoding
@@ -158,10 +159,10 @@ def _(rule: DominanceRule, person: Table, accepted: bool) -> Reason:
     elif rule.fill is None:
         because = "it is not at least as good as any approved case"
     else:
-        chance = (1 + np.tanh(np.array([rule.fill.fitted.scores(point)[0], rule.cutoff]) / 2)) / 2
+        given, needed = chance(np.append(rule.fill.fitted.scores(point), rule.cutoff))
         because = (
-            f"no past case settles it, and the monotone model gives {chance[0]:.1%}, "
-            f"where over {chance[1]:.1%} is approved"
+            f"no past case settles it, and the monotone model gives {given:.1%}, "
+            f"where over {needed:.1%} is approved"
         )
     return Reason(accepted, because, [] if accepted else _Ladders(rule, truth[0]).improvements())
 

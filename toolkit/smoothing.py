@@ -9,6 +9,7 @@ import numpy as np
 from ermopt.formulations.hypotheses import Free
 from ermopt.formulations.order import TableOrder
 from ermopt.formulations.strategic import ICERM
+from ermopt.formulations.trees import chance
 from ermopt.instances.sample import Sample
 
 
@@ -34,7 +35,7 @@ def smoothed(problem: ICERM, smoothing: float) -> ICERM:
     odds = problem.closure.extension.trees.fitted.scores(order.points) + np.log(
         false_positive / false_negative
     )
-    target = (1 - smoothing) * sample.y + smoothing * ((1 + np.tanh(odds / 2)) / 2)[order.point]
+    target = (1 - smoothing) * sample.y + smoothing * chance(odds)[order.point]
     twice = np.tile(np.arange(len(sample)), 2)
     weights = sample.weights[twice] * np.append(1 - target, target).round(6)
     both = Sample(sample.X.take(twice), np.repeat([False, True], len(sample)), weights)

@@ -13,6 +13,7 @@ from ermopt.benchmarks.report import write_report
 from ermopt.benchmarks.results import ResultFile, Results, Row
 from ermopt.benchmarks.run import Job, run, versions
 from ermopt.benchmarks.suites import instances
+from ermopt.formulations.cover import check_formulation
 from ermopt.formulations.hypotheses import Free
 from ermopt.formulations.problem import Problem, number
 from ermopt.formulations.strategic import IAERM
@@ -81,8 +82,8 @@ def bench(
     )
     for name in set(solvers) - {"auto"}:
         find(name)
-    if wrong := set(formulations) - {"auto", "strong", "textbook"}:
-        raise InputError(f'formulation is {wrong.pop()!r}; use "auto", "strong" or "textbook".')
+    for name in formulations:
+        check_formulation(name)
     try:
         Path(out).mkdir(parents=True, exist_ok=True)
         file = ResultFile(Path(out, "results.csv"))
