@@ -2,11 +2,13 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
+from ermopt.formulations.advice import Reason
 from ermopt.instances.arrays import Array
+from ermopt.instances.encoding import Encoding
 from ermopt.instances.levels import replaced
 from ermopt.instances.network import Network
 from ermopt.instances.reporting import Relation
@@ -15,6 +17,9 @@ from ermopt.instances.table import Table
 
 class Classifier(ABC):
     """A published rule. Its methods take arrays, data frames or dicts of columns."""
+
+    # Whether the rule is made of people's records, so that its file is kept private.
+    holds_records: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -48,6 +53,20 @@ class Classifier(ABC):
             return Table(tuple(table.select(self.columns))) if self.columns else table
         pairs = zip(table.select(self.columns), lies, strict=True)
         return Table(tuple(replaced(truth, liars, lie) for truth, lie in pairs))
+
+    def unseen(self, X: Any) -> Array:
+        """Mark the rows with a blank or a category, in a fixed column, that the sample lacked.
+
+        Each is approved only if it would be with every value that the sample had.
+        """
+        encoding = getattr(self, "encoding", getattr(self, "relation", None))
+        if not isinstance(encoding, Encoding) or not encoding.fixed:
+            return np.zeros(len(Table.of(X)), bool)
+        return np.asarray(encoding.unseen(encoding.values(X)).any(axis=1))
+
+    def reason(self, person: Table) -> Reason:
+        """Explain the decision on a table of one row."""
+        return Reason(bool(self.accepts(person)[0]), f"the rule is: {self}")
 
     def respond(self, table: Table) -> tuple[Array, Table]:
         """Return the rows that get in only by lying, and their lies."""

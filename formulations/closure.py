@@ -121,7 +121,7 @@ class Closure:
         return (
             p / stakes.total,
             q / stakes.total,
-            lambda k: self.extension.rule(points(k), points(k)),
+            lambda k: self.extension.rule(points(k), points(k) & binding),
         )
 
     def program(self) -> Program:

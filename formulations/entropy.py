@@ -12,6 +12,7 @@ from ermopt.instances.arrays import Array
 from ermopt.instances.columns import Column
 from ermopt.instances.errors import InputError
 from ermopt.instances.sample import Sample, as_labels, as_weights
+from ermopt.instances.table import refuse_misaligned
 
 _GOLDEN = (sqrt(5) - 1) / 2
 
@@ -198,6 +199,7 @@ def generalized_entropy(
         With ``0 < a <= c``. If they are equal, alpha = 0 and any false negative give infinity.
     weights : array, optional
     """
+    refuse_misaligned({"y_true": y_true, "y_pred": y_pred, "weights": weights})
     accepted = as_labels(y_pred, "y_pred")
     sample = Sample(accepted, as_labels(y_true, "y_true"), weights)
     correct = float(sample.weights[accepted == sample.y].sum())

@@ -24,6 +24,7 @@ from ermopt.formulations.strategic import IAERM, ICERM, StrategicERM
 from ermopt.instances.arrays import Array
 from ermopt.instances.columns import Column
 from ermopt.instances.errors import InputError
+from ermopt.instances.frames import Schema
 from ermopt.instances.graph import Graph
 from ermopt.instances.moves import Moves
 from ermopt.instances.sample import Sample
@@ -51,7 +52,7 @@ class FairERM(Problem):
     reporting : Moves or Graph, optional
         With a finite class, judge each candidate by people's outcomes once they respond.
     seed : int
-        Draws the member of a mixture that predicts.
+        Seeds a learner, and a mixture's `draw`.
     """
 
     sample: Sample
@@ -67,12 +68,19 @@ class FairERM(Problem):
     seed: int = 0
     entropy: Entropy = field(init=False, compare=False, repr=False)
     strategic: StrategicERM | None = field(init=False, compare=False, repr=False)
+    schema: Schema = field(init=False, compare=False, repr=False, default=Schema((), False))
+    inputs: Any = field(init=False, compare=False, repr=False, default=None)
 
     def __post_init__(self) -> None:
         if isinstance(self.hypotheses, Moves | Graph):
             self._set(hypotheses=IncentiveCompatible(), reporting=self.hypotheses)
         self._set(entropy=Entropy(self.alpha, self.a, self.c), gamma=number(self.gamma, "gamma"))
         self._check_settings()
+        if self.learned:  # now, since a worker is not sent the user's frame
+            schema = Schema.of(self.sample.X, self.hypotheses.composite)
+            self._set(schema=schema, inputs=schema.input(self.sample.X))
+        elif isinstance(self.hypotheses, Finite) and self.hypotheses.reports is None:
+            self.sample.refuse_misaligned(predictions=self.hypotheses.predictions)
         strategic: StrategicERM | None = None
         if self.reporting is not None and self.listed:
             strategic = IAERM(self.sample, self.reporting, self.hypotheses)
@@ -219,17 +227,19 @@ class FairERM(Problem):
 
     def mixture(self, pool: Pool, members: Array, weights: Array) -> Classifier:
         """Return a mixture of a pool's members; if not randomized, its one member."""
-        rules = tuple(pool.member(int(k)) for k in members)
-        return (
-            Mixture.draw(rules, weights, self.seed)
-            if self.randomized or len(rules) > 1
-            else rules[0]
-        )
+        rules = {k: pool.member(k) for k in members.tolist()}
+        if not self.randomized and len(rules) == 1:
+            return rules[members[0]]
+        best = pool.best_single(self.limits)
+        single = None if best is None else rules.get(best) or pool.member(best)
+        return Mixture.of(tuple(rules.values()), weights, self.seed, single)
 
     def outcomes(self, member: Classifier) -> Array:
         """Run one classifier on the sample."""
         if self.strategic is not None:
             return self.strategic.outcomes(member)
+        if isinstance(member, Fitted) and member.schema.names == self.schema.names:
+            return member.decide(self.inputs)
         return member.accepts(
             self.hypotheses.predictions if isinstance(member, ColumnRule) else self.sample.X
         )
@@ -259,8 +269,9 @@ class FairERM(Problem):
             abs(weights.sum() - 1), -weights.min(), float(not weights[mixture.drawn] > 0)
         )
         improper += not self.randomized and len(weights) > 1
+        rules = {id(rule): rule for rule in (*mixture.members, mixture.single) if rule}
         by_name = {
-            c.name: c for c in sorted(c for m in mixture.members for c in self._class_checks(m))
+            c.name: c for c in sorted(c for r in rules.values() for c in self._class_checks(r))
         }
         index = float(weights @ pool.indices)
         checks = [
@@ -291,6 +302,20 @@ class FairERM(Problem):
                         "the between term is at most between_gamma", between - limit, slack(limit)
                     )
                 )
+        if (single := mixture.single) is not None:
+            own = [
+                o for o, member in zip(outcomes, mixture.members, strict=True) if member is single
+            ]
+            alone = Pool.of_outcomes(
+                own[:1] or [self.outcomes(single)],
+                self.sample,
+                self.entropy,
+                pool.member,
+                self.groups,
+            )
+            broken = float(not alone.meeting(self.limits)[0])
+            checks.append(Check("the single rule meets gamma and any between_gamma", broken))
+            figures["best_single_found"] = float(alone.errors[0])
         counted = self.sample.weights > 0
         figures["constant"] = all(not (o & counted).any() or (o | ~counted).all() for o in outcomes)
         return Finding(float(weights @ pool.errors), tuple(checks), figures)
@@ -310,9 +335,4 @@ class FairERM(Problem):
             notes.append("The bound covers only the classifiers that the learner produced.")
         if figures.get("constant"):
             notes.append("The result is a constant rule: it decides the same for everyone.")
-        if any(
-            m["drawn"] and m["index"] > self.gamma + slack(self.gamma)
-            for m in figures.get("members", ())
-        ):
-            notes.append("gamma limits the mean over the draw; the member drawn exceeds it.")
         return notes

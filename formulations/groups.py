@@ -10,6 +10,7 @@ from ermopt.formulations.entropy import Entropy, divergence
 from ermopt.instances.arrays import Array
 from ermopt.instances.levels import Levels
 from ermopt.instances.sample import Sample, as_labels
+from ermopt.instances.table import refuse_misaligned
 
 
 class Decomposition(NamedTuple):
@@ -45,6 +46,7 @@ class Groups:
         rows, key = np.flatnonzero(sample.weights), np.zeros(len(sample), np.int64)
         for column in sample.groups:
             column.refuse_lookalikes()
+            column.refuse_clash()
             levels = Levels.of(column)
             combined = key[rows] * (len(levels) + 1) + levels.find(column)[rows] + 1
             key[rows] = Levels(np.unique(combined)).find_numbers(combined)
@@ -120,6 +122,7 @@ def decompose(
     groups : array or table
         One column, or several whose combinations are the groups.
     """
+    refuse_misaligned({"y_true": y_true, "y_pred": y_pred})
     accepted = as_labels(y_pred, "y_pred")
     return Groups.of(Sample(accepted, y_true, weights, groups)).decompose(
         accepted, Entropy(alpha, a, c)

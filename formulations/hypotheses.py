@@ -5,7 +5,7 @@ from numbers import Integral
 from typing import Any
 
 from ermopt.instances.errors import InputError
-from ermopt.instances.table import Table
+from ermopt.instances.table import Table, are_positions
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,9 @@ class Finite:
 
     def __init__(self, predictions: Any, reports: Any = None) -> None:
         table = Table.of(predictions)
-        if table.unnamed:  # or a candidate could be mistaken for a feature of the same name
+        if are_positions(
+            table.names
+        ):  # or a candidate could be mistaken for a feature of the same name
             table = Table.of({f"h{k}": column for k, column in enumerate(table)})
         object.__setattr__(self, "predictions", table)
         object.__setattr__(self, "reports", None if reports is None else Table.of(reports))
@@ -88,7 +90,7 @@ class Learner:
     Parameters
     ----------
     estimator : scikit-learn classifier
-        Its ``fit`` must take ``sample_weight``.
+        It must take ``sample_weight``, as must the classifiers inside a search or an ensemble.
     costs : {"search", "paper"}
         Search over every ratio of the two costs, or use those of Jin and Lee's Theorem 4.3,
         corrected.
@@ -96,8 +98,11 @@ class Learner:
 
     estimator: Any = field(compare=False)
     costs: str = "search"
+    # scikit-learn's setting does not reach a worker process unless it is carried there.
+    routed: bool = field(init=False, compare=False, default=False)
 
     def __post_init__(self) -> None:
+        from sklearn import get_config
         from sklearn.base import is_classifier
 
         instance = hasattr(self.estimator, "get_params") and not isinstance(self.estimator, type)
@@ -105,3 +110,9 @@ class Learner:
             raise InputError(f"{self.estimator!r} is not a scikit-learn classifier; give one.")
         if self.costs not in ("search", "paper"):
             raise InputError(f'costs is {self.costs!r}; use "search" or "paper".')
+        object.__setattr__(self, "routed", get_config()["enable_metadata_routing"])
+
+    @property
+    def composite(self) -> bool:
+        """Whether a pipeline is inside it, which may pick columns by name or fill in blanks."""
+        return any(key.endswith("steps") for key in self.estimator.get_params())

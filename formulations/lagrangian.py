@@ -60,6 +60,11 @@ class LagrangianCertificate(Certificate):
     evidence: Evidence
     fairest: Classifier | None = None
 
+    @property
+    def holds_records(self) -> bool:
+        """Whether `fairest` is made of people's records."""
+        return self.fairest is not None and self.fairest.holds_records
+
     def finished(self) -> "LagrangianCertificate":
         return replace(self, fairest=self.fairest and self.fairest.unfilled().finished())
 

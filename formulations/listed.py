@@ -1,14 +1,20 @@
 """A rule that accepts the reports on a list."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import prod
 
 import numpy as np
 
+from ermopt.formulations.advice import SUGGESTIONS, Reason, as_changes, differs, nearest
 from ermopt.formulations.classifier import Classifier
+from ermopt.formulations.unseen import by_unseen_columns
 from ermopt.instances.arrays import Array
+from ermopt.instances.network import Network
 from ermopt.instances.reporting import Relation
-from ermopt.instances.rows import find_rows
+from ermopt.instances.rows import distinct_rows, find_rows
 from ermopt.instances.table import Table
+
+_UNSEEN = -1e250  # beyond any value that a table can hold
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -18,6 +24,8 @@ class ListedRule(Classifier):
     relation: Relation
     reports: Array
     name: str = ""
+
+    holds_records = True
 
     @property
     def columns(self) -> list[str]:
@@ -29,16 +37,54 @@ class ListedRule(Classifier):
         return self.relation.table(self.reports)
 
     def accepts(self, table: Table) -> Array:
-        return find_rows(self.reports, self.relation.values(table)) >= 0
+        values, reports = self._lists(table)
+        return find_rows(reports, values) >= 0
 
     def admits(self, table: Table) -> Array:
-        return self.relation.reaches(self.relation.values(table), self.reports)
+        return self.relation.reaches(*self._lists(table))
 
     def respond(self, table: Table) -> tuple[Array, Table]:
-        truth = self.relation.values(table)
-        found = self.relation.witness(truth, self.reports)
-        liars = np.flatnonzero((found >= 0) & (find_rows(self.reports, truth) < 0))
-        return liars, self.relation.table(self.reports[found[liars]])
+        truth, reports = self._lists(table)
+        found = self.relation.witness(truth, reports)
+        liars = np.flatnonzero((found >= 0) & (find_rows(reports, truth) < 0))
+        if isinstance(self.relation, Network):
+            return liars, self.relation.table(reports[found[liars]])
+        return liars, self.relation.reports(reports[found[liars]], table.take(liars))
+
+    def reason(self, person: Table) -> Reason:
+        if self.accepts(person)[0]:
+            return Reason(True, "this report is on the approved list")
+        relation, (truth, reports) = self.relation, self._lists(person)
+        open_ = reports[relation.pairs(truth, reports, "")[1]]
+        because = "this report is not on the approved list, but one open to this person is"
+        if not len(open_):
+            because = "no report open to this person is on the approved list"
+            if not isinstance(relation, Network):
+                fixed = [not feature.move.blank for feature in relation.features]
+                open_ = reports[~differs(reports, truth)[:, fixed].any(axis=1)]
+        # A listed report cannot be rounded, and two of its values could be somebody's record.
+        open_ = open_[(differs(open_, truth) & ~np.isnan(open_)).sum(axis=1) <= 1]
+        best = nearest(truth[0], open_, reports, SUGGESTIONS)
+        return Reason(False, because, as_changes(relation, truth[0], best))
+
+    def finished(self) -> "ListedRule":
+        if not isinstance(self.relation, Network) or self.relation.idle is None:
+            return self
+        reports = (published := self.relation.published).values(self.accepted)
+        return replace(self, relation=published, reports=reports[reports[:, 0] >= 0])
+
+    def _lists(self, table: Table) -> tuple[Array, Array]:
+        """Read people, and list for unseen values the reports listed with every seen one."""
+        values, lists = self.relation.values(table), [self.reports]
+        if isinstance(self.relation, Network) or not self.relation.fixed:
+            return values, self.reports
+        for rows, seen in list(by_unseen_columns(self.relation, values)):
+            others = self.reports[~self.relation.unseen(self.reports).any(axis=1)]
+            others = others[distinct_rows(others)[0]]
+            others[:, list(seen)] = values[rows[:, None], list(seen)] = _UNSEEN
+            first, kind = distinct_rows(others)
+            lists.append(others[first[np.bincount(kind) == prod(map(len, seen.values()))]])
+        return values, np.concatenate(lists)
 
     def __repr__(self) -> str:
         if self.name:

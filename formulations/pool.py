@@ -112,6 +112,11 @@ class Pool:
         """Return the least error of a single classifier that keeps to the limits."""
         return float(self.errors.min(initial=inf, where=self.meeting(limits)))
 
+    def best_single(self, limits: Limits) -> int | None:
+        """Find the most accurate classifier that keeps to the limits on its own."""
+        meeting = np.flatnonzero(self.meeting(limits))
+        return int(meeting[self.errors[meeting].argmin()]) if len(meeting) else None
+
     def program(
         self, limits: Limits, columns: Any = slice(None), whole: bool = False, **fields: Any
     ) -> Program:
@@ -180,7 +185,11 @@ def threshold_pool(column: Column, sample: Sample, entropy: Entropy, groups: Gro
         if k in (0, len(cuts) - 1):
             return Constant(bool(k == 0))
         below, above = ascending[cuts[k] - 1 : cuts[k] + 1]
-        return Threshold(column.name, float(max(below / 2 + above / 2, np.nextafter(below, inf))))
+        return Threshold(
+            column.name,
+            float(max(below / 2 + above / 2, np.nextafter(below, inf))),
+            column.origin.codes,
+        )
 
     if groups is None:
         return Pool(errors, indices, member)

@@ -7,8 +7,6 @@ from functools import cached_property
 from numbers import Real
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ermopt.formulations.classifier import Classifier
 from ermopt.formulations.fingerprint import fingerprint
 from ermopt.formulations.program import Program
@@ -126,7 +124,7 @@ class Problem(ABC):
 
 def number(value: Any, name: str, least: float = 0.0, strict: bool = False) -> float:
     """Check a finite setting that is at least `least`, or with `strict`, above it."""
-    real = isinstance(value, Real) and not isinstance(value, bool) and np.isfinite(float(value))
+    real = isinstance(value, Real) and not isinstance(value, bool) and abs(value) < 1e200  # type: ignore[operator]
     if not real or value < least or (strict and value == least):
         wanted = f"above {least:g}" if strict else f"of {least:g} or more"
         raise InputError(f"{name} is {value!r}; give a finite number {wanted}.")

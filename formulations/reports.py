@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ermopt.instances.arrays import Array, runs
-from ermopt.instances.encoding import Encoding, Feature
+from ermopt.instances.encoding import Encoding
 from ermopt.instances.errors import TooLargeError
+from ermopt.instances.features import Feature
 from ermopt.instances.rows import distinct_rows
 
 MAX_REPORT_CELLS = 100_000_000
@@ -34,6 +35,7 @@ def column_options(feature: Feature, people: Array) -> Options:
     else:
         following = np.append(ends, ends[-1:] + 2)[np.searchsorted(ends, closes, "right")]
         after = closes / 2 + following / 2
+    after = np.maximum(after, np.nextafter(closes, np.inf))  # where floats are far apart
     values = np.unique(np.concatenate([ends[:1], opens, after]))
     first = np.searchsorted(values, low)
     count = np.where(present, np.searchsorted(values, high, "right") - first, 0)

@@ -10,7 +10,8 @@ from ermopt.formulations.closure import Closure
 from ermopt.formulations.order import GraphOrder
 from ermopt.formulations.problem import number
 from ermopt.formulations.trees import chance
-from ermopt.instances.arrays import Array, totals
+from ermopt.formulations.unseen import by_unseen_columns, least_over
+from ermopt.instances.arrays import Array
 from ermopt.instances.dominance import Dominance
 from ermopt.instances.errors import InputError
 
@@ -41,7 +42,16 @@ class ICScore:
         order = self.closure.order
         if isinstance(order, GraphOrder):
             return np.append(self.rates[self.blocks], 0.0).take(order.network.nodes(X))
-        points = order.encoding.points(X)
+        values = order.encoding.values(X)
+        scores = self._of_values(values)
+        for rows, seen in by_unseen_columns(order.encoding, values):
+            scores[rows] = least_over(self._of_values, values[rows], seen)
+        return scores
+
+    def _of_values(self, values: Array) -> Array:
+        order = self.closure.order
+        assert not isinstance(order, GraphOrder)
+        points = order.encoding.place(values)
         rates = np.concatenate([[1.0], self.rates, [0.0]])
         low, high = rates[self._nearest(points, False) + 1], rates[self._nearest(points, True) + 1]
         open_ = np.flatnonzero(low < high)
@@ -57,14 +67,41 @@ class ICScore:
         if (cutoff is None) == (approval_rate is None):
             raise InputError("The rule needs either a cutoff or an approval_rate; give one.")
         if cutoff is None:
-            stakes = self.closure.stakes
-            sizes = totals(self.blocks, stakes.positive + stakes.negative, len(self.rates))
-            most = number(approval_rate, "approval_rate") * stakes.total * (1 + 1e-12)
-            count = np.searchsorted(np.cumsum(sizes), most, "right")
-            cutoff = float(self.rates[count - 1]) if count else 2.0
-        accepted = self.rates[self.blocks] >= number(cutoff, "cutoff")
-        price = cutoff / (1 - cutoff) if cutoff < 1 else np.inf
-        return self.closure.extension.rule(accepted, accepted, price)
+            accepted, cutoff = self._best_first(number(approval_rate, "approval_rate"))
+        else:
+            accepted = self.rates[self.blocks] >= number(cutoff, "cutoff")
+        extension, price = self.closure.extension, cutoff / (1 - cutoff) if cutoff < 1 else np.inf
+        return extension.rule(accepted, accepted & extension.binding, price)
+
+    def _best_first(self, rate: float) -> tuple[Array, float]:
+        """Accept whole blocks, then part of the next; return those, and a cut-off for others."""
+        order, stakes = self.closure.order, self.closure.stakes
+        sizes, most = stakes.positive + stakes.negative, rate * stakes.total * (1 + 1e-12)
+        # Within a block, whoever can reach a point comes before it.
+        if isinstance(order, GraphOrder):
+            from scipy.sparse.csgraph import connected_components
+
+            odds, ties = (
+                None,
+                [-connected_components(order.network.graph.steps, connection="strong")[1]],
+            )
+        else:
+            odds = self.closure.extension.trees.fitted.scores(order.points)
+            ties = [*-order.points.T, -odds]
+        rank = np.argsort(np.lexsort([*ties, self.blocks]))
+        high = int(np.searchsorted(np.cumsum(sizes[np.argsort(rank)]), most, "right"))
+        low, count = 0, high
+        while low < high:  # a cycle is accepted whole, so the first guess may be too many
+            fits = sizes @ order.above(rank < count) <= most
+            low, high = (count, high) if fits else (low, count - 1)
+            count = (low + high + 1) // 2
+        accepted = order.above(rank < low)
+        if not accepted.any():
+            return accepted, 1.0
+        if odds is None:
+            return accepted, float(self.rates[self.blocks[accepted].max()])
+        cut = np.quantile(odds, max(1 - rate, 0), weights=sizes, method="inverted_cdf")
+        return accepted, float(chance(cut))
 
     def inversions(self) -> int:
         """Count the points that can reach a point of a higher score."""

@@ -1,20 +1,23 @@
 """Scorecards: linear rules with small whole weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf, prod
 from typing import Any
 
 import numpy as np
 
+from ermopt.formulations.advice import Adviser, Ladder, Reason, as_changes
 from ermopt.formulations.classifier import Classifier
+from ermopt.formulations.describe import printable, shown
 from ermopt.formulations.exhaustive import Best
 from ermopt.formulations.fingerprint import fingerprint
 from ermopt.formulations.people import People
 from ermopt.formulations.prices import EqualRows
 from ermopt.formulations.program import Builder, Program, refuse_if_large
-from ermopt.instances.arrays import EXACT, Array, decimal_scale
+from ermopt.instances.arrays import EXACT, Array
 from ermopt.instances.compiled import in_slices
+from ermopt.instances.decimals import decimal_scale
 from ermopt.instances.encoding import Encoding
 from ermopt.instances.errors import InputError, TooLargeError
 from ermopt.instances.reporting import Relation
@@ -29,7 +32,8 @@ _BIG_M = 1e6
 class Scorecard(Classifier):
     r"""Accepts if :math:`\sum_k w_k x_k \ge` `cutoff`.
 
-    A blank scores as `worst`, the column's worst value in the sample, and so does anything worse.
+    A blank scores as `worst`, the column's worst value in the sample, and so does anything worse,
+    or a code that the sample did not have.
     """
 
     relation: Encoding
@@ -54,14 +58,51 @@ class Scorecard(Classifier):
         return reports
 
     def accepts(self, table: Table) -> Array:
-        return self.scores(self.relation.values(table)) >= self.cutoff
+        return self.scores(self._values(table)) >= self.cutoff
 
     def admits(self, table: Table) -> Array:
-        return self.scores(self.best_reports(self.relation.values(table))) >= self.cutoff
+        return self.scores(self.best_reports(self._values(table))) >= self.cutoff
 
     def respond(self, table: Table) -> tuple[Array, Table]:
         liars = np.flatnonzero(self.admits(table) > self.accepts(table))
-        return liars, self.relation.table(self.best_reports(self.relation.values(table)[liars]))
+        people = table.take(liars)
+        return liars, self.relation.reports(self.best_reports(self._values(people)), people)
+
+    def reason(self, person: Table) -> Reason:
+        truth, ladders = self.relation.values(person)[0], {}
+        score = float(self.scores(self._values(person))[0])
+        for k in np.flatnonzero(self.weights * (score < self.cutoff)).tolist():
+            feature, weight = self.relation.features[k], int(self.weights[k])
+            known = np.array([self.worst[k], np.nan_to_num(truth[k], nan=self.worst[k])])
+            enough = (np.max(weight * known) + 2 * (self.cutoff - score)) / weight + np.sign(weight)
+            if feature.move.order or feature.categorical:
+                levels: Any = (
+                    feature.seen if feature.categorical else np.arange(len(feature.move.order))
+                )
+                enough = np.clip(enough, np.nanmin(levels), np.nanmax(levels))
+            ladders[k] = Ladder.of(int(np.sign(weight)), known, enough, bool(feature.time))
+        adviser = Adviser(lambda v: self.scores(self._seen(v)) >= self.cutoff, truth, ladders)
+        changes = as_changes(self.relation, truth, adviser.in_one_column())
+        because = f"the score is {shown(score)}, and the rule is: {self}"
+        return Reason(score >= self.cutoff, because, changes)
+
+    def finished(self) -> "Scorecard":
+        # Of a column of amounts, it needs to know only whether a blank was seen.
+        features = (
+            f if f.seen is None or f.categorical else replace(f, seen=0 * f.seen[-1:])
+            for f in self.relation.features
+        )
+        return replace(self, relation=Encoding(tuple(features)))
+
+    def _values(self, table: Table) -> Array:
+        return self._seen(self.relation.values(table))
+
+    def _seen(self, values: Array) -> Array:
+        return (
+            np.where(self.relation.unseen(values), np.nan, values)
+            if self.relation.fixed
+            else values
+        )
 
     def loopholes(self, relation: Relation) -> int:
         if fingerprint(relation) != fingerprint(self.relation):
@@ -71,7 +112,7 @@ class Scorecard(Classifier):
 
     def __repr__(self) -> str:
         terms = [f"{w:+d} {name}" for w, name in zip(self.weights, self.columns, strict=True) if w]
-        return f"accept if {' '.join(terms).lstrip('+') or 0} >= {self.cutoff:.12g}"
+        return printable(f"accept if {' '.join(terms).lstrip('+') or 0} >= {self.cutoff:.12g}")
 
 
 @dataclass(frozen=True, eq=False)

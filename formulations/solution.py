@@ -81,6 +81,11 @@ class Solution(Described):
         return self.status != "unknown" and all(check.holds for check in self.checks)
 
     @property
+    def crashed(self) -> bool:
+        """Whether the solver's process died. Any rule is then the last that it had found."""
+        return self.reason.startswith("crashed")
+
+    @property
     def fingerprint(self) -> str:
         """The digest of the problem that this solves."""
         return self.source if isinstance(self.source, str) else self.source.fingerprint

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ermopt.instances.arrays import EXACT, Array, decimal_scale, totals
+from ermopt.instances.arrays import EXACT, Array, totals
+from ermopt.instances.decimals import decimal_scale
 from ermopt.instances.sample import Sample
 
 

@@ -63,7 +63,28 @@ class StrategicERM(Problem):
             false_positive=number(self.false_positive, "false_positive", strict=True),
             false_negative=number(self.false_negative, "false_negative", strict=True),
         )
-        self._set(relation=bind(self.reporting, self.sample.X))
+        self._set(relation=self._bound())
+
+    def _bound(self) -> Relation:
+        if not isinstance(self.hypotheses, Finite):
+            return bind(self.reporting, self.sample.X, self.counted)
+        # Candidates are known on rows without weight too, and on any list of reports.
+        X, reports = self.sample.X, self.hypotheses.reports
+        if reports is None:
+            self.sample.refuse_misaligned(predictions=self.hypotheses.predictions)
+        relation = bind(self.reporting, X)
+        return (
+            relation
+            if reports is None or isinstance(relation, Network)
+            else relation.covering(reports)
+        )
+
+    @cached_property
+    def counted(self) -> Array | None:
+        """The rows that have weight or are forced; None if all do."""
+        counted = self.sample.weights > 0
+        counted[np.concatenate(self.forced)] = True
+        return None if counted.all() else counted
 
     @property
     def costs(self) -> tuple[float, float]:
@@ -155,9 +176,8 @@ class StrategicERM(Problem):
 
     def outcomes(self, classifier: Classifier) -> Array:
         """Run a classifier on the rows that count, as people respond to it."""
-        X, counted = self.sample.X, self.sample.weights > 0
-        counted[np.concatenate(self.forced)] = True
-        if counted.all():
+        X, counted = self.sample.X, self.counted
+        if counted is None:
             return classifier.admits(X)
         accepted = np.zeros(len(X), bool)
         accepted[counted] = classifier.admits(X.take(counted))
@@ -170,7 +190,8 @@ class StrategicERM(Problem):
         if expected is None or (self.compatible_only and not listed):
             yield Check("the rule is incentive compatible", classifier.loopholes(self.relation))
         else:
-            same = expected is self.relation or fingerprint(expected) == fingerprint(self.relation)
+            pair = (getattr(each, "published", each) for each in (expected, self.relation))
+            same = expected is self.relation or len(set(map(fingerprint, pair))) == 1
             yield Check("the rule expects these moves", float(not same))
         if self.hypotheses != Free():
             yield Check("the rule is in the class", float(not self._contains(classifier)))
@@ -273,8 +294,7 @@ class ICERM(StrategicERM):
 
     compatible_only = True
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def _bound(self) -> Relation:
         if self.observed:
             raise InputError('An IC rule covers every report; leave out reports = "observed".')
         for name in ("must_accept", "must_reject"):
@@ -283,8 +303,10 @@ class ICERM(StrategicERM):
             column = given if isinstance(given, Column) else Column.of(given, name)
             if len(column) != len(self.sample) or not isinstance(self.hypotheses, Free):
                 raise InputError(f"{name} needs the free class, and a 0 or 1 for every row.")
+            self.sample.refuse_misaligned(**{name: given})
             marks = replace(column, numbers=np.where(column.blank, 0, column.numbers))
             self._set(**{name: frozen(marks.binary("mark a row with 1, and the others with 0"))})
+        return super()._bound()
 
     @property
     def forced(self) -> tuple[Array, Array]:

@@ -22,7 +22,7 @@ from ermopt.instances.network import Network
 from ermopt.instances.reporting import as_reporting, bind
 from ermopt.instances.rows import find_rows
 from ermopt.instances.sample import Sample, as_labels
-from ermopt.instances.table import Table, column_name
+from ermopt.instances.table import Table
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def is_transitive(reporting: Any) -> Verdict:
             if move.order:
                 levels = move.order if step > 0 else move.order[::-1]
                 values = [levels[0], levels[int(abs(step))], levels[int(abs(step)) + 1]]
-            name = given.names[k] if given.names else column_name(k)
+            name = given.names[k] if given.names else f"x{k}"
             return Verdict(tuple({name: value} for value in values))
     return Verdict()
 

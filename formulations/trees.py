@@ -8,6 +8,7 @@ import numpy as np
 from ermopt.formulations.stakes import Stakes
 from ermopt.instances.arrays import Array
 from ermopt.instances.compiled import Kernel, in_slices
+from ermopt.instances.encoding import BLANK
 
 _MOST_POINTS = 200_000
 _LEAF = -1
@@ -43,6 +44,11 @@ class Trees:
         nodes = self.roots, self.axes, self.values, np.column_stack([self.left, self.right])
         in_slices(lambda part: walk(*nodes, points[part], scores[part]), len(points), 256)
         return scores
+
+    def representatives(self, axis: int, values: Array) -> Array:
+        """Keep one of the values in each range that the splits on an axis cut out."""
+        ranges = np.searchsorted(np.sort(self.values[self.axes == axis]), np.fmax(values, BLANK))
+        return values[np.unique(ranges, return_index=True)[1]]
 
     def descents(self, fixed: int) -> int:
         """Count the splits, on axes that can move, with a left leaf above a right one."""
@@ -84,7 +90,8 @@ class PendingTrees:
         canonical = np.lexsort([labels, *X.T])
         if len(rows) > _MOST_POINTS:
             canonical = np.random.default_rng(0).choice(canonical, _MOST_POINTS, replace=False)
-        weights = weights[rows] / weights[rows].mean()
+        # Each point stands for at least one person, and for more if its weight says so.
+        weights = weights[rows] / min(weights[rows].mean(), 1)
         return _boost(X[canonical], labels[canonical], weights[canonical], self.fixed)
 
 
@@ -94,22 +101,27 @@ def chance(odds: Array) -> Array:
 
 
 def _boost(X: Array, labels: Array, weights: Array, fixed: int) -> Trees:
-    if len(labels) < 40 or labels.min() == labels.max():  # too little to split on
+    people = weights.sum()
+    if people < 40 or labels.min() == labels.max():  # too little to split on
         zero = np.zeros(1, int)
         odds = (weights @ labels + 1e-9) / (weights @ (1 - labels) + 1e-9)
         return Trees(zero, zero + _LEAF, np.log([odds]), zero, zero)
     from sklearn.ensemble import HistGradientBoostingClassifier
+    from threadpoolctl import threadpool_limits
 
     used = np.r_[0 : 2 * fixed : 2, 2 * fixed : X.shape[1]]
     booster = HistGradientBoostingClassifier(
-        max_iter=int(np.clip(np.sqrt(len(labels)), 30, 150)),
-        max_leaf_nodes=int(np.clip(len(labels) // 1000, 4, 12)),
+        max_iter=int(np.clip(np.sqrt(people), 30, 150)),
+        max_leaf_nodes=int(np.clip(people // 1000, 4, 12)),
+        min_samples_leaf=max(int(20 * len(labels) / people), 1),
         max_features=0.5,
         l2_regularization=1.0,
         monotonic_cst=(used >= 2 * fixed).astype(int),
         early_stopping=False,
         random_state=0,
-    ).fit(X[:, used], labels, sample_weight=None if (weights == 1).all() else weights)
+    )
+    with threadpool_limits(1, "openmp"):  # its threads would hang a process that was or is forked
+        booster.fit(X[:, used], labels, sample_weight=None if (weights == 1).all() else weights)
     # scikit-learn has no public view of these trees; a test holds ours to its predictions.
     trees = [predictor.nodes for (predictor,) in booster._predictors]
     sizes = [len(tree) for tree in trees]

@@ -43,15 +43,3 @@ def runs(counts: Array) -> tuple[Array, Array]:
     """Expand counts such as [2, 3] to owners [0, 0, 1, 1, 1] and steps [0, 1, 0, 1, 2]."""
     owners = np.repeat(np.arange(len(counts)), counts)
     return owners, np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
-
-
-def decimal_scale(values: Array, largest: float) -> float | None:
-    """Return the least power of ten, up to `largest`, that makes every value whole."""
-    for digits in range(16):
-        scale = 10.0**digits
-        if scale > largest:
-            break
-        parts = (values[:64], values)  # a few values rule out most scales
-        if all(np.array_equal(np.rint(part * scale) / scale, part) for part in parts):
-            return scale
-    return None

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from threading import Lock
+from time import monotonic
 from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
@@ -16,7 +17,36 @@ R = TypeVar("R")
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 _unregistered: list[Callable[..., Any]] = []
-_compiling = Lock()
+_lock = Lock()
+
+
+class Stopwatch:
+    """The time that this process has spent in numba's compiler.
+
+    Attributes
+    ----------
+    on_change : callable
+        Told True when compiling starts, and False when it stops.
+    """
+
+    def __init__(self) -> None:
+        self.on_change: Callable[[bool], None] = lambda running: None
+        self._depth, self._since, self._earlier = 0, 0.0, 0.0
+
+    @property
+    def seconds(self) -> float:
+        """The total so far."""
+        return self._earlier + (monotonic() - self._since if self._depth else 0.0)
+
+    def mark(self, starts: bool) -> None:
+        """Note a start or a stop. They may nest."""
+        self._earlier, self._since = self.seconds, monotonic()
+        self._depth += 1 if starts else -1
+        if self._depth == starts:
+            self.on_change(starts)
+
+
+compiling = Stopwatch()
 
 
 class Kernel(Generic[P, R]):
@@ -39,7 +69,7 @@ class Kernel(Generic[P, R]):
         if self._compiled is None:
             if work <= self.small_work:
                 return np.errstate(over="ignore")(self._function)
-            with _compiling:
+            with _lock:
                 self._compiled = self._compiled or _compile(self._function)
             Kernel.small_work = min(Kernel.small_work, 5_000)  # the import is now paid for
         return self._compiled
@@ -56,16 +86,30 @@ def helper(function: Callable[P, R]) -> Callable[P, R]:
     return function
 
 
-def _compile(function: Callable[P, R]) -> Callable[P, R]:
+@cache
+def _numba() -> Any:
     import numba
+    from numba.core import event
 
     from ermopt.instances import simd  # noqa: F401  (teaches numba the functions in lanes.py)
 
+    class Timer(event.Listener):  # type: ignore[misc]
+        def on_start(self, _: Any) -> None:
+            compiling.mark(True)
+
+        def on_end(self, _: Any) -> None:
+            compiling.mark(False)
+
+    event.register("numba:compile", Timer())  # not fired by loading from the cache
+    return numba
+
+
+def _compile(function: Callable[P, R]) -> Callable[P, R]:
+    numba = _numba()
     while _unregistered:
         numba.extending.register_jitable(_nrt=False, forceinline=True)(_unregistered.pop())
-    compiled: Callable[P, R]
     try:
-        compiled = numba.njit(function, nogil=True, cache=True, error_model="numpy")
+        compiled: Callable[P, R] = numba.njit(function, nogil=True, cache=True, error_model="numpy")
     except RuntimeError:  # numba found no folder that it may write its cache to
         compiled = numba.njit(function, nogil=True, error_model="numpy")
     return compiled

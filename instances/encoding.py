@@ -1,5 +1,6 @@
 """Coordinates in which "can report" becomes "is at least as large in every coordinate"."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf
@@ -8,57 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ermopt.instances.arrays import Array
-from ermopt.instances.columns import Column, folded
 from ermopt.instances.dominance import Dominance
-from ermopt.instances.errors import listing
-from ermopt.instances.levels import Levels
-from ermopt.instances.moves import Move, Moves
+from ermopt.instances.features import Feature
+from ermopt.instances.moves import Moves
 from ermopt.instances.table import Table
 
 # A blank's coordinate: below all data, yet finite, so that it survives arithmetic and JSON.
 BLANK = -1e300
-
-
-@dataclass(frozen=True, eq=False)
-class Feature:
-    """A column, its move, and its levels if it holds unordered text."""
-
-    name: str
-    move: Move
-    levels: Levels | None = None
-
-    def values(self, column: Column) -> Array:
-        """Read a column as numbers, level numbers or ranks, with NaN for blanks."""
-        if self.move.order:
-            ranks = {folded(str(level)): k for k, level in enumerate(self.move.order)}
-            seen = Levels.of(column)
-            by_level = [ranks.get(folded(str(seen[k])), np.nan) for k in range(len(seen))]
-            values: Array = np.array([*by_level, np.nan])[seen.find(column)]
-            problem = f"is not in the order {listing(self.move.order)}; add it there or correct it."
-            column.refuse(np.isnan(values) & ~column.blank, problem)
-            return values
-        if self.levels is not None:
-            column.refuse_lookalikes(*self.levels.words)
-            found = self.levels.find(column)
-            # New levels share one number, which no row of the sample has.
-            return np.where(column.blank, np.nan, np.where(found < 0, len(self.levels), found))
-        return column.numeric("correct it, leave it blank, or give the column's levels as an order")
-
-    def column(self, values: Array) -> Column:
-        """Undo `values`."""
-        if not self.move.order and self.levels is None:
-            return Column(self.name, values)
-        codes = np.where(np.isnan(values), -1, values).astype(np.intp)
-        if self.levels is not None:
-            return self.levels.column(self.name, codes)
-        return Column.from_cells(self.name, [*self.move.order, None]).take(codes)
-
-    def limits(self, values: Array) -> tuple[Array, Array]:
-        """Return the least and the greatest value that each person can report."""
-        low, high = _shift(values, -self.move.down), _shift(values, self.move.up)
-        if self.move.order:
-            return np.maximum(low, 0), np.minimum(high, len(self.move.order) - 1)
-        return low, high
 
 
 class Axis(NamedTuple):
@@ -75,16 +32,14 @@ class Encoding:
     features: tuple[Feature, ...]
 
     @classmethod
-    def fit(cls, moves: Moves, table: Table) -> "Encoding":
-        """Bind the moves, and learn the levels of unordered text columns."""
-        features = []
-        for column, move in moves.bind(table):
-            nominal = bool(column.words) and not (move.order or move.down or move.up)
-            features.append(Feature(column.name, move, Levels.of(column) if nominal else None))
-            if nominal:
-                column.refuse_lookalikes()
-            features[-1].values(column)  # so that a bad cell is refused now, not by a solver
-        return cls(tuple(features))
+    def fit(cls, moves: Moves, table: Table, counted: Array | None = None) -> "Encoding":
+        """Bind the moves. Only the rows that are `counted` say what a column holds."""
+        return cls(tuple(Feature.fit(move, column, counted) for column, move in moves.bind(table)))
+
+    def covering(self, reports: Table) -> "Encoding":
+        """Return the same, with the values in more rows as good as seen."""
+        pairs = zip(self.features, reports.select(self.names), strict=True)
+        return Encoding(tuple(feature.covering(column) for feature, column in pairs))
 
     def closure(self) -> "Encoding":
         """Return the encoding of chains of moves, for which `reach` equals `place`."""
@@ -116,21 +71,37 @@ class Encoding:
 
     def values(self, X: Any) -> Array:
         """Read a table as a matrix with one column a feature and NaN for blanks."""
-        columns = Table.of(X).select(self.names)
-        return np.array([f.values(c) for f, c in zip(self.features, columns, strict=True)]).T
+        return np.array(self.columns(X)).T
+
+    def unseen(self, values: Array) -> Array:
+        """Mark, by row and feature, the values of fixed columns that the sample did not have."""
+        return np.array([f.unseen(v) for f, v in zip(self.features, values.T, strict=True)]).T
 
     def table(self, values: Array) -> Table:
         """Undo `values`."""
         return Table(tuple(f.column(v) for f, v in zip(self.features, values.T, strict=True)))
 
+    def reports(self, values: Array, people: Table) -> Table:
+        """Undo `values` for people's reports. Fixed cells, even unseen ones, stay their own."""
+        rows = zip(self.features, values.T, people.select(self.names), strict=True)
+        return Table(tuple(f.column(v) if f.move.blank else own for f, v, own in rows))
+
     def place(self, values: Array) -> Array:
         """Return the coordinates of reports."""
-        return self._coordinates([(column, column) for column in values.T])
+        return self.place_columns(values.T)
+
+    def columns(self, X: Any) -> list[Array]:
+        """Return the columns of `values`, without copying any that are numbers already."""
+        pairs = zip(self.features, Table.of(X).select(self.names), strict=True)
+        return [feature.values(column) for feature, column in pairs]
 
     def points(self, X: Any) -> Array:
         """Return the `place` of a table's rows."""
-        pairs = zip(self.features, Table.of(X).select(self.names), strict=True)
-        return self._coordinates([(values := f.values(column), values) for f, column in pairs])
+        return self.place_columns(self.columns(X))
+
+    def place_columns(self, columns: Iterable[Array]) -> Array:
+        """Return the `place` of reports that are given by column."""
+        return self._coordinates([(column, column) for column in columns])
 
     def unplace(self, points: Array) -> Array:
         """Undo `place`. A column of which only presence is known gets 0."""
@@ -177,14 +148,3 @@ class Encoding:
         for start in range(0, len(points), 4096):  # a block is transposed within the cache
             fill(slice(start, start + 4096))
         return points
-
-
-def _shift(values: Array, by: float) -> Array:
-    """Add as decimals do, so that 0.7 moved up by 0.1 reaches 0.8."""
-    moved: Array = values + by
-    if by == 0 or abs(by) == inf:
-        return moved
-    rounded = np.round(moved, 9)
-    noise = 4 * np.finfo(float).eps * np.maximum(np.abs(values), abs(by))
-    snapped = np.where(np.abs(rounded - moved) <= noise, rounded, moved)
-    return (np.maximum if by > 0 else np.minimum)(snapped, values)

@@ -1,4 +1,4 @@
-"""The errors that a user's input can cause."""
+"""The errors that a user can meet."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -10,6 +10,10 @@ class InputError(ValueError):
 
 class TooLargeError(InputError):
     """A model past a stated size limit, refused before it is built."""
+
+
+class SolverCrashed(RuntimeError):
+    """A solver's process ended before its work did: it crashed, or was killed."""
 
 
 def listing(values: Iterable[object], most: int = 8) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ermopt.instances.arrays import Array, frozen, mask_of
 from ermopt.instances.columns import Column
-from ermopt.instances.errors import InputError, TooLargeError, listing
+from ermopt.instances.errors import InputError, TooLargeError
 from ermopt.instances.levels import Levels
 from ermopt.instances.table import Table
 
@@ -144,11 +144,7 @@ class Graph:
 def check_nodes(column: Column) -> None:
     """Refuse a column that does not name one node in every cell."""
     column.refuse(column.blank, "is not a node; fill it in or remove the row.")
-    if clash := column.origin.clash:
-        raise InputError(
-            f"{column.where()}: the nodes {listing(clash)} spell "
-            "one number; put a letter before each."
-        )
+    column.refuse_clash()
 
 
 def _row_names(shape: tuple[int, ...], nodes: Any) -> Column:

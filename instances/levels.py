@@ -1,5 +1,6 @@
 """A column's distinct values, numbered."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -25,6 +26,9 @@ class Levels:
 
     def __len__(self) -> int:
         return len(self.numbers) + len(self.words)
+
+    def __iter__(self) -> Iterator[Cell]:
+        return map(self.__getitem__, range(len(self)))
 
     def __getitem__(self, code: int) -> Cell:
         count = len(self.numbers)

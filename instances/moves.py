@@ -7,8 +7,8 @@ from numbers import Real
 from typing import Any
 
 from ermopt.instances.columns import Cell, Column, folded
-from ermopt.instances.errors import InputError, suggestion
-from ermopt.instances.table import Table, column_name
+from ermopt.instances.errors import InputError, listing, suggestion
+from ermopt.instances.table import Table
 
 
 @dataclass(frozen=True)
@@ -23,12 +23,15 @@ class Move:
         Whether it can also be left blank. Only a fixed column cannot.
     order : tuple
         The levels of an ordered text column, lowest first. Limits then count levels.
+    categorical : bool, optional
+        Whether a fixed column's numbers are codes; by default, if they are few and whole.
     """
 
     down: float = 0.0
     up: float = 0.0
     blank: bool = True
     order: tuple[Cell, ...] = ()
+    categorical: bool | None = None
 
     @property
     def transitive(self) -> bool:
@@ -38,6 +41,14 @@ class Move:
     def closure(self) -> "Move":
         """Return the move that a chain of these moves amounts to."""
         return replace(self, down=inf if self.down else 0.0, up=inf if self.up else 0.0)
+
+    def ordered(self, levels: Any, place: str) -> "Move":
+        """Return the same move on these levels. A limit that spans them all is none."""
+        order = _order(levels, place)
+        if any(limit < inf and limit % 1 for limit in (self.down, self.up)):
+            raise InputError(f"{place} has a fraction for a limit; give a whole number of levels.")
+        down, up = (inf if d >= max(len(order) - 1, 1) else d for d in (self.down, self.up))
+        return replace(self, down=down, up=up, order=order)
 
 
 NAMED = {
@@ -58,7 +69,8 @@ class Moves:
         One entry a column, or a dict by column name that leaves other columns unused. An entry
         is ``"understate"``, ``"overstate"``, ``"withhold"``, ``"fixed"`` or
         ``{"down": D, "up": U}``. An ordered text column gives its levels:
-        ``{"move": "understate", "order": ["low", "high"]}``.
+        ``{"move": "understate", "order": ["low", "high"]}``. A fixed column can say whether its
+        numbers are codes: ``{"move": "fixed", "categorical": True}``.
     """
 
     moves: tuple[Move, ...]
@@ -72,7 +84,7 @@ class Moves:
         else:
             by_name = isinstance(moves, Mapping)
             entries = moves.items() if isinstance(moves, Mapping) else enumerate(moves)
-            every = {column_name(key): _parse(entry, column_name(key)) for key, entry in entries}
+            every = {str(key): _parse(entry, str(key)) for key, entry in entries}
             parsed, names = tuple(every.values()), tuple(every) if by_name else None
         object.__setattr__(self, "moves", parsed)
         object.__setattr__(self, "names", names)
@@ -84,7 +96,16 @@ class Moves:
                 f"There are {len(self.moves)} moves for {len(table.columns)} columns; "
                 "give one a column, or a dict by column name."
             )
-        columns = table.columns if self.names is None else table.select(self.names)
+        named = [name for name in self.names or () if not name.removeprefix("x").isdecimal()]
+        if named and table.unnamed:
+            raise InputError(
+                f"The moves name the column {named[0]!r}, but X is an array without names; give "
+                "a list of moves in the columns' order, or a data frame (in a pipeline, with "
+                'set_output(transform="pandas")).'
+            )
+        columns = table.columns if self.names is None else [table[name] for name in self.names]
+        if len(set(columns)) < len(columns):
+            raise InputError(f"Two of {listing(self.names or ())} are one column; remove one.")
         pairs = zip(columns, self.moves, strict=True)
         return sorted(pairs, key=lambda pair: table.columns.index(pair[0]))
 
@@ -100,22 +121,28 @@ def _parse(entry: Any, column: str) -> Move:
     if not isinstance(entry, Mapping):
         raise InputError(f"{place} is {entry!r}; name a move, or give down and up.")
     for key in entry:
-        if key not in (keys := ("move", "down", "up", "order")):
+        if key not in (keys := ("move", "down", "up", "order", "categorical")):
             raise InputError(f"{place} has the unknown key {key!r}; {suggestion(str(key), keys)}")
     limits = {key: entry[key] for key in ("down", "up") if key in entry}
     if ("move" in entry) == bool(limits):
         raise InputError(f"{place} needs either move, or down and up; give one of the two.")
-    order = _order(entry["order"], place) if "order" in entry else ()
     for key, limit in limits.items():
-        if isinstance(limit, bool) or not isinstance(limit, Real) or not float(limit) >= 0:
+        real = isinstance(limit, Real) and not isinstance(limit, bool)
+        if not real or not (0 <= limit <= 1e200 or limit == inf):
             raise InputError(f"{place} has {key} = {limit!r}; give a number from 0 to inf.")
-        if order and limit != inf and float(limit) % 1:
-            raise InputError(f"{place} has {key} = {limit!r}; give a whole number of levels.")
     if "move" in entry:
-        return replace(_parse(str(entry["move"]), column), order=order)
-    everything = max(len(order) - 1, 1) if order else inf  # a limit that spans all levels is none
-    down, up = (float(limits.get(key, 0)) for key in ("down", "up"))
-    return Move(inf if down >= everything else down, inf if up >= everything else up, order=order)
+        move = _parse(str(entry["move"]), column)
+    else:
+        move = Move(_limit(limits.get("down", 0)), _limit(limits.get("up", 0)))
+    if "categorical" in entry:
+        if move.blank or not isinstance(entry["categorical"], bool):
+            raise InputError(f'{place} has categorical; give true or false, with move = "fixed".')
+        move = replace(move, categorical=entry["categorical"])
+    return move.ordered(entry["order"], place) if "order" in entry else move
+
+
+def _limit(value: Any) -> float:
+    return float(Column.from_cells("limit", [value])[0] or 0)  # keeps a float32's decimals
 
 
 def _order(levels: Any, place: str) -> tuple[Cell, ...]:

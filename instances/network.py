@@ -1,12 +1,12 @@
 """A graph bound to a table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ermopt.instances.arrays import Array
+from ermopt.instances.arrays import Array, mask_of
 from ermopt.instances.errors import InputError
 from ermopt.instances.graph import Graph, check_nodes
 from ermopt.instances.levels import Levels
@@ -15,13 +15,20 @@ from ermopt.instances.table import Table
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """A graph bound to the column that names each person's node. It mirrors `Encoding`."""
+    """A graph bound to the column that names each person's node. It mirrors `Encoding`.
+
+    Attributes
+    ----------
+    idle : ndarray, optional
+        The nodes that only rows without weight have. No published rule names them.
+    """
 
     graph: Graph
     column: str
+    idle: Array | None = field(default=None, compare=False)
 
     @classmethod
-    def fit(cls, graph: Graph, table: Table) -> "Network":
+    def fit(cls, graph: Graph, table: Table, counted: Array | None = None) -> "Network":
         """Bind a graph. A node that only the sample has joins it, with no edges."""
         if len(table.columns) != 1:
             raise InputError(f"X has {len(table.columns)} columns; a graph needs one, of nodes.")
@@ -33,6 +40,9 @@ class Network:
             nodes = Levels.of(old, column)
             moved = nodes.find(old)
             graph = Graph.numbered(nodes, moved[graph.sources], moved[graph.targets])
+            if counted is not None:
+                used = mask_of(np.append(moved, nodes.find(column)[counted]), len(nodes))
+                return cls(graph, column.name, None if used.all() else np.flatnonzero(~used))
         return cls(graph, column.name)
 
     @property
@@ -49,6 +59,16 @@ class Network:
     def everyone(self) -> Array:
         """The `values` of all the nodes."""
         return np.arange(len(self.graph), dtype=float)[:, None]
+
+    @cached_property
+    def published(self) -> "Network":
+        """The same without the idle nodes."""
+        if self.idle is None:
+            return self
+        kept = ~mask_of(self.idle, len(self.graph))
+        nodes, position = self.table(self.everyone[kept]).columns[0], np.cumsum(kept) - 1
+        ends = position[self.graph.sources], position[self.graph.targets]
+        return Network(Graph.numbered(Levels.of(nodes), *ends), self.column)
 
     def bare(self) -> "Network":
         """Return the same nodes without edges."""

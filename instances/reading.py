@@ -1,52 +1,43 @@
 """Reading CSV, TSV, Parquet and Excel tables, all through DuckDB."""
 
 import csv
+import json
 import re
-import shutil
+import struct
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, replace
+from contextlib import contextmanager
+from dataclasses import replace
 from glob import escape
+from itertools import islice
+from os.path import isfile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
-from zipfile import BadZipFile
 
 import duckdb
 import numpy as np
 
 from ermopt.instances.arrays import Array, frozen
-from ermopt.instances.columns import NUMBER, Column, Origin, folded
+from ermopt.instances.columns import NUMBER, PERCENT, Column, Origin, folded
+from ermopt.instances.conversion import as_plain_text, refuse_other_format, sheet_as_csv
+from ermopt.instances.dialect import (
+    Dialect,
+    Rows,
+    header_row,
+    is_number,
+    looks_like_data,
+    rival_delimiter,
+)
 from ermopt.instances.errors import InputError
+from ermopt.instances.parquet import duration_ticks
 from ermopt.instances.table import Table, find_name
 
-BLANKS = ("NA", "N/A", "n/a", "na", "NaN", "nan", "NULL", "null", "#N/A", "<NA>")
+EDGES = ("from", "to")
 _TITLE_ROWS = 30
 _SPACES = " \t\r\n\u00a0\u202f"
 _COMMA_NUMBER = r"[+-]?[0-9]*,[0-9]+([eE][+-]?[0-9]+)?"
+_MICROSECONDS = 86_400 * 10**6  # in a day
 _GROUPED = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"
-
-
-@dataclass(frozen=True)
-class Dialect:
-    """What a file cannot say about itself.
-
-    Attributes
-    ----------
-    decimal : {".", ","}, optional
-        By default a point, or a comma in a file with semicolons whose numbers show one.
-    encoding : str
-        Any that Python knows.
-    blanks : tuple of str
-        The spellings of a blank, besides an empty cell.
-    sheet : str, optional
-        Which sheet of a workbook that has several.
-    """
-
-    decimal: str | None = None
-    encoding: str = "utf-8"
-    blanks: tuple[str, ...] = BLANKS
-    sheet: str | None = None
 
 
 def read_table(path: str | Path, columns: Sequence[str] | None = None, **dialect: Any) -> Table:
@@ -58,7 +49,8 @@ def read_table(path: str | Path, columns: Sequence[str] | None = None, **dialect
     columns : list of str, optional
         The columns wanted; by default all that have a name.
     **dialect
-        ``decimal``, ``encoding``, ``blanks`` and ``sheet``, as in a problem file.
+        ``decimal``, ``encoding``, ``blanks``, ``sheet`` and ``delimiter``, as in a problem file;
+        and ``names``, the columns of a file that has no header.
     """
     with open_table(path, columns or (), Dialect(**dialect)) as source:
         return source.table(columns or [name for name in source.header if name])
@@ -72,11 +64,14 @@ class Source:
         self.header: list[str] = []
         self._delimiter, self._first_row = "", 1
         self._numeric: set[int] = set()
+        self._times: dict[int, str] = {}
 
-    def table(self, names: Sequence[str], empty: bool = False, nodes: Sequence[str] = ()) -> Table:
+    def table(
+        self, names: Sequence[str], empty: bool = False, uncoded: Sequence[str] = ()
+    ) -> Table:
         """Classify the cells of the named columns.
 
-        `empty` allows a table without rows, and `nodes` are columns of names.
+        `empty` allows a table without rows. In `uncoded` columns, no number stands for a blank.
         """
         indices = {name: find_name(name, self.header, self.name) for name in names}
         rows = self._fetch("rowid + " + str(self._first_row))
@@ -84,10 +79,9 @@ class Source:
             raise InputError(f"{self.name} has a header and no rows; add some.")
         comma = self._decimal_comma([k for k in indices.values() if k not in self._numeric])
         origin = Origin(self.name, rows, tuple(self.dialect.blanks))
+        columns = (self._column(name, k, comma, origin) for name, k in indices.items())
         return Table(
-            tuple(
-                self._column(name, k, comma, origin, name in nodes) for name, k in indices.items()
-            )
+            tuple(c if c.name in uncoded else c.without(self.dialect.codes) for c in columns)
         )
 
     def rows(self) -> Iterator[tuple[str | None, ...]]:
@@ -103,16 +97,33 @@ class Source:
         self.header = relation.columns
         exact = ("double", "boolean", "tinyint", "smallint", "integer")
         self._numeric = {k for k, kind in enumerate(relation.types) if kind.id in exact}
+        for k, kind in enumerate(relation.types):
+            if kind.id.startswith("timestamp"):
+                self._times[k] = f"make_timestamp(epoch_us(c{k}))"  # in UTC
+            elif kind.id == "interval":
+                self._times[k] = _as_duration(f"epoch_us(c{k})")
+        entry = "SELECT value FROM parquet_kv_metadata($1) WHERE key = 'ARROW:schema'"
+        for (schema,) in self.database.execute(entry, [escape(str(path))]).fetchall():
+            for k, ticks in duration_ticks(schema).items():
+                self._times[k] = _as_duration(f"(c{k}::HUGEINT * {_MICROSECONDS} // {ticks})")
         cells = ", ".join(f"#{k + 1} AS c{k}" for k in range(len(self.header)))
         relation.project(cells).create("cells")
 
-    def load_text(self, path: Path, wanted: Sequence[str]) -> None:
+    def load_text(self, path: Path, wanted: Sequence[str], delimiter: str | None) -> None:
         """Take every line as text, then find the header and drop the empty rows."""
+        with path.open(encoding="utf-8-sig") as file:
+            lines = list(islice(file, 2 * _TITLE_ROWS))
+        if any(line.lower().startswith("@attribute") for line in lines):
+            refuse_other_format(Path(self.name), ".arff")
+        if stated := re.fullmatch(r"sep=(.)\n", "".join(lines[:1])):
+            delimiter = delimiter or stated[1]
         options = "header = false, all_varchar = true, comment = '', null_padding = true"
         options += ", quote = '\"', escape = '\"', sample_size = -1"
-        arguments = {"path": escape(str(path))}
+        arguments = {"path": escape(str(path))} | ({"delimiter": delimiter} if delimiter else {})
         self._delimiter, skipped = self._one(
-            f"SELECT Delimiter, SkipRows FROM sniff_csv($path, {options})", arguments
+            f"SELECT Delimiter, SkipRows FROM sniff_csv($path, {options}"
+            f"{', delim = $delimiter' if delimiter else ''})",
+            arguments,
         )
         # No cell is NULL unless its row ends early, so short rows can be told from blanks.
         self.database.execute(
@@ -127,8 +138,11 @@ class Source:
         top = self.database.execute(f"FROM cells ORDER BY rowid LIMIT {_TITLE_ROWS}").fetchall()
         if not top:
             raise InputError(f"{self.name} is empty; give it a header and some rows.")
-        at = _header_row(top, wanted)
-        self.header = [cell.strip(_SPACES) for cell in top[at] if cell is not None]
+        at, named = header_row(top, self.dialect.names or wanted)
+        if not delimiter and not (named and len(old_names) == 1):
+            filled = [line for line in lines if line.strip("\n")]
+            self._refuse_rival(filled[at + skipped :], self._delimiter if old_names[1:] else None)
+        at, self.header = self._header(top, at, named, wanted)
         if (
             len(old_names) == 1
             and wanted
@@ -157,6 +171,37 @@ class Source:
             if row is not None:
                 raise InputError(f"{self.name}, row {row + self._first_row} has {problem}.")
 
+    def _refuse_rival(self, lines: list[str], used: str | None) -> None:
+        if rival := rival_delimiter(lines, used):
+            raise InputError(
+                f"{self.name} seems to have {rival!r} between its columns; "
+                f"set delimiter = {json.dumps(rival)} if so, or else {json.dumps(self._delimiter)}."
+            )
+
+    def _header(
+        self, top: Rows, at: int, named: bool, wanted: Sequence[str]
+    ) -> tuple[int, list[str]]:
+        """Return the header's position, which is -1 if there is none, and the columns' names."""
+        cells = [cell.strip(_SPACES) for cell in top[at] if cell is not None]
+        if names := list(self.dialect.names):
+            if len(names) > len(top[0]):
+                raise InputError(
+                    f"{self.name} has {len(top[0])} columns for {len(names)} names; "
+                    "check the names in columns, and the delimiter."
+                )
+            return (at if list(map(folded, cells)) == list(map(folded, names)) else -1), names
+        if named or not looks_like_data(top[at:]):
+            return at, cells
+        pandas_default = cells == ["0", "1"] and self._delimiter == ","
+        edges = tuple(wanted) == EDGES and len(top[0]) == 2 and not at
+        if edges and all(map(is_number, cells)) and not pandas_default:
+            return -1, list(EDGES)
+        raise InputError(
+            f"{self.name} seems to have no header, as row {at + self._first_row} looks like data; "
+            "add one, or list its names with the key columns (in read_table, names). "
+            "If that row is the header, ask for a column by its name there."
+        )
+
     def _one(self, query: str, arguments: Any = None) -> tuple[Any, ...]:
         return self.database.execute(query, arguments).fetchall()[0]
 
@@ -168,7 +213,7 @@ class Source:
     def _decimal_comma(self, indices: list[int]) -> bool:
         if self.dialect.decimal or self._delimiter != ";" or not indices:
             return self.dialect.decimal == ","
-        cells = " UNION ALL ".join(f"SELECT trim(c{k}) AS cell FROM cells" for k in indices)
+        cells = " UNION ALL ".join(f"SELECT trim(c{k}, '% ') AS cell FROM cells" for k in indices)
         comma, point, doubtful = self._one(
             "SELECT count_if(NOT grouped AND regexp_full_match(cell, $2)), "
             "count_if(NOT grouped AND '.' IN cell AND regexp_full_match(cell, $3)), "
@@ -183,25 +228,43 @@ class Source:
             )
         return bool(comma)
 
-    def _column(self, name: str, index: int, comma: bool, origin: Origin, nodes: bool) -> Column:
+    def _column(self, name: str, index: int, comma: bool, origin: Origin) -> Column:
         if index in self._numeric:
             numbers = self._fetch(f"coalesce(c{index}::DOUBLE, 'nan')")
             return Column(name, frozen(numbers), origin=origin)
+        text = f"c{index}::VARCHAR"
+        if index in self._times:
+            text = f"regexp_replace({self._times[index]}::VARCHAR, ' 00:00:00$', '')"
         spelled = "translate(cell, ',.', '.,')" if comma else "cell"
         self.database.execute(
             "CREATE OR REPLACE TABLE typed AS SELECT *, CASE WHEN number IS NULL AND "
             "NOT list_contains($blanks, cell) THEN nfc_normalize(cell) "
             "END AS word FROM (SELECT *, CASE WHEN "
-            f"regexp_full_match({spelled}, $number) THEN {spelled}::DOUBLE END AS number FROM "
-            f"(SELECT rowid AS line, trim(c{index}::VARCHAR, $spaces) AS cell FROM cells))",
-            {"blanks": ["", *self.dialect.blanks], "number": NUMBER, "spaces": _SPACES},
+            f"regexp_full_match({spelled}, $number) THEN rtrim({spelled}, $sign)::DOUBLE END "
+            f"AS number FROM (SELECT rowid AS line, trim({text}, $spaces) AS cell FROM cells))",
+            {
+                "blanks": ["", *self.dialect.blanks],
+                "number": f"{NUMBER}({PERCENT})?",
+                "spaces": _SPACES,
+                "sign": f"%{_SPACES}",
+            },
         )
-        if nodes:
-            clashes = self.database.sql(
-                "SELECT min(cell), max(cell) FROM typed WHERE number IS NOT NULL GROUP BY number "
-                "HAVING count(DISTINCT regexp_replace(cell, '[.,]0$', '')) > 1"
+        clashes = self.database.sql(
+            "SELECT min(cell), max(cell) FROM (SELECT DISTINCT cell, number FROM typed) WHERE "
+            "number IS NOT NULL GROUP BY number HAVING count(*) > 1 AND "
+            "count(DISTINCT regexp_replace(rtrim(cell, '% '), '[.,]0$', '')) > 1 ORDER BY 1"
+        )
+        origin = replace(origin, clash=next(iter(clashes.limit(1).fetchall()), ()))
+        percent, fraction, other = self._one(
+            "SELECT min(cell) FILTER (sign), min(cell) FILTER (NOT sign AND abs(number) < 1), "
+            "count_if(NOT sign AND abs(number) > 1) "
+            "FROM (SELECT *, ends_with(cell, '%') AS sign FROM typed WHERE number <> 0)"
+        )
+        if percent and fraction and not other:
+            raise InputError(
+                f"{self.name}, column {name!r} has both {percent} and {fraction}, which may be a "
+                "share or a percentage; write them all one way."
             )
-            origin = replace(origin, clash=next(iter(clashes.limit(1).fetchall()), ()))
         distinct = "SELECT DISTINCT word FROM typed WHERE word IS NOT NULL"
         words = tuple(word for (word,) in self.database.sql(f"{distinct} ORDER BY 1").fetchall())
         numbers, codes = self._fetch("coalesce(number, 'nan')", "typed"), None
@@ -216,100 +279,37 @@ class Source:
 
 @contextmanager
 def open_table(path: str | Path, wanted: Sequence[str], dialect: Dialect) -> Iterator[Source]:
-    """Load a file. Its header is the early row that names most of the `wanted` columns."""
-    path = Path(path)
-    if not path.is_file():
+    """Load a file. Its header is the early row that names most of the `wanted` columns.
+
+    If those are `EDGES`, the file may have comments, and two columns of numbers need no header.
+    """
+    path, suffix = Path(path), Path(path).suffix.lower()
+    if not isfile(path):
         raise InputError(f"{path} is not a file; check the path.")
-    if dialect.decimal not in (None, ".", ","):
-        raise InputError(f'decimal is {dialect.decimal!r}; use "." or ",".')
+    refuse_other_format(path)
     with TemporaryDirectory() as folder:
         settings: Any = {"autoinstall_known_extensions": False, "temp_directory": folder}
         with duckdb.connect(config=settings) as database:
             database.execute("SET enable_progress_bar = false")
             source = Source(path, dialect, database)
             try:
-                if path.suffix.lower() in (".parquet", ".pq"):
+                if suffix in (".parquet", ".pq"):
                     source.load_parquet(path.resolve())
-                elif path.suffix.lower() in (".xlsx", ".xlsm"):
-                    source.load_text(_sheet_as_csv(path, dialect.sheet, folder), wanted)
+                elif suffix in (".xlsx", ".xlsm"):
+                    source.load_text(sheet_as_csv(path, dialect.sheet, folder), wanted, ",")
                 else:
-                    source.load_text(_as_plain_text(path, dialect.encoding, folder), wanted)
-            except duckdb.Error as error:
+                    text = as_plain_text(path, dialect, folder, tuple(wanted) == EDGES)
+                    source.load_text(text, wanted, dialect.delimiter)
+            except (duckdb.Error, csv.Error, struct.error) as error:
                 raise InputError(_explain(path, str(error))) from None
             yield source
 
 
-def _header_row(top: list[tuple[str | None, ...]], wanted: Sequence[str]) -> int:
-    """Pick the first row that names most wanted columns; failing that, the first full row."""
-    cells = [[folded(cell) for cell in row if cell and cell.strip()] for row in top]
-    named = [len({folded(name) for name in wanted} & set(row)) for row in cells]
-    if max(named):
-        return named.index(max(named))
-    widest = max(map(len, cells))  # a header may leave an index column unnamed
-    return next(k for k, row in enumerate(cells) if len(row) >= min(widest, max(widest - 1, 2)))
-
-
-def _as_plain_text(path: Path, encoding: str, folder: str) -> Path:
-    """Copy a file as UTF-8 with one kind of line end, which is all that DuckDB reads strictly."""
-    target = Path(folder, "table.csv")
-    try:
-        with path.open(encoding=encoding) as text, target.open("w", encoding="utf-8") as copy:
-            shutil.copyfileobj(text, copy)
-    except UnicodeError:
-        raise InputError(
-            f"{path.name} is not {encoding} text; save it as CSV UTF-8, or set its encoding, "
-            'such as "cp1252" or "utf-16".'
-        ) from None
-    except LookupError:
-        raise InputError(
-            f'The encoding {encoding!r} is unknown; try "utf-8" or "cp1252".'
-        ) from None
-    except OSError as error:
-        raise InputError(f"{path} cannot be read ({error.strerror}); check the file.") from None
-    return target
-
-
-def _sheet_as_csv(path: Path, sheet: str | None, folder: str) -> Path:
-    """Copy a sheet's values. An error or a formula never calculated stays text, and no blank."""
-    try:
-        from openpyxl import load_workbook
-    except ImportError:
-        raise InputError(
-            f"{path.name} is a workbook; install ermopt's excel extra, or save it as CSV."
-        ) from None
-    target = Path(folder, "sheet.csv")
-    with ExitStack() as stack:
-        try:
-            values, formulas = (
-                stack.enter_context(closing(load_workbook(path, read_only=True, data_only=only)))
-                for only in (True, False)
-            )
-        except (BadZipFile, KeyError, OSError, ValueError):
-            raise InputError(f"{path.name} is not a workbook; save it again as .xlsx.") from None
-        filled = (
-            s.title
-            for s in values.worksheets
-            if any(c is not None for row in s.values for c in row)
-        )
-        names = [sheet] if sheet else list(filled)
-        if len(names) != 1 or names[0] not in values.sheetnames:
-            raise InputError(
-                f"{path.name} has the sheets {values.sheetnames}; set sheet to one with a table."
-            )
-        sheets = values[names[0]], formulas[names[0]]
-        for each in sheets:
-            each.reset_dimensions()  # some writers store a size that would cut rows off
-        rows = [
-            [
-                f if c.value is None and c.data_type == "n" else c.value
-                for c, f in zip(*pair, strict=True)
-            ]
-            for pair in zip(sheets[0].rows, sheets[1].values, strict=True)
-        ]
-    width = max(map(len, rows), default=0)
-    with target.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows(row + [None] * (width - len(row)) for row in rows)
-    return target
+def _as_duration(microseconds: str) -> str:
+    """Return SQL that writes a duration as `times.spelled` does."""
+    rest = f"(({microseconds} % {_MICROSECONDS} + {_MICROSECONDS}) % {_MICROSECONDS})"
+    clock = f"(TIME '00:00' + to_microseconds({rest}::BIGINT))"
+    return f"(({microseconds} - {rest}) // {_MICROSECONDS} || ' days ' || {clock})"
 
 
 def _explain(path: Path, error: str) -> str:

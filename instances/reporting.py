@@ -2,6 +2,7 @@
 
 from typing import Any, TypeAlias
 
+from ermopt.instances.arrays import Array
 from ermopt.instances.encoding import Encoding
 from ermopt.instances.graph import Graph
 from ermopt.instances.moves import Moves
@@ -17,9 +18,11 @@ def as_reporting(reporting: Any) -> Reporting:
     return reporting if isinstance(reporting, Graph) else Moves(reporting)
 
 
-def bind(reporting: Any, table: Table) -> Relation:
-    """Bind a reporting structure to the columns of a table, unless it is bound already."""
+def bind(reporting: Any, table: Table, counted: Array | None = None) -> Relation:
+    """Bind a reporting structure to a table, of which only the `counted` rows shape a rule."""
     if isinstance(reporting, Encoding | Network):
         return reporting
     given = as_reporting(reporting)
-    return Network.fit(given, table) if isinstance(given, Graph) else Encoding.fit(given, table)
+    if isinstance(given, Graph):
+        return Network.fit(given, table, counted)
+    return Encoding.fit(given, table, counted)

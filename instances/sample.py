@@ -10,7 +10,7 @@ from ermopt.instances.arrays import Array, frozen
 from ermopt.instances.columns import Column, folded
 from ermopt.instances.errors import InputError, listing
 from ermopt.instances.levels import Levels
-from ermopt.instances.table import Table
+from ermopt.instances.table import Table, refuse_misaligned
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -46,6 +46,7 @@ class Sample:
             "weights": as_weights(weights, len(table)),
             "groups": None if groups is None else Table.of(groups),
         }
+        refuse_misaligned({"X": table, "y": y, "weights": weights, "groups": fields["groups"]})
         for name, value in fields.items():
             if value is not None and len(value) != len(table):
                 raise InputError(
@@ -74,6 +75,10 @@ class Sample:
     def unweighted(self) -> bool:
         """Whether every row counts once."""
         return bool((self.weights == 1).all())
+
+    def refuse_misaligned(self, **given: Any) -> None:
+        """Refuse values, one a row, that are on another pandas index than X."""
+        refuse_misaligned({"X": self.X, **given})
 
     def take(self, rows: Array) -> "Sample":
         """Select rows."""

@@ -1,7 +1,7 @@
 """Tables of named columns, from arrays and data frames."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -28,7 +28,7 @@ class Table:
 
     @classmethod
     def of(cls, data: Any) -> "Table":
-        """Copy an array, a list of rows, a dict of columns, or a pandas or Polars frame."""
+        """Copy an array, a list of rows, a dict of columns, or a pandas, Polars or Arrow table."""
         if isinstance(data, Table):
             return data
         if isinstance(data, Column):
@@ -36,20 +36,24 @@ class Table:
         if hasattr(data, "toarray"):
             raise InputError("Sparse features are not supported; pass X.toarray().")
         if isinstance(data, Mapping):
+            refuse_misaligned({f"column {name!r}": values for name, values in data.items()})
             return cls(tuple(Column.of(values, str(name)) for name, values in data.items()))
         if hasattr(data, "columns"):
-            names = list(data.columns)
-            if len(set(names)) < len(names):
+            names = list(getattr(data, "column_names", data.columns))
+            if len(set(map(str, names))) < len(names):
                 raise InputError(f"A column name occurs twice in {listing(names)}; rename one.")
-            return cls(tuple(Column.of(data[n], column_name(n)) for n in names))
+            return cls(tuple(Column.of(data[name], str(name)) for name in names))
         if isinstance(name := getattr(data, "name", None), str) and name:
             return cls((Column.of(data, name),))
-        array = np.array(data, dtype=object) if isinstance(data, list | tuple) else np.asarray(data)
+        if hasattr(data, "to_frame") or hasattr(data, "categories"):  # a series with no name
+            return cls((_at(0, data),))
+        listed = isinstance(data, list | tuple)
+        array = np.array(data, dtype=object) if listed else np.asanyarray(data)
         if array.ndim == 1:
             array = array[:, None]
         if array.ndim != 2:
             raise InputError(f"The table has shape {array.shape}; give rows by columns.")
-        return cls(tuple(Column.of(values, column_name(k)) for k, values in enumerate(array.T)))
+        return cls(tuple(_at(k, array[:, k]) for k in range(array.shape[1])))
 
     def __len__(self) -> int:
         return len(self.columns[0])
@@ -71,19 +75,24 @@ class Table:
     @property
     def unnamed(self) -> bool:
         """Whether the columns have only the names of their positions."""
-        return _are_positions(self.names)
+        return all(column.origin.by_position for column in self.columns)
 
     def select(self, names: Sequence[str]) -> list[Column]:
-        """Pick columns by name, or by position where either side has no names of its own."""
-        count = len(self.columns)
-        if not set(names) <= set(self.names):
-            if len(names) == count and (self.unnamed or _are_positions(names)):
+        """Pick a rule's columns by name, or by position where either side has no names."""
+        as_many = len(names) == len(self.columns)
+        if as_many and self.unnamed:
+            return list(self.columns)
+        try:
+            return [self[name] for name in names]
+        except InputError:
+            if as_many and (are_positions(names) or are_positions(self.names)):
                 return list(self.columns)
-            if self.unnamed:
-                raise InputError(
-                    f"The array has {count} columns; give these {len(names)}: {listing(names, 20)}."
-                )
-        return [self[name] for name in names]
+            if not self.unnamed:
+                raise
+        raise InputError(
+            f"The array has {len(self.columns)} columns; "
+            f"give these {len(names)}: {listing(names, 20)}."
+        )
 
     def take(self, rows: Array) -> "Table":
         """Select rows."""
@@ -111,13 +120,30 @@ class Table:
         return {column.name: [column[row] for row in range(len(self))] for column in self.columns}
 
 
-def column_name(key: object) -> str:
-    """Name a column that is known by its name or by its position."""
-    return f"x{key}" if isinstance(key, int | np.integer) else str(key)
+def _at(position: int, values: Any) -> Column:
+    column = Column.of(values, f"x{position}")
+    return replace(column, origin=replace(column.origin, by_position=True))
 
 
-def _are_positions(names: Sequence[str]) -> bool:
-    return all(name == column_name(k) for k, name in enumerate(names))
+def are_positions(names: Sequence[str]) -> bool:
+    """Whether names are just 0, 1, ..., as a frame has by default, or an array's x0, x1, ..."""
+    return all(name.removeprefix("x") == str(k) for k, name in enumerate(names))
+
+
+def refuse_misaligned(given: Mapping[str, Any]) -> None:
+    """Refuse pandas objects of one length on different indexes, as rows are paired by position."""
+    first = None
+    for name, values in given.items():
+        values = values.columns[0] if isinstance(values, Table) else values
+        values = values.origin.series if isinstance(values, Column) else values
+        if not hasattr(values, "iloc"):
+            continue
+        first = first or (name, values.index)
+        if len(values.index) == len(first[1]) and not values.index.equals(first[1]):
+            raise InputError(
+                f"{name} is on another index than {first[0]}; align it with .loc, "
+                "or pass its .to_numpy() if the rows are in the same order."
+            )
 
 
 def find_name(name: str, names: Sequence[str], file: str = "") -> int:
@@ -126,6 +152,8 @@ def find_name(name: str, names: Sequence[str], file: str = "") -> int:
     found = [k for k, known in enumerate(names) if known == name] or [
         k for k, known in enumerate(names) if folded(known) == folded(name)
     ]
+    if not found and name.removeprefix("x").isdecimal():  # an array's x2 is a frame's 2
+        found = [k for k, known in enumerate(names) if f"x{known}" == name or known == f"x{name}"]
     if not found:
         raise InputError(f"{place} has no column {name!r}; {suggestion(name, names)}")
     if len(found) > 1:

@@ -65,14 +65,17 @@ def by_clusters(
 
         results = in_parallel(attempt, bundles) if backend.concurrent else map(attempt, bundles)
         unproved, claim = 0.0, "optimal"
-        for (_, variables), result in zip(bundles, results, strict=True):
+        for (rows, variables), result in zip(bundles, results, strict=True):
             x[variables] = start[variables] if result.x is None else result.x
-            floor = costs[variables] @ start[variables] - nudge[variables].sum()
+            floor = np.minimum(costs[variables], 0).sum()
+            floor = max(floor, priced.part(rows, variables).dual_bound(duals[rows]))
             unproved += costs[variables] @ x[variables] - max(
                 floor, -np.inf if result.bound is None else result.bound
             )
             if result.x is None or result.claim != "optimal":
                 claim = "stopped"
+        # Nothing, if the relaxation was solved exactly; but it may have been cut short.
+        unproved += (costs * x - np.minimum(costs, 0)) @ ~inside
         solved = {rows.tobytes() for rows, _ in clusters}
         nudges = (nudge * inside) @ (1 - np.rint(start))
         bound = float(costs @ x - unproved + prices @ program.limits + program.offset - nudges)

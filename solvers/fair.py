@@ -88,7 +88,7 @@ def _generate(
     """Alternate between mixing and pricing, until no classifier would improve the mixture."""
     clock.built()
     mix = master(oracle.pool)
-    while clock.left > 0 and oracle.improve(mix.multipliers):
+    while oracle.improve(mix.multipliers):
         mix = master(oracle.pool)
     settled = len(mix.members) == 1 and oracle.pool.meeting(problem.limits)[mix.members[0]]
     if not problem.randomized and not settled:
@@ -101,7 +101,7 @@ def _comparisons(problem: FairERM, pool: Pool, mix: Mix) -> dict[str, Any]:
     """Set a result beside the best single classifier and the best mixture."""
     single = pool.least_error(problem.limits)
     figures: dict[str, Any] = {}
-    if problem.randomized:
+    if problem.randomized and (problem.listed or single == inf):
         key = "deterministic_optimum" if problem.listed else "best_single_found"
         figures[key] = single if single < inf else None
     if problem.between_gamma is None:
@@ -117,6 +117,8 @@ def _comparisons(problem: FairERM, pool: Pool, mix: Mix) -> dict[str, Any]:
 def answer(problem: FairERM, oracle: Oracle, mix: Mix) -> Answer:
     """Package a mixture of the oracle's classifiers."""
     rule = problem.mixture(oracle.pool, mix.members, mix.weights)
+    if oracle.cut_short:  # its evidence would bound only the classifiers that it had time for
+        return Answer(rule if mix.multipliers.error else None, claim="stopped")
     if not mix.multipliers.error:
         return Answer(
             None, LagrangianCertificate(mix.multipliers, oracle.evidence(), rule), claim=mix.claim

@@ -1,5 +1,7 @@
 """Programs through HiGHS's own interface, which loads and builds fastest."""
 
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -23,6 +25,19 @@ PROVING_HIGHS = {
 }
 
 
+@contextmanager
+def own_threads(options: Mapping[str, Any]) -> Iterator[None]:
+    """Let one solve set HiGHS's thread count, which is otherwise fixed by a thread's first."""
+    from highspy import Highs
+
+    reset = Highs.resetGlobalScheduler if "threads" in options else bool
+    reset(True)
+    try:
+        yield
+    finally:
+        reset(True)
+
+
 def run_highs(program: Program, time_limit: float | None, **options: Any) -> Result:
     """Solve with HiGHS; `options` are its own."""
     import highspy
@@ -32,9 +47,8 @@ def run_highs(program: Program, time_limit: float | None, **options: Any) -> Res
     for name, value in (EXACT_HIGHS | limit | options).items():
         if highs.setOptionValue(name, value) == highspy.HighsStatus.kError:
             raise InputError(f"HiGHS has no option {name} = {value!r}; see its list of options.")
-    if "threads" in options:  # the count is fixed by a thread's first solve
-        highspy.Highs.resetGlobalScheduler(True)
-    highs.run()
+    with own_threads(options):
+        highs.run()
     solution = highs.getSolution()
     return Result(
         highs.modelStatusToString(highs.getModelStatus()).lower(),

@@ -11,6 +11,7 @@ import numpy as np
 from ermopt.formulations.problem import Answer, Problem
 from ermopt.formulations.program import Program
 from ermopt.instances.arrays import Array
+from ermopt.instances.compiled import compiling
 
 
 class Clock:
@@ -19,6 +20,11 @@ class Clock:
     def __init__(self, limit: float | None = None) -> None:
         self.start = self.built_at = monotonic()
         self.limit = inf if limit is None else limit
+        self._compiled_before = compiling.seconds
+
+    def resume(self) -> None:
+        """Go on in the process that will do the work."""
+        self._compiled_before = compiling.seconds
 
     @property
     def limited(self) -> bool:
@@ -27,8 +33,8 @@ class Clock:
 
     @property
     def left(self) -> float:
-        """Seconds until the limit."""
-        return self.start + self.limit - monotonic()
+        """Seconds until the limit. Compiling, which is done once and cached, does not count."""
+        return self.start + self.limit + compiling.seconds - self._compiled_before - monotonic()
 
     def built(self) -> None:
         """Mark the end of building and the start of solving."""
@@ -73,7 +79,8 @@ class Result:
     duals : ndarray, optional
         For an LP, d(objective)/d(limit) by row.
     bound : float, optional
-        For a MILP, the library's lower bound, offset included.
+        For a MILP, the lower bound that the library states. Without one, "optimal" may mean only
+        "within its gap", and proves nothing.
     """
 
     claim: str
@@ -121,13 +128,16 @@ class Backend:
         x, bound = result.x, result.bound
         if x is not None and not program.violation(x) <= 1e-3:
             x = None
-        if bound is not None and abs(bound) < 1e19:
-            bound = bound / factor + program.offset
-        else:
-            solved = x is not None and result.claim == "optimal" and program.integer.any()
-            bound = float(program.costs @ x + program.offset) if solved else None
+        claim = result.claim
+        if bound is not None and not abs(bound) < 1e19:
+            bound = None
+        if x is not None and claim == "optimal" and program.integer.any():
+            value = scaled.costs @ x
+            if bound is None or value - bound > 1e-6 + 1e-9 * abs(value):
+                claim = "within a gap"
+        bound = None if bound is None else bound / factor + program.offset
         duals = None if result.duals is None else np.nan_to_num(result.duals) / factor
-        return Result(result.claim, x, duals, bound)
+        return Result(claim, x, duals, bound)
 
     def relax(self, program: Program, seconds: float = inf) -> Result:
         """Solve a program's relaxation, with duals."""

@@ -44,6 +44,8 @@ class NestedOracle(Oracle):
         self._update()
 
     def improve(self, multipliers: Multipliers) -> bool:
+        if self._clock.left <= 0:
+            return False
         outline = Outline.of(
             corner_steps(self.sizes, self.steep, self.shallow), self._problem.entropy
         )
@@ -128,7 +130,8 @@ class NestedOracle(Oracle):
             # Undecided rows are filled at the ratio of the blocks on either side of the cut.
             beside = slice(k - 1, k + 1) if k < count else blocks[accepted].max(keepdims=True)
             run, rise = sizes[:, beside].sum(axis=1)
-            return self._closure.extension.rule(accepted, accepted, rise / max(run, 1e-9))
+            extension = self._closure.extension
+            return extension.rule(accepted, accepted & extension.binding, rise / max(run, 1e-9))
 
         shares = negatives / stakes.total, (taken[1, -1] - positives) / stakes.total
         self.pool = Pool.of_shares(*shares, self._problem.entropy, member)

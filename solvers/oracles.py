@@ -2,13 +2,14 @@
 
 import logging
 from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 
 from ermopt.formulations.classifier import Classifier, Constant
 from ermopt.formulations.fair import FairERM
 from ermopt.formulations.lagrangian import Evidence, Produced, WholeClass
-from ermopt.formulations.members import Fitted, as_input
+from ermopt.formulations.members import Fitted
 from ermopt.formulations.pool import Multipliers, Pool
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError
@@ -22,6 +23,7 @@ class Oracle(ABC):
     """The classifiers found so far, and the way to more."""
 
     pool: Pool
+    cut_short = False  # whether time ran out on a search that defines the class
 
     @abstractmethod
     def improve(self, multipliers: Multipliers) -> bool:
@@ -59,10 +61,8 @@ class LearnerOracle(Oracle):
         from sklearn.utils import get_tags
 
         self._problem, self._clock, self._learner = problem, clock, problem.hypotheses
-        self._X = as_input(problem.sample.X, problem.sample.X.names, self._learner.estimator)
-        if not get_tags(self._learner.estimator).input_tags.allow_nan and not hasattr(
-            self._learner.estimator, "steps"
-        ):
+        estimator = self._learner.estimator
+        if not get_tags(estimator).input_tags.allow_nan and not self._learner.composite:
             for column in problem.sample.X:
                 column.refuse(
                     column.blank, "is NaN to this estimator, which takes none; fill it in."
@@ -106,11 +106,11 @@ class LearnerOracle(Oracle):
         sample, before = self._problem.sample, len(self._tilts)
         mixed = all(self._shares[k] != (0, 0) for k in (0, 1))  # else a constant rule is perfect
         for tilt in tilts if mixed else ():
-            if (
-                np.abs(np.subtract(self._tilts, tilt)).min() < _FINEST_TILT / 2
-                or self._clock.left <= 0
-            ):
+            if np.abs(np.subtract(self._tilts, tilt)).min() < _FINEST_TILT / 2:
                 continue
+            if self._clock.left <= 0:
+                self.cut_short = True
+                break
             _log.info("fitting classifier %d", len(self._tilts) - 1)
             estimator = clone(self._learner.estimator)
             unseeded = [
@@ -120,22 +120,43 @@ class LearnerOracle(Oracle):
             ]
             estimator.set_params(**dict.fromkeys(unseeded, self._problem.seed))
             weights = sample.weights * np.where(sample.y, 1 - tilt, 1 + tilt)
-            estimator.fit(self._X, sample.y.astype(int), **{_weight_argument(estimator): weights})
+            _fit_weighted(estimator, self._problem, weights)
             self._tilts.append(tilt)
-            self._members.append(Fitted(estimator, tuple(sample.X.names), tilt))
-            self._shares.append(sample.mistakes(estimator.predict(self._X) == 1))
+            self._members.append(Fitted(estimator, self._problem.schema, tilt))
+            self._shares.append(sample.mistakes(self._problem.outcomes(self._members[-1])))
         p, q = np.transpose(self._shares) / sample.total
         self.pool = Pool.of_shares(p, q, self._problem.entropy, self._members.__getitem__)
         return len(self._tilts) > before
 
 
-def _weight_argument(estimator: object) -> str:
+def _fit_weighted(estimator: Any, problem: FairERM, weights: Array) -> None:
+    """Send the weights where the user has routed them; or else, to the classifier inside."""
+    from sklearn import config_context
+    from sklearn.utils.metadata_routing import get_routing_for_object
+
+    with config_context(enable_metadata_routing=True):
+        routed = problem.hypotheses.routed and bool(
+            get_routing_for_object(estimator).consumes("fit", ["sample_weight"])
+        )
+    name = "sample_weight" if routed else _weight_argument(estimator)
+    try:
+        with config_context(enable_metadata_routing=routed):
+            estimator.fit(problem.inputs, problem.sample.y.astype(int), **{name: weights})
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{type(estimator).__name__} could not be fitted: {error}") from error
+
+
+def _weight_argument(estimator: Any) -> str:
     from sklearn.utils.validation import has_fit_parameter
 
     if steps := getattr(estimator, "steps", None):  # a pipeline passes it to its last step
         return f"{steps[-1][0]}__{_weight_argument(steps[-1][1])}"
-    if not has_fit_parameter(estimator, "sample_weight"):
-        raise InputError(
-            f"{type(estimator).__name__} takes no sample weights; use a classifier that does."
-        )
-    return "sample_weight"
+    if has_fit_parameter(estimator, "sample_weight"):
+        return "sample_weight"
+    if (inner := getattr(estimator, "estimator", None)) is not None:  # a search passes on any name
+        return _weight_argument(inner)
+    if hasattr(estimator, "estimators"):
+        return "sample_weight"
+    raise InputError(
+        f"{type(estimator).__name__} takes no sample weights; use a classifier that does."
+    )

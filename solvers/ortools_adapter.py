@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ermopt.formulations.program import Program
+from ermopt.instances.compiled import CORES
 from ermopt.instances.errors import InputError
 from ermopt.solvers.interface import Result
 
@@ -30,10 +31,16 @@ def run_ortools(
         raise InputError(f"OR-Tools refused an option ({error}); check {list(options)}.") from None
     parameters.cp_sat.catch_sigint_signal = False
     parameters.cp_sat.mip_wanted_precision = 1e-10  # it rounds fractional costs to integers
-    if engine == "CP_SAT" and "threads" not in options:
-        parameters.cp_sat.num_workers = (
-            8  # with fewer, it leaves out the searches that prove bounds
-        )
+    if engine == "CP_SAT":
+        workers = options.get("threads") or parameters.cp_sat.num_workers or CORES
+        parameters.cp_sat.num_workers = workers
+        if workers < 8 and not parameters.cp_sat.subsolvers:
+            # Left alone, so few would leave out the searches that prove bounds.
+            parameters.cp_sat.subsolvers.extend(["max_lp", "core", "default_lp"][:workers])
+            parameters.cp_sat.num_full_subsolvers, parameters.cp_sat.linearization_level = (
+                min(workers, 3),
+                2,
+            )
     criteria = parameters.pdlp.termination_criteria.simple_optimality_criteria
     criteria.eps_optimal_absolute = criteria.eps_optimal_relative = 1e-10
     model = program.to_ortools()

@@ -15,7 +15,7 @@ from ermopt.instances.encoding import Encoding
 from ermopt.instances.errors import InputError
 from ermopt.instances.moves import Move
 from ermopt.instances.rows import find_rows
-from ermopt.solvers.solving import solve
+from ermopt.solvers.solving import solve, solved_rule
 
 
 class PlainERM(NamedTuple):
@@ -48,9 +48,13 @@ def plain_erm(problem: StrategicERM, **options: Any) -> PlainERM:
     else:
         moves = problem.relation
         assert isinstance(moves, Encoding)
-        fixed = {f.name: Move(blank=False, order=f.move.order) for f in moves.features}
+        fixed = {
+            f.name: Move(blank=False, order=f.move.order, categorical=False) for f in moves.features
+        }
         costs = dict(zip(("false_positive", "false_negative"), problem.costs, strict=True))
-        rule = solve(IAERM(sample, fixed, hypotheses, **costs), **options).classifier
+        rule = solved_rule(
+            solve(IAERM(sample, fixed, hypotheses, **costs), **options), "wait longer"
+        )
         assert isinstance(rule, Scorecard)
         rule = replace(rule, relation=moves)
     errors = (problem.errors(run(sample.X)) / sample.total for run in (rule.accepts, rule.admits))

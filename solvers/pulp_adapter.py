@@ -1,6 +1,8 @@
 """Programs through PuLP 3 or 4."""
 
 import shutil
+from collections.abc import Callable
+from tempfile import gettempdir
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,17 @@ import numpy as np
 from ermopt.formulations.program import Program
 from ermopt.formulations.translations import to_pulp
 from ermopt.instances.errors import InputError
+from ermopt.solvers.highs_adapter import own_threads
 from ermopt.solvers.interface import Result
+
+# Where each solver states its lower bound. One that is not listed proves none.
+_BOUNDS: dict[str, Callable[[Any], float]] = {
+    "HiGHS": lambda model: model.getInfo().mip_dual_bound,
+    "GUROBI": lambda model: model.ObjBound,
+    "CPLEX_PY": lambda model: model.solution.MIP.get_best_objective(),
+    "SCIP_PY": lambda model: model.getDualbound(),
+}
+_CBC_GAPS = {"gapRel", "gapAbs", "options", "maxNodes", "mip"}
 
 
 def pulp_solvers() -> list[str]:
@@ -34,23 +46,30 @@ def run_pulp(engine: str, program: Program, time_limit: float | None, /, **optio
     settings: dict[str, Any] = {"msg": False, "timeLimit": time_limit, "gapRel": 0.0}
     if engine == "COIN_CMD":
         settings["path"] = cbc_path()
+    elif engine == "GUROBI":  # PuLP takes a gapRel of 0 for none
+        settings["MIPGap"] = options.get("gapRel", 0.0)
     elif engine != "HiGHS" and "gapRel" not in _parameters(pulp, engine):
         del settings["gapRel"]
     try:
         solver = pulp.getSolver(engine, **settings | options)
     except TypeError as error:
         raise InputError(f"{engine} refused an option ({error}); check {list(options)}.") from None
-    solver.tmpDir = ""  # the worker's own folder; CBC cannot take a path with a space
-    outcome = model.solve(solver)
+    # A solver's command line cannot take a path with a space.
+    solver.tmpDir = "" if " " in gettempdir() else gettempdir()
+    with own_threads(options):
+        outcome = model.solve(solver)
     if isinstance(outcome, int):  # PuLP 3, whose status says "Optimal" even at a time limit
         claim = {1: "optimal", 2: "stopped", -1: "infeasible"}.get(model.sol_status, "not solved")
-        highs = model.solverModel if engine == "HiGHS" else None
-        bound = None if highs is None else highs.getInfo().mip_dual_bound
     else:
-        claim, bound = outcome.status.name.lower(), outcome.best_bound
+        claim = outcome.status.name.lower()
     values = np.array([variable.varValue for variable in variables], float)
     x = np.where(np.isnan(values), program.lower, values)  # PuLP leaves an unused variable unset
     if program.integer.any():
+        bound = None
+        if engine in _BOUNDS and not np.isnan(values).all():
+            bound = _BOUNDS[engine](model.solverModel)
+        elif engine == "COIN_CMD" and claim == "optimal" and not options.keys() & _CBC_GAPS:
+            bound = float(program.costs @ x)  # it states none, but keeps to our gap of 0
         return Result(claim, x, bound=bound)
     return Result(claim, x, np.array([row.pi for row in model.constraints()], float))
 

@@ -7,12 +7,13 @@ from math import inf
 from time import monotonic
 from typing import Any
 
+from ermopt.formulations.classifier import Classifier
 from ermopt.formulations.problem import Answer, Problem, number
 from ermopt.formulations.solution import Seconds, Solution, conclude
-from ermopt.instances.errors import InputError
+from ermopt.instances.errors import InputError, SolverCrashed
 from ermopt.solvers.interface import Clock, Solver
 from ermopt.solvers.registry import choose
-from ermopt.solvers.worker import WorkerDied, in_worker
+from ermopt.solvers.worker import in_worker
 
 
 def solve(
@@ -51,18 +52,18 @@ def solve(
     clock = Clock(None if time_limit in (None, inf) else number(time_limit, "time_limit"))
     chosen = choose(str(solver), problem, options)
     task = partial(checked_answers, chosen, problem, clock, options)
-    solution, reason = None, "finished"
+    solution, reason = None, None
     try:
         isolated = clock.limited or chosen.isolated(problem)
         for latest in in_worker(task, clock.left + grace(clock.limit)) if isolated else task():
             solution = latest
     except TimeoutError:
         reason = "time limit"
-    except WorkerDied as error:
+    except SolverCrashed as error:
         reason = f"crashed: {error}"
-    if reason == "finished" and clock.left <= 0:
-        reason = "time limit"
-    if solution is None or (solution.status == "unknown" and reason != "finished"):
+        solution = solution or conclude(problem, Answer(None, claim="none"))
+    reason = reason or (solution.reason if solution else "finished")
+    if solution is None or (solution.status == "unknown" and reason == "time limit"):
         answer = problem.fallback()
         answer = replace(
             answer,
@@ -80,6 +81,15 @@ def solve(
     return replace(solution, classifier=rule, source=problem, solver=chosen.name, reason=reason)
 
 
+def solved_rule(solution: Solution, cure: str) -> Classifier:
+    """Return the rule of a run that was not cut off, for code that goes on to rely on it."""
+    if solution.crashed:
+        raise SolverCrashed(solution.reason.removeprefix("crashed: "))
+    if solution.classifier is None:
+        raise InputError(f"No classifier was found (the status is {solution.status}); {cure}.")
+    return solution.classifier
+
+
 def grace(limit: float) -> float:
     """Return how long past its limit a solver has to hand over what it found."""
     return max(0.6, 0.05 * limit)
@@ -89,16 +99,20 @@ def checked_answers(
     solver: Solver, problem: Problem, clock: Clock, options: dict[str, Any]
 ) -> Iterator[Solution]:
     """Run a solver here, and check each of its answers."""
+    clock.resume()
     if (contradiction := problem.contradiction()) is not None:
         answers = iter([Answer(None, contradiction, claim="infeasible")])
     else:
         answers = solver.run(problem, clock, **options)
     checking = 0.0
     for answer in answers:
-        solved = monotonic()
+        solved, in_time = monotonic(), clock.left > 0
         solution = conclude(problem, answer)
         solving = max(solved - clock.built_at - checking, 0.0)
         checking += monotonic() - solved
         yield replace(
-            solution, source="", seconds=Seconds(clock.built_at - clock.start, solving, checking)
+            solution,
+            source="",
+            reason="finished" if in_time else "time limit",
+            seconds=Seconds(clock.built_at - clock.start, solving, checking),
         )

@@ -14,6 +14,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from logging.handlers import QueueHandler
 from math import inf
 from queue import Empty, SimpleQueue
@@ -22,31 +23,38 @@ from threading import Lock, Thread
 from time import monotonic, sleep
 from typing import IO, Any, NoReturn
 
+from ermopt.instances.compiled import Stopwatch, compiling
+from ermopt.instances.errors import SolverCrashed
+
 _START = (
     "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); "
     "from ermopt.solvers.worker import serve; serve()"
 )
+_GROUPS = hasattr(os, "killpg")
 _idle: list["Worker"] = []
 
 
-class WorkerDied(RuntimeError):
-    """The process ended without an answer: it crashed, or was killed for want of memory."""
-
-
 class Worker:
-    """One process, which runs one generator at a time."""
+    """One process, which runs one generator at a time.
+
+    Attributes
+    ----------
+    compiling : Stopwatch
+        The time that it has spent compiling.
+    """
 
     def __init__(self) -> None:
-        self._folder = mkdtemp(prefix="ermopt-")
+        self._folder, self.compiling = mkdtemp(prefix="ermopt-"), Stopwatch()
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-c", _START],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            cwd=self._folder,
+            env=os.environ | dict.fromkeys(("TMPDIR", "TMP", "TEMP"), self._folder),
+            process_group=0 if _GROUPS else None,  # so that what it starts can be found after it
         )
         self._messages: SimpleQueue[tuple[str, Any]] = SimpleQueue()
-        self._owner = os.getpid()
+        self._owner, self._stopped = os.getpid(), False
         Thread(target=_listen, args=(self.process.stdout, self._messages), daemon=True).start()
         self._send(_import_path())
 
@@ -61,7 +69,7 @@ class Worker:
 
         finished = False
         try:
-            payload = _import_path(), cloudpickle.dumps(task)
+            payload = _import_path(), os.getcwd(), cloudpickle.dumps(task)
             Thread(target=self._send, args=(payload,), daemon=True).start()
             while not finished:
                 try:
@@ -72,26 +80,30 @@ class Worker:
                 finished = kind in ("done", "error")
                 if kind == "item":
                     yield pickle.loads(content)
+                elif kind == "compiling":
+                    self.compiling.mark(content)
                 elif kind == "log":
                     logging.getLogger(content.name).log(content.levelno, content.message)
                 elif kind == "error":
                     raise content
                 elif kind == "closed":
-                    raise WorkerDied(f"its process ended with status {self.process.wait()}")
+                    raise SolverCrashed(
+                        f"The solver's process ended with status {self.process.wait()}."
+                    )
         finally:
             if not finished:
                 self.stop()
 
     def stop(self) -> None:
         """End the process, and whatever it started."""
-        if self.usable:
-            _kill_children(self.process.pid)
-            self.process.kill()
-            self.process.wait()
-        if self._owner == os.getpid():
-            with suppress(OSError):
-                self.process.stdin.close()  # type: ignore[union-attr]
-            shutil.rmtree(self._folder, ignore_errors=True)
+        if self._owner != os.getpid() or self._stopped:
+            return
+        self._stopped = True
+        _kill_all(self.process.pid)
+        self.process.wait()
+        with suppress(OSError):
+            self.process.stdin.close()  # type: ignore[union-attr]
+        shutil.rmtree(self._folder, ignore_errors=True)
 
     def _send(self, message: Any) -> None:
         assert self.process.stdin is not None
@@ -101,18 +113,21 @@ class Worker:
 
 
 def in_worker(task: Callable[[], Iterator[Any]], seconds: float = inf) -> Iterator[Any]:
-    """Yield what `task` yields in a worker; after `seconds`, kill it and raise TimeoutError."""
-    deadline = monotonic() + seconds
+    """Yield what `task` yields in a worker; after `seconds`, kill it and raise TimeoutError.
 
-    def watch() -> None:
-        if monotonic() > deadline:
-            raise TimeoutError
-
+    Compiling is not counted, or a short limit would stop it before it is cached, every time.
+    """
     try:
         while not (worker := _idle.pop()).usable:
             worker.stop()
     except IndexError:
         worker = Worker()
+    deadline = monotonic() + seconds - worker.compiling.seconds
+
+    def watch() -> None:
+        if monotonic() > deadline + worker.compiling.seconds:
+            raise TimeoutError
+
     try:
         yield from worker.run(task, watch)
     finally:
@@ -131,7 +146,8 @@ def serve() -> None:
     import cloudpickle
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
-    folder, outbox = os.getcwd(), _Outbox(os.fdopen(os.dup(1), "wb"))
+    folder, outbox = os.environ["TMPDIR"], _Outbox(os.fdopen(os.dup(1), "wb"))
+    compiling.on_change = partial(outbox.send, "compiling")
     os.dup2(2, 1)
     logger = logging.getLogger("ermopt")
     logger.addHandler(QueueHandler(outbox))  # type: ignore[arg-type]
@@ -139,10 +155,11 @@ def serve() -> None:
     Thread(target=_die_with, args=(os.getppid(), folder), daemon=True).start()
     while True:
         try:
-            sys.path[:], payload = pickle.load(sys.stdin.buffer)
-        except EOFError:
+            sys.path[:], here, payload = pickle.load(sys.stdin.buffer)
+        except (EOFError, pickle.UnpicklingError):
             _leave(folder)
         try:
+            os.chdir(here)  # where relative paths in a solver's options point
             for item in pickle.loads(payload)():
                 outbox.send("item", cloudpickle.dumps(item))
             outbox.send("done", None)
@@ -153,6 +170,7 @@ def serve() -> None:
             except Exception:
                 outbox.send("error", RuntimeError(traceback.format_exc()))
         del payload
+        os.chdir(os.path.dirname(folder))  # an idle worker should hold no folder open
 
 
 class _Outbox:
@@ -160,7 +178,7 @@ class _Outbox:
         self._pipe, self._lock = pipe, Lock()
 
     def send(self, kind: str, content: Any) -> None:
-        with self._lock:
+        with self._lock, suppress(BrokenPipeError):  # once the parent has gone, `_leave` follows
             pickle.dump((kind, content), self._pipe)
             self._pipe.flush()
 
@@ -191,16 +209,20 @@ def _die_with(parent: int, folder: str) -> None:
 
 def _leave(folder: str) -> NoReturn:
     """End a worker whose parent has gone without stopping it."""
-    _kill_children(os.getpid())
-    with suppress(OSError):
-        os.rmdir(folder)
+    shutil.rmtree(folder, ignore_errors=True)
+    _kill_all(os.getpid())
     os._exit(1)
 
 
-def _kill_children(pid: int) -> None:
+def _kill_all(pid: int) -> None:
+    """Kill a worker and whatever it started."""
+    if _GROUPS:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(pid, signal.SIGKILL)
+        return
     import psutil
 
     with suppress(psutil.NoSuchProcess):
-        for child in psutil.Process(pid).children(recursive=True):
+        for process in [*psutil.Process(pid).children(recursive=True), psutil.Process(pid)]:
             with suppress(psutil.NoSuchProcess):
-                child.kill()
+                process.kill()

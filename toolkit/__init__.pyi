@@ -39,6 +39,7 @@ from .held_out import holdout as holdout
 from .inspection import inspect as inspect
 from .instances import generators as generators
 from .instances.errors import InputError as InputError
+from .instances.errors import SolverCrashed as SolverCrashed
 from .instances.errors import TooLargeError as TooLargeError
 from .instances.graph import Graph as Graph
 from .instances.moves import Moves as Moves

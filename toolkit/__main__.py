@@ -1,7 +1,5 @@
 """``python -m ermopt``."""
 
-import sys
+from ermopt.cli import run
 
-from ermopt.cli import main
-
-sys.exit(main())
+run()

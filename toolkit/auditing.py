@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ermopt.formulations.advice import typed
 from ermopt.formulations.classifier import Classifier
-from ermopt.formulations.describe import Described, figure_lines, shown
+from ermopt.formulations.describe import Described, figure_lines
 from ermopt.formulations.entropy import Entropy
 from ermopt.formulations.fair import FairERM
 from ermopt.formulations.groups import Groups
@@ -21,7 +22,7 @@ from ermopt.instances.reporting import Relation
 from ermopt.instances.sample import Sample, approvals
 from ermopt.instances.table import Table
 from ermopt.probing import Model, probe
-from ermopt.solvers.solving import solve
+from ermopt.solvers.solving import solve, solved_rule
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,6 +33,7 @@ class Audit(Described):
     ----------
     figures : dict
         Errors before and after gaming, the index and group rates, and the distance from IC rules.
+        Errors are in the objective's units; if they have costs, the plain share follows each.
     gamers : ndarray
         The rows that are refused, and can make a report that is approved.
     reports : Table or None
@@ -75,6 +77,7 @@ def audit(
     favourable = getattr(decisions, "favourable_", 1) if favourable is None else favourable
     if X is not None and (not hasattr(X, "dtypes") or len(X) != len(sample)):
         raise InputError(f"X is not a data frame of the sample's {len(sample)} rows; give one.")
+    sample.refuse_misaligned(**{"the table given": X, "decisions": decisions})
     model = None
     if hasattr(decisions, "predict") or callable(decisions):
         frame = sample.frame if X is None else X
@@ -90,7 +93,7 @@ def audit(
     figures: dict[str, Any] = {
         "rows": len(sample),
         "refused": int((~accepted).sum()),
-        "error": p + q,
+        **_error("error", problem, accepted),
     }
     gamers, reports = np.empty(0, np.intp), None
     if isinstance(strategic, StrategicERM):
@@ -152,26 +155,31 @@ def _gaming_figures(
     costs = {"false_positive": problem.false_positive, "false_negative": problem.false_negative}
     best = solve(ICERM(sample, problem.reporting, Free(), **kept, **costs), extension="paper")
     nearest = solve(ICERM(Sample(sample.X, accepted, sample.weights), problem.reporting))
-    if best.classifier is None:
+    if best.status == "infeasible":
         raise InputError(f"No IC rule obeys the forced rows: {best.figures['conflict']}.")
-    ideal = best.classifier.accepts(sample.X)
+    ideal = solved_rule(best, "try again").accepts(sample.X)
+    solved_rule(nearest, "try again")
     return {
         "can_game": len(gamers),
         "columns_misreported": [
             {"column": n, "rows": count} for n, count in by_column.most_common() if count
         ],
         "examples": examples,
-        "error_once_gamed": sum(sample.mistakes(accepted | mask_of(gamers, len(sample))))
-        / sample.total,
-        "best_ic_error": sum(sample.mistakes(ideal)) / sample.total,
+        **_error("error_once_gamed", problem, accepted | mask_of(gamers, len(sample))),
+        **_error("best_ic_error", problem, ideal),
         "differs_from_best_ic": float(sample.weights @ (ideal != accepted)) / sample.total,
         "least_change_to_be_ic": nearest.objective,
     }
 
 
+def _error(name: str, problem: Any, accepted: Array) -> dict[str, float]:
+    shares = np.divide(problem.sample.mistakes(accepted), problem.sample.total)
+    if (costs := getattr(problem, "costs", (1, 1))) == (1, 1):
+        return {name: float(shares.sum())}
+    return {name: float(shares @ costs), f"{name}_share": float(shares.sum())}
+
+
 def _changes(truth: dict[str, Any], lie: dict[str, Any]) -> str:
     changed = (name for name in truth if truth[name] != lie[name])
-    words = (
-        f"{n} {shown(truth[n])} as {'blank' if lie[n] is None else shown(lie[n])}" for n in changed
-    )
+    words = (f"{name} {typed(truth[name])} as {typed(lie[name])}" for name in changed)
     return "; ".join(words) or "the same features as an approved row"

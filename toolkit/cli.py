@@ -2,13 +2,14 @@
 
 import argparse
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Any
+from typing import Any, NoReturn
 
 import ermopt
-from ermopt.instances.errors import InputError
+from ermopt.instances.errors import InputError, SolverCrashed
 
 
 def parser() -> argparse.ArgumentParser:
@@ -32,6 +33,8 @@ def parser() -> argparse.ArgumentParser:
                 "--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark"
             )
             sub.add_argument("--encoding", help="such as cp1252 or utf-16; by default utf-8")
+            sub.add_argument("--delimiter", help='such as ";", tab, or " " for runs of spaces')
+            sub.add_argument("--columns", metavar="A,B,...", help="names, if there is no header")
             sub.add_argument("--sheet", help="which sheet of a workbook")
         return sub.add_argument
 
@@ -68,6 +71,7 @@ def parser() -> argparse.ArgumentParser:
 
     add = command("predict", "print a table as CSV, with a prediction column", "solution", "table")
     add("--respond", action="store_true", help="take rows as true, and add outcomes and reports")
+    add("--draw", action="store_true", help="decide by the member drawn from a mixture")
 
     add = command("explain", "say why a row is approved or refused", "solution", "table", json=True)
     add(
@@ -140,19 +144,28 @@ def parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
+    for stream in (sys.stdout, sys.stderr):  # a console may lack the letters in users' text
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
     arguments = parser().parse_args(argv)
     try:
         status: int = getattr(import_module("ermopt.commands"), arguments.command)(arguments)
         sys.stdout.flush()
         return status
-    except InputError as error:
+    except (InputError, SolverCrashed) as error:
         from ermopt.formulations.describe import printable
 
         print(f"ermopt: {printable(str(error))}", file=sys.stderr)
-        return 2
+        return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
         print("ermopt: stopped.", file=sys.stderr)
         return 130
     except BrokenPipeError:  # as when piped into head
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+
+
+def run() -> NoReturn:
+    """Be the ``ermopt`` program, which tidies up when it is told to end."""
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    sys.exit(main())

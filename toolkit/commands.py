@@ -13,9 +13,12 @@ import ermopt
 from ermopt.formulations.classifier import Classifier
 from ermopt.formulations.describe import as_grid, as_text, figure_lines, printable
 from ermopt.formulations.fair import FairERM
+from ermopt.formulations.members import Mixture
 from ermopt.formulations.verification import SEAL
+from ermopt.instances.dialect import Dialect
 from ermopt.instances.errors import InputError
-from ermopt.instances.reading import Dialect, open_table
+from ermopt.instances.reading import Source, open_table
+from ermopt.instances.table import Table
 from ermopt.problem_file import ProblemFile
 from ermopt.terminal import progress, write_csv
 from ermopt.writing import as_json, replacing
@@ -89,6 +92,9 @@ def solve(arguments: Namespace) -> int:
             )
         solution = ermopt.solve(problem, **options)
     _show(arguments, solution.summary() | extra, solution.lines() + figure_lines(extra))
+    if solution.crashed or solution.status == "unknown":
+        print("ermopt: the solver gave no final answer, so nothing was saved.", file=sys.stderr)
+        return 1
     with progress("saving"):
         if arguments.out:
             ermopt.save(solution, arguments.out)
@@ -116,7 +122,7 @@ def predict(arguments: Namespace) -> int:
     """Print a table with the rule's decisions."""
     rule, dialect = _saved_rule(arguments)
     with open_table(arguments.table, rule.columns, dialect) as source:
-        table = source.table(_needed(rule, source.header))
+        table = _reports(rule, source)
         added: dict[str, Any] = {"prediction": rule.predict(table).tolist()}
         if arguments.respond:
             added["outcome"] = rule.outcome(table).tolist()
@@ -128,6 +134,13 @@ def predict(arguments: Namespace) -> int:
             sys.stdout.reconfigure(encoding="utf-8")
         rows = zip(source.rows(), zip(*added.values(), strict=True), strict=True)
         write_csv(sys.stdout, [*header, *added], (old + new for old, new in rows))
+    if count := int(rule.unseen(table).sum()):
+        print(
+            f"ermopt: {count:,} row{' has' if count == 1 else 's have'} a value in a fixed column "
+            "that the sample did not. Such a row is approved only if it would be with every value "
+            "that the sample had.",
+            file=sys.stderr,
+        )
     return 0
 
 
@@ -135,7 +148,7 @@ def explain(arguments: Namespace) -> int:
     """Explain one row's decision."""
     rule, dialect = _saved_rule(arguments)
     with open_table(arguments.table, rule.columns, dialect) as source:
-        table = source.table(_needed(rule, source.header))
+        table = _reports(rule, source)
     first, last = table.row_number(0), table.row_number(-1)
     found = np.flatnonzero(
         table.columns[0].origin.rows == (first if arguments.row is None else arguments.row)
@@ -235,6 +248,7 @@ def bench(arguments: Namespace) -> int:
             Path(arguments.out, "baselines.csv"),
             list(records[0]),
             (list(r.values()) for r in records),
+            private=False,
         )
         print(as_grid(records))
         return 0
@@ -284,7 +298,10 @@ def _options(arguments: Namespace) -> dict[str, Any]:
 
 
 def _dialect(arguments: Namespace, **more: Any) -> Dialect:
-    given = {key: getattr(arguments, key) for key in ("decimal", "encoding", "sheet")} | more
+    given = {
+        key: getattr(arguments, key) for key in ("decimal", "encoding", "sheet", "delimiter")
+    } | more
+    given["names"] = arguments.columns and arguments.columns.split(",")
     return Dialect(**{key: value for key, value in given.items() if value is not None})
 
 
@@ -296,20 +313,26 @@ def _saved_rule(arguments: Namespace) -> tuple[Classifier, Dialect]:
         )
     if any(check.name.endswith(SEAL) and not check.holds for check in solution.checks):
         raise InputError(f"{arguments.solution} was altered after it was saved; solve again.")
-    return solution.classifier, _dialect(arguments, blanks=solution.blanks)
+    rule = solution.classifier
+    if getattr(arguments, "draw", False) and isinstance(rule, Mixture):
+        rule = rule.draw()
+    return rule, _dialect(arguments, blanks=solution.blanks)
 
 
-def _needed(rule: Classifier, header: list[str]) -> list[str]:
-    """A constant rule reads nothing, but rows must still be counted."""
-    return rule.columns or [next(name for name in header if name)]
+def _reports(rule: Classifier, source: Source) -> Table:
+    """Read a rule's columns. It knows its own codes for a blank; a constant one reads nothing."""
+    names = rule.columns or [next(name for name in source.header if name)]
+    return source.table(names, uncoded=names)
 
 
 def _show(arguments: Namespace, fields: dict[str, Any], lines: list[tuple[str, str]]) -> None:
     print(as_json(fields) if arguments.json else as_text(lines), flush=True)
 
 
-def _save_csv(path: str | Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
+def _save_csv(
+    path: str | Path, header: Sequence[str], rows: Iterable[Sequence[Any]], private: bool = True
+) -> None:
+    with replacing(path, private) as draft, draft.open("w", newline="", encoding="utf-8") as file:
         write_csv(file, header, rows)
 
 
@@ -326,5 +349,5 @@ def _canvas(path: str | None) -> Any:
 
 
 def _save_plot(path: str, ax: Any) -> None:
-    with replacing(path) as draft:
+    with replacing(path, private=bool(ax.collections)) as draft:  # those draw the sample's rows
         ax.figure.savefig(draft)

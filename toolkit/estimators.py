@@ -2,6 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +10,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score
 from sklearn.utils.multiclass import type_of_target
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import (
+    check_is_fitted,
+    check_random_state,
+    column_or_1d,
+    validate_data,
+)
 
 from ermopt.formulations.classifier import Classifier
 from ermopt.formulations.fair import FairERM
@@ -21,9 +27,9 @@ from ermopt.instances.columns import Column
 from ermopt.instances.errors import InputError, listing
 from ermopt.instances.reporting import Reporting, as_reporting
 from ermopt.instances.sample import Sample
-from ermopt.instances.table import Table
+from ermopt.instances.table import Table, refuse_misaligned
 from ermopt.smoothing import smoothed
-from ermopt.solvers.solving import solve
+from ermopt.solvers.solving import solve, solved_rule
 
 
 class _Estimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
@@ -39,12 +45,15 @@ class _Estimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Solve the problem on these rows, and set `problem_` and `solution_`."""
         table = self._table(X, reset=True)
+        self._names = table.names
+        refuse_misaligned({"X": table, "y": y, "sample_weight": sample_weight})
         self.problem_ = self._problem(table, self._labels(y), sample_weight)
         solution = solve(self.problem_, self.solver, self.time_limit)
-        if solution.classifier is None:
-            least = solution.figures.get("least_gamma")
-            cure = "loosen the problem" if least is None else f"raise gamma to {least:.10g} or more"
-            raise InputError(f"No classifier was found (the status is {solution.status}); {cure}.")
+        least = solution.figures.get("least_gamma")
+        solved_rule(
+            solution,
+            "loosen the problem" if least is None else f"raise gamma to {least:.10g} or more",
+        )
         self.solution_ = solution
         return self
 
@@ -63,6 +72,7 @@ class _Estimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy of the outcomes."""
+        refuse_misaligned({"X": X, "y": y, "sample_weight": sample_weight})
         return float(accuracy_score(y, self.outcome(X), sample_weight=sample_weight))
 
     @property
@@ -77,14 +87,19 @@ class _Estimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         if hasattr(X, "columns"):  # a frame is read by name, so other columns and orders are fine
             if reset:
                 validate_data(self, X, skip_check_array=True)
-            elif set(needed := self._rule.columns) <= set(X.columns) and needed:
-                X = {name: X[name] for name in needed}
+                return Table.of(X)
+            labels = {str(label): label for label in getattr(X, "column_names", X.columns)}
+            if set(needed := self._rule.columns) <= set(labels) and needed:
+                X = {name: X[labels[name]] for name in needed}
             return Table.of(X)
+        if np.ma.isMaskedArray(X):  # scikit-learn would drop the mask
+            X = np.column_stack([column.cells() for column in Table.of(X)])
         table = Table.of(
             validate_data(self, X, reset=reset, dtype=None, ensure_all_finite="allow-nan")
         )
-        names = getattr(self, "feature_names_in_", table.names)
-        return Table.of(dict(zip(names, table, strict=True)))
+        if reset or len(self._names) != len(table.columns):
+            return table
+        return Table.of(dict(zip(self._names, table, strict=True)))
 
     def _labels(self, y: Any) -> Array:
         if y is None:
@@ -231,10 +246,10 @@ class FairClassifier(_Estimator):
     gamma, alpha, a, c, between_gamma
         As in `FairERM`.
     randomized : bool
-        Allow a mixture. The member drawn can then exceed gamma, so this is off by default.
+        Solve for the best mixture. `predict` still uses one rule that meets the limits itself.
     group : str or list of str, optional
         Columns of X that hold groups. They are not features, and `predict` does not need them.
-    random_state : int
+    random_state : int, RandomState or None
         Seeds the estimator and the draw.
     favourable, solver, time_limit
         As in `ICClassifier`.
@@ -253,7 +268,7 @@ class FairClassifier(_Estimator):
         between_gamma: float | None = None,
         randomized: bool = False,
         group: Any = None,
-        random_state: int = 0,
+        random_state: Any = 0,
         favourable: Any = None,
         solver: str = "auto",
         time_limit: float | None = None,
@@ -285,9 +300,10 @@ class FairClassifier(_Estimator):
             )
         names = "gamma", "alpha", "a", "c", "between_gamma", "randomized"
         sample = Sample(X, y, weights, Table(tuple(groups)) if groups else None)
-        return FairERM(
-            sample, hypotheses, seed=self.random_state, **{n: getattr(self, n) for n in names}
-        )
+        seed = self.random_state
+        if not isinstance(seed, Integral):
+            seed = check_random_state(seed).randint(2**31 - 1)
+        return FairERM(sample, hypotheses, seed=seed, **{n: getattr(self, n) for n in names})
 
     def _table(self, X: Any, reset: bool = False) -> Table:
         plain = isinstance(X, np.ndarray) and not reset and self.group is not None

@@ -1,5 +1,6 @@
 """Problems as files for other solvers."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,11 @@ from ermopt.formulations.problem import Problem
 from ermopt.formulations.strategic import StrategicERM
 from ermopt.instances.errors import InputError
 from ermopt.writing import replacing
+
+# HiGHS shortens these in ways that CBC, GLPK or Gurobi take for the names of variables.
+_HEADINGS = {b"bin": b"Binaries\n", b"gen": b"Generals\n", b"semi": b"", b"st": b"Subject To\n"}
+_HEADING = rb"(?m)^(bin|gen|semi|st)\r?\n"
+_EMPTY_SUM = rb"(?m)^( \w+:) *(?=[<=]|\r?$)"  # which GLPK refuses
 
 
 def export(problem: Problem, path: str | Path, formulation: str = "auto") -> str:
@@ -25,7 +31,12 @@ def export(problem: Problem, path: str | Path, formulation: str = "auto") -> str
         raise InputError(f"{path} has no known ending; use .mps, .lp or .dimacs.")
     program = problem.program(formulation)
     highs = program.to_highs()
-    with replacing(path) as draft:
+    # Readers disagree on a constant in the objective, so a variable fixed at 1 carries it.
+    highs.changeObjectiveOffset(0.0)
+    highs.addCol(program.offset, 1.0, 1.0, 0, [], [])
+    highs.passColName(len(program.costs), "constant")
+    highs.addRow(1.0, 1.0, 1, [len(program.costs)], [1.0])  # GLPK refuses a file with no row
+    with replacing(path, private=True) as draft:
         # HiGHS goes by the ending, and does not report a write that ran out of room.
         written = draft.with_suffix(suffix)
         highs.writeModel(str(written))
@@ -33,6 +44,9 @@ def export(problem: Problem, path: str | Path, formulation: str = "auto") -> str
             file.seek(max(written.stat().st_size - 16, 0))
             if not file.read().rstrip().lower().endswith((b"endata", b"end")):
                 raise OSError(0, "the write was cut short")
+        if suffix == ".lp":
+            text = re.sub(_HEADING, lambda found: _HEADINGS[found[1]], written.read_bytes())
+            written.write_bytes(re.sub(_EMPTY_SUM, rb"\1 0 constant ", text))
         written.replace(draft)
     return f"objective = optimum / {program.total:.17g}"
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from ermopt.formulations.entropy import Entropy
 from ermopt.formulations.fair import FairERM
-from ermopt.formulations.members import Mixture
 from ermopt.formulations.problem import number
+from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError
 from ermopt.instances.sample import Sample
-from ermopt.solvers.solving import solve
+from ermopt.solvers.solving import solve, solved_rule
 
 _Z = NormalDist().inv_cdf(0.975)
 
@@ -31,12 +31,14 @@ def holdout(problem: Any, fraction: float = 0.3, seed: int = 0, **options: Any) 
     Returns
     -------
     dict
-        The held-out share of errors, and the index: a fair problem's own, or else that of
-        alpha = 2 and a = c = 1. Each has a 95% interval: Wilson's, and a bootstrap's.
+        The held-out error, in the objective's units; if errors have costs, the plain share of them
+        too; and the index: a fair problem's own, or else that of alpha = 2 and a = c = 1. Each has
+        a 95% interval: Wilson's for a share, and otherwise a bootstrap's.
     """
     problem = getattr(problem, "original", problem)
     sample, random = problem.sample, np.random.default_rng(seed)
-    rows = random.permutation(np.flatnonzero(sample.weights))
+    forced = np.concatenate(getattr(problem, "forced", ([], [])))  # the rule is told their outcomes
+    rows = random.permutation(np.setdiff1d(np.flatnonzero(sample.weights), forced))
     held = rows[: round(number(fraction, "the held-out fraction") * len(rows))]
     if not 0 < len(held) < len(rows):
         raise InputError(
@@ -44,14 +46,9 @@ def holdout(problem: Any, fraction: float = 0.3, seed: int = 0, **options: Any) 
         )
     weights = sample.weights.copy()
     weights[held] = 0  # a row without weight is as if absent
-    rule = solve(
-        replace(problem, sample=Sample(sample.X, sample.y, weights, sample.groups)), **options
-    ).classifier
-    if rule is None:
-        raise InputError(
-            "The problem has no answer on the remaining rows; loosen it, or hold out fewer."
-        )
-    accepted = problem.outcomes(rule.members[rule.drawn] if isinstance(rule, Mixture) else rule)
+    rest = replace(problem, sample=Sample(sample.X, sample.y, weights, sample.groups))
+    rule = solved_rule(solve(rest, **options), "loosen the problem, or hold out fewer rows")
+    accepted = problem.outcomes(getattr(rule, "deciding", rule))
     test = sample.take(held)
     p, q = (weight / test.total for weight in test.mistakes(accepted[held]))
     effective = test.total**2 / (test.weights @ test.weights)
@@ -59,20 +56,16 @@ def holdout(problem: Any, fraction: float = 0.3, seed: int = 0, **options: Any) 
     middle, half = error + pull / 2, np.sqrt(pull * max(error * (1 - error), 0) + pull**2 / 4)
     entropy = problem.entropy if isinstance(problem, FairERM) else Entropy()
     draws = random.dirichlet(effective * np.array([p, q, max(1 - error, 0)]) + 0.5, 4000)
-    index, spread = (
-        entropy.of_shares(p, q).item(),
-        np.quantile(entropy.of_shares(*draws.T[:2]), [0.025, 0.975]),
-    )
-    return {
-        "held_out_rows": len(held),
-        "held_out_error": {
-            "value": error,
-            "low": float((middle - half) / (1 + pull)),
-            "high": float((middle + half) / (1 + pull)),
-        },
-        "held_out_index": {
-            "value": index,
-            "low": min(float(spread[0]), index),
-            "high": max(float(spread[1]), index),
-        },
-    }
+    low, high = (float((middle + side * half) / (1 + pull)) for side in (-1, 1))
+    figures: dict[str, Any] = {"held_out_rows": len(held)}
+    figures["held_out_error"] = {"value": error, "low": low, "high": high}
+    if (costs := getattr(problem, "costs", (1, 1))) != (1, 1):
+        figures["held_out_error_share"] = figures["held_out_error"]
+        figures["held_out_error"] = _interval(float(np.dot(costs, (p, q))), draws[:, :2] @ costs)
+    index = _interval(entropy.of_shares(p, q).item(), entropy.of_shares(*draws.T[:2]))
+    return figures | {"held_out_index": index}
+
+
+def _interval(value: float, draws: Array) -> dict[str, float]:
+    low, high = np.quantile(draws, [0.025, 0.975]).tolist()
+    return {"value": value, "low": min(low, value), "high": max(high, value)}

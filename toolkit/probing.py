@@ -13,7 +13,7 @@ from ermopt.instances.errors import InputError, listing
 from ermopt.instances.reporting import Relation
 from ermopt.instances.rows import find_rows
 from ermopt.instances.sample import approvals, spelling
-from ermopt.instances.table import Table, column_name, find_name
+from ermopt.instances.table import Table, find_name
 
 _STEPS = (0.0, 0.1, 0.5, 0.9, 1.0)
 
@@ -74,7 +74,7 @@ class Model:
         frame = self.frame.iloc[rows].reset_index(drop=True) if in_pandas else self.frame[rows]
         if self.relation is None or reports is None:
             return frame
-        values, names = self.relation.values(self.table), [column_name(n) for n in frame.columns]
+        values, names = self.relation.values(self.table), list(map(str, frame.columns))
         for k, lie in enumerate(self.relation.table(reports)):
             changed = (reports[:, k] != values[rows, k]) & ~np.isnan(values[rows, k])
             if not changed.any():

@@ -11,10 +11,11 @@ from ermopt.formulations.problem import Problem
 from ermopt.formulations.strategic import IAERM, ICERM
 from ermopt.instances.arrays import Array
 from ermopt.instances.columns import folded
+from ermopt.instances.dialect import Dialect
 from ermopt.instances.errors import InputError, suggestion
 from ermopt.instances.graph import Graph
 from ermopt.instances.moves import Moves
-from ermopt.instances.reading import Dialect, open_table
+from ermopt.instances.reading import EDGES, open_table
 from ermopt.instances.sample import Sample, approvals, favoured, spelling, spellings
 from ermopt.instances.table import Table
 
@@ -27,15 +28,17 @@ _KINDS: dict[Any, str] = {
     (bool,): "true or false",
     (int,): "a whole number",
 }
-_DIALECT: dict[str, Any] = {"decimal": _TEXT, "encoding": _TEXT, "blanks": _TEXTS, "sheet": _TEXT}
+_DIALECT: dict[str, Any] = {"decimal": _TEXT, "encoding": _TEXT, "blanks": _TEXTS}
+_LAYOUT: dict[str, Any] = {"delimiter": _TEXT, "columns": _TEXTS}
 _SCHEMA: dict[str, Any] = {
     "": {"problem": _TEXT, "seed": (int,)}
     | dict.fromkeys(("costs", "data", "features", "graph", "hypotheses", "fairness"), _TABLE),
     "costs": {"false_positive": _NUMBER, "false_negative": _NUMBER},
     "data": dict.fromkeys(("path", "label", "weight", "must_accept", "must_reject"), _TEXT)
-    | {"favourable": (str, int, float, bool), "group": _TEXTS}
-    | _DIALECT,
-    "graph": {"node": _TEXT, "edges": _TEXT},
+    | {"favourable": (str, int, float, bool), "group": _TEXTS, "sheet": _TEXT}
+    | _DIALECT
+    | _LAYOUT,
+    "graph": {"node": _TEXT, "edges": _TEXT} | _LAYOUT,
     "hypotheses": dict.fromkeys(("class", "reports", "score", "path"), _TEXT)
     | {"max_weight": (int,), "columns": _TEXTS},
     "fairness": dict.fromkeys(("alpha", "a", "c", "gamma", "between_gamma"), _NUMBER)
@@ -79,16 +82,15 @@ class ProblemFile:
             raise InputError(
                 f"{path} is not UTF-8 text; give a problem file saved as UTF-8."
             ) from None
-        except tomllib.TOMLDecodeError as error:
+        except (ValueError, RecursionError) as error:
             raise InputError(f"{path} is not valid TOML: {error}; correct that line.") from None
         for name, kinds in _SCHEMA.items():
             for key, value in self._section(name).items():
                 place = f"{key} in [{name}]" if name else key
                 if key not in kinds:
                     raise self._error(f"the key {place} is unknown; {suggestion(key, kinds)}")
-                listed = isinstance(value, list) and not all(
-                    isinstance(item, str) for item in value
-                )
+                items = (str, int, float) if key == "blanks" else (str,)
+                listed = isinstance(value, list) and any(type(v) not in items for v in value)
                 if type(value) not in kinds[key] or listed:
                     raise self._error(
                         f"{place} is {value!r}; give {_KINDS.get(kinds[key], 'a label')}."
@@ -112,7 +114,8 @@ class ProblemFile:
                 f"the label {label!r} is also a feature; remove it from the features."
             )
         roles = {key: data[key] for key in ("weight", "must_accept", "must_reject") if key in data}
-        table = self.data([*features, label, *groups, *roles.values(), *candidates])
+        uncoded = [label, *roles.values(), *candidates, *features * ("graph" in self._top)]
+        table = self.data([*features, label, *groups, *roles.values(), *candidates], uncoded)
         columns: dict[str, Any] = {role: table[column] for role, column in roles.items()}
         y = favoured(table[label], self._need("data", "favourable"))
         sample = Sample(
@@ -142,14 +145,14 @@ class ProblemFile:
             **columns,
         )
 
-    def data(self, columns: Sequence[str]) -> Table:
-        """Read columns of the data table."""
-        return self._table(self._need("data", "path"), columns, self._section("data").get("sheet"))
+    def data(self, columns: Sequence[str], uncoded: Sequence[str]) -> Table:
+        """Read columns of the data table. In `uncoded` ones, no number stands for a blank."""
+        return self._table(self._need("data", "path"), columns, uncoded, self._section("data"))
 
     def decisions(self, column: str, approves: str | None = None) -> Array:
         """Read decisions: labels, or 1 to accept and 0 to refuse, or as `approves` says."""
         label, favourable = self._need("data", "label"), self._need("data", "favourable")
-        table = self.data([column, label])
+        table = self.data([column, label], [column, label])
         if approves is not None:
             return approvals(table[column], approves)
         labels, found = spellings(table[label]), set(spellings(table[column]))
@@ -163,15 +166,15 @@ class ProblemFile:
             return approvals(table[column], favourable)
         return table[column].binary("name the decision that approves with --approves")
 
-    def _table(self, relative: str, columns: Sequence[str], sheet: str | None = None) -> Table:
+    def _table(
+        self, relative: str, columns: Sequence[str], uncoded: Sequence[str], layout: dict[str, Any]
+    ) -> Table:
         given = {key: value for key, value in self._section("data").items() if key in _DIALECT}
-        given |= {"blanks": tuple(_as_list(given["blanks"]))} if "blanks" in given else {}
-        given["sheet"] = sheet
+        given |= {key: layout.get(key) for key in ("sheet", "delimiter")}
         self.read.append(self.path.parent / relative)
-        with open_table(self.read[-1], columns, Dialect(**given)) as source:
-            edges = list(columns) == ["from", "to"]
-            nodes = columns if edges else _as_list(self._section("graph").get("node", []))
-            return source.table(columns, edges, nodes)
+        dialect = Dialect(**given, names=layout.get("columns", ()))
+        with open_table(self.read[-1], columns, dialect) as source:
+            return source.table(columns, tuple(columns) == EDGES, uncoded)
 
     def _class(self) -> str:
         section = self._section("hypotheses")
@@ -210,13 +213,16 @@ class ProblemFile:
 
     def _reporting(self) -> Moves | Graph | None:
         if "graph" in self._top:
-            return Graph(self._table(self._need("graph", "edges"), ["from", "to"]))
+            return Graph(
+                self._table(self._need("graph", "edges"), EDGES, EDGES, self._top["graph"])
+            )
         return Moves(self._top["features"]) if self._section("features") else None
 
     def _hypotheses(self, name: str, features: list[str]) -> Any:
         if name == "finite":
             candidates = _as_list(self._need("hypotheses", "columns"))
-            table = self._table(self._need("hypotheses", "path"), [*features, *candidates])
+            columns, path = [*features, *candidates], self._need("hypotheses", "path")
+            table = self._table(path, columns, columns if "graph" in self._top else candidates, {})
             return Finite(_part(table, candidates), _part(table, features))
         if name == "scorecard":
             return Scorecards(self._need("hypotheses", "max_weight"))

@@ -30,6 +30,8 @@ def smoothed(problem: ICERM, smoothing: float) -> ICERM:
     """Move a share of each row's weight to the labels that a monotone model expects of it."""
     if not smoothing or not isinstance(order := problem.closure.order, TableOrder):
         return problem
+    if len(problem.closure.extension.trees.fitted.axes) == 1:  # too few people to fit a model to
+        return problem
     sample, (false_positive, false_negative) = problem.sample, problem.costs
     # The trees were fitted to weights times costs, so the costs come out of the odds again.
     odds = problem.closure.extension.trees.fitted.scores(order.points) + np.log(

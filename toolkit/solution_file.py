@@ -28,7 +28,7 @@ from ermopt.formulations import (
 from ermopt.formulations.problem import Check
 from ermopt.formulations.solution import Seconds, Solution
 from ermopt.formulations.verification import SEAL
-from ermopt.instances import encoding, graph, levels, moves, network
+from ermopt.instances import encoding, features, graph, levels, moves, network
 from ermopt.instances.errors import InputError
 from ermopt.writing import replacing
 
@@ -52,7 +52,7 @@ _TYPES: dict[str, Any] = {
         *(
             levels.Levels,
             encoding.Encoding,
-            encoding.Feature,
+            features.Feature,
             graph.Graph,
             network.Network,
             moves.Move,
@@ -73,7 +73,8 @@ def save(solution: Solution, path: str | Path) -> None:
     content = {field.name: _encode(getattr(finished, field.name)) for field in fields(finished)}
     document = {"format": FORMAT, "fingerprint": content.pop("source"), **content}
     document["seals"] = _seals(document)
-    with replacing(path) as draft:
+    private = any(getattr(part, "holds_records", False) for part in stored.values())
+    with replacing(path, private) as draft:
         draft.write_text(
             json.dumps(document, allow_nan=False, separators=(",", ":")) + "\n", "ascii"
         )
@@ -129,7 +130,9 @@ def _encode(value: Any) -> Any:
                 f"A solution file holds no code, so it cannot hold {value}; keep it with joblib."
             )
         names = [field.name for field in fields(value)] if is_dataclass(value) else value._fields
-        return {"type": type(value).__name__} | {n: _encode(getattr(value, n)) for n in names}
+        return {"type": type(value).__name__} | {
+            n: _encode(getattr(value, n)) for n in names if n != "idle"
+        }
     if isinstance(value, tuple):
         return {"type": "tuple", "values": [_encode(item) for item in value]}
     if isinstance(value, list):
@@ -159,4 +162,8 @@ def _decode(value: Any) -> Any:
         return float(content["value"])
     if kind == "Graph":
         return graph.Graph.numbered(**content)
+    if kind == "Feature" and isinstance(content["levels"], levels.Levels):
+        content["levels"] = tuple(content["levels"])
+    if kind == "Mixture" and "single" not in content:
+        content["by_draw"] = True
     return content if kind is None else _TYPES[kind](**content)

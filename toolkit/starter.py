@@ -2,15 +2,17 @@
 
 import json
 import os
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 
 from ermopt.instances.arrays import Array
 from ermopt.instances.columns import Column
+from ermopt.instances.dialect import Dialect
 from ermopt.instances.errors import InputError
 from ermopt.instances.levels import Levels
-from ermopt.instances.reading import Dialect, open_table
+from ermopt.instances.reading import open_table
 from ermopt.instances.sample import favoured, spellings
 
 _TEMPLATE = """\
@@ -44,7 +46,14 @@ def starter(
 ) -> str:
     """Draft a problem file, to be saved at `target`, for a table."""
     with open_table(table, [label] if label else [], dialect) as source:
-        data = source.table([name for name in source.header if name])
+        counts = Counter(name for name in source.header if name)
+        names = [name for name, count in counts.items() if count == 1 or name == label]
+        data = source.table(names or list(counts))
+    repeated = [
+        f"# {_toml(name)} heads {n} columns; rename them to use one."
+        for name, n in counts.items()
+        if n > 1
+    ]
     binary = [c for c in data if len(set(spellings(c))) == 2 and not c.blank.any()]
     if label is None and not binary:
         raise InputError(
@@ -55,7 +64,9 @@ def starter(
     wanted = Column.from_cells("", [favourable])[0] if favourable else levels[len(levels) - 1]
     y = favoured(outcome, wanted)
     settings = {
-        key: value for key, value in vars(dialect).items() if value != getattr(Dialect, key)
+        {"names": "columns"}.get(key, key): value
+        for key, value in vars(dialect).items()
+        if value != getattr(Dialect, key)
     }
     return _TEMPLATE.format(
         path=_toml(Path(os.path.relpath(table.resolve(), target.resolve().parent)).as_posix()),
@@ -65,7 +76,9 @@ def starter(
         labels=" and ".join(_toml(levels[k]) for k in range(min(len(levels), 4))),
         favourable=_toml(wanted),
         dialect="".join(f"{key} = {_toml(value)}\n" for key, value in settings.items()),
-        features="\n".join(_feature(column, y) for column in data if column is not outcome),
+        features="\n".join(
+            [_feature(column, y) for column in data if column is not outcome] + repeated
+        ),
     )
 
 

@@ -10,13 +10,14 @@ from contextlib import contextmanager
 from itertools import islice
 from threading import Event, Thread
 from time import monotonic
+from types import SimpleNamespace
 from typing import IO, Any
 
 from ermopt.formulations.describe import printable
 from ermopt.writing import as_cell
 
 # Looking at each cell is slow, and needless in text without these.
-_SUSPECT = re.compile(r"[=@+-](?<![0-9A-Za-z].)(?:(?<![-+])|(?![0-9.]+[,\n]))")
+_SUSPECT = re.compile(r"\r|[=@+-](?<![0-9A-Za-z].)(?:(?<![-+])|(?![0-9.]+[,\n]))")
 
 
 class _Latest(logging.Handler):
@@ -61,7 +62,9 @@ def progress(doing: str) -> Iterator[None]:
 def write_csv(file: IO[str], header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """Write rows so that text stays text, in a spreadsheet and on a terminal."""
     safe = (lambda text: printable(as_cell(text))) if file.isatty() else as_cell
-    writer = csv.writer(file, lineterminator="\n")
+    # The writer quotes a carriage return only if its own lines end in one.
+    lines = SimpleNamespace(write=lambda line: file.write(line[:-2] + "\n"))
+    writer = csv.writer(lines, lineterminator="\r\n")
     writer.writerow(map(safe, header))
     remaining = iter(rows)
     while batch := list(islice(remaining, 1000)):

@@ -17,8 +17,11 @@ _SIGNED_NUMBER = re.compile(r"[+-]([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]+
 
 
 @contextmanager
-def replacing(path: str | Path) -> Iterator[Path]:
-    """Give a path to write to, which takes the place of `path` only once it is whole."""
+def replacing(path: str | Path, private: bool = False) -> Iterator[Path]:
+    """Give a path to write to, which takes the place of `path` only once it is whole.
+
+    A `private` file, such as one that holds rows of the sample, is readable by its owner alone.
+    """
     target = Path(path).resolve()
     if target.exists() and not target.is_file():
         raise InputError(f"{path} is not an ordinary file; choose another path.")
@@ -28,7 +31,9 @@ def replacing(path: str | Path) -> Iterator[Path]:
             yield draft
             with draft.open("rb+") as written:
                 os.fsync(written.fileno())
-            if target.exists():
+            if private:
+                draft.chmod(0o600)
+            elif target.exists():
                 shutil.copymode(target, draft)
             os.replace(draft, target)
     except OSError as error:

@@ -88,3 +88,55 @@ def test_an_error_or_an_uncalculated_formula_in_a_workbook_is_no_blank(tmp_path)
         book.active.append(row)
     book.save(tmp_path / "t.xlsx")
     assert read_table(tmp_path / "t.xlsx").to_dict()["a"] == ["#REF!", "=1+1", None]
+
+
+def table(tmp_path, content, name="t.csv", **dialect):
+    (tmp_path / name).write_text(content)
+    return read_table(tmp_path / name, **dialect).to_dict()
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "cure"),
+    [
+        ("a;b\n1,5;2,5\n3,5;4,5\n", 'delimiter = ";"', {"delimiter": ";"}),
+        (
+            "  a   b\n1.5 2.5\n 3.5\t 4.5 \n".replace("\t", ""),
+            'delimiter = " "',
+            {"delimiter": " "},
+        ),
+        ("1.5,2.5\n3.5,4.5\n", "no header", {"names": ["a", "b"]}),
+    ],
+)
+def test_a_layout_in_doubt_is_refused_and_its_key_cures_it(tmp_path, content, message, cure):
+    with pytest.raises(InputError, match=message):
+        table(tmp_path, content)
+    assert table(tmp_path, content, **cure) == {"a": [1.5, 3.5], "b": [2.5, 4.5]}
+
+
+def test_tabs_between_cells_that_all_hold_commas(tmp_path):
+    content = "name, first\tcity, state\nLi, An\tReno, NV\nFox, Jo\tWaco, TX\n"
+    with pytest.raises(InputError, match="delimiter"):
+        table(tmp_path, content)
+    assert table(tmp_path, content, delimiter="tab")["city, state"] == ["Reno, NV", "Waco, TX"]
+
+
+@pytest.mark.parametrize("content", ["a,x\nb,x\na,y\n", "39, ?, a\n50, 7, b\n38, 8, c\n"])
+def test_a_first_row_like_the_others_is_no_header(tmp_path, content):
+    with pytest.raises(InputError, match="no header"):
+        table(tmp_path, content)
+
+
+def test_a_header_of_numbers_is_found_by_name(tmp_path):
+    assert table(tmp_path, "2019,2020\n1,2\n", columns=["2020"]) == {"2020": [2]}
+
+
+def test_percentages(tmp_path):
+    assert table(tmp_path, "a;b\n10,5 %;1\n7%;2\n")["a"] == [10.5, 7]
+    with pytest.raises(InputError, match="share or a percentage"):
+        table(tmp_path, "a,b\n10%,1\n0.07,2\n")
+
+
+@pytest.mark.parametrize("name", ["t.arff", "t.csv"])
+def test_another_format_is_named(tmp_path, name):
+    with pytest.raises(InputError, match="ARFF"):
+        table(tmp_path, "@relation r\n@attribute a numeric\n@data\n1\n", name)

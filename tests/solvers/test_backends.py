@@ -3,6 +3,8 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import psutil
@@ -13,8 +15,11 @@ from cases import LP_SOLVERS, MILP_SOLVERS, require
 from ermopt import Answer, Result, Solver, examples, solve
 from ermopt.formulations.classifier import Constant
 from ermopt.formulations.program import Builder
+from ermopt.instances.compiled import Kernel, compiling
 from ermopt.solvers import registry
 from ermopt.solvers.highs_adapter import run_highs
+from ermopt.solvers.interface import Clock
+from ermopt.solvers.solving import checked_answers
 
 
 @pytest.fixture(autouse=True)
@@ -144,3 +149,137 @@ def test_stopping_python_stops_the_solver(stop):
 def test_bad_requests(arguments, message):
     with pytest.raises(ermopt.InputError, match=message):
         solve(examples.savings(), **arguments)
+
+
+def heavy_graph(heavy):
+    sample, graph = ermopt.generators.random_graph(70, 4, seed=3)
+    weights = np.where(np.isin(np.arange(70), heavy), 1e5, 1)
+    return ermopt.IAERM(ermopt.Sample(sample.X, sample.y, weights), graph)
+
+
+@pytest.mark.parametrize(
+    ("solver", "options"),
+    [
+        ("cvxpy-scipy", {}),
+        ("cvxpy-scipy", {"scipy_options": {"mip_rel_gap": 0.5}}),
+        ("pulp-cbc", {"gapRel": 0.5}),
+        ("pulp-cbc", {"options": ["ratio 0.5"]}),
+        ("pulp-highs", {"gapRel": 0.5}),
+        ("highs", {"mip_rel_gap": 0.5}),
+        ("cvxpy-highs", {"mip_rel_gap": 0.5}),
+        ("ortools-scip", {"relative_gap_tolerance": 0.5}),
+        ("ortools-cpsat", {"relative_gap_tolerance": 0.5}),
+    ],
+)
+@pytest.mark.parametrize("heavy", [[7, 17, 20, 28, 54, 56], [2, 18, 21, 34, 42, 55]])
+def test_a_solver_that_stops_at_a_gap_proves_no_more_than_its_bound(solver, options, heavy):
+    require(solver)
+    problem = heavy_graph(heavy)
+    found = solve(problem, solver, **options)
+    assert found.bound <= solve(problem, "highs").objective + 1e-12
+    assert options or found.status == "optimal"
+
+
+def test_optimal_without_a_bound_proves_nothing():
+    def boundless(program, time_limit):
+        return replace(run_highs(program, time_limit), bound=None)
+
+    ermopt.register_backend("boundless", boundless, integer=True)
+    sample, moves = ermopt.generators.census_table(40)
+    for problem in (
+        ermopt.IAERM(*ermopt.generators.random_graph(150)),
+        ermopt.IAERM(sample, moves, ermopt.Scorecards(1)),
+    ):
+        found = solve(problem, "boundless")
+        assert found.status == "feasible" and found.claim != "optimal"
+
+
+def test_a_learners_search_cut_short_is_not_optimal():
+    from sklearn.linear_model import LogisticRegression
+
+    class Running(Clock):
+        ticks = 5
+
+        @property
+        def left(self):
+            self.ticks -= 1
+            return self.ticks
+
+    problem = ermopt.FairERM(
+        examples.loans(200).sample, ermopt.Learner(LogisticRegression()), gamma=1
+    )
+    for clock, status in ((Running(), "feasible"), (Clock(), "optimal")):
+        (solution,) = checked_answers(registry.find("hull"), problem, clock, {})
+        assert solution.status == status
+
+
+@pytest.mark.parametrize("solver", ["highs", "cvxpy-highs", "pulp-highs"])
+def test_highs_takes_any_thread_count_in_turn(solver):
+    for options in ({}, {"threads": 3}, {"threads": 1}, {}):
+        assert solve(heavy_graph([]), solver, **options).status == "optimal"
+
+
+def test_a_relative_log_path_is_the_callers(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    solve(examples.savings(), "highs", output_flag=True, log_file="highs.log")
+    assert [path.name for path in tmp_path.iterdir()] == ["highs.log"]
+    assert "Optimal" in (tmp_path / "highs.log").read_text()
+
+
+def python(script, **environment):
+    return subprocess.Popen([sys.executable, "-c", script], env=os.environ | environment)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+@pytest.mark.parametrize("victim", ["python", "worker"])
+def test_no_cbc_or_file_outlives_a_killed_run(victim, tmp_path):
+    require("pulp-cbc")
+    script = (
+        "import ermopt; ermopt.solve(ermopt.IAERM(*ermopt.generators.random_graph(1500)), "
+        "'pulp-cbc', formulation='textbook')"
+    )
+    with python(script, TMPDIR=str(tmp_path)) as run:
+        parent = psutil.Process(run.pid)
+        while len(family := parent.children(recursive=True)) < 2 or not any(
+            tmp_path.glob("*/*.mps")
+        ):
+            time.sleep(0.02)
+        (parent if victim == "python" else family[0]).kill()
+
+    def alive(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.status() != psutil.STATUS_ZOMBIE
+
+    deadline = time.monotonic() + 30
+    while any(map(alive, family)) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert not any(map(alive, family)) and not any(tmp_path.iterdir())
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_trees_are_fitted_on_both_sides_of_a_fork():
+    script = (
+        "import ermopt, os, signal\n"
+        "fit = lambda: ermopt.solve(ermopt.examples.loans(500)).classifier.finished()\n"
+        "fit()\n"
+        "if os.fork(): os._exit(os.wait()[1] != 0)\n"
+        "signal.alarm(60); fit()"
+    )
+    assert python(script, OMP_NUM_THREADS="2").wait() == 0
+
+
+def test_compiling_is_not_counted_against_a_time_limit():
+    def slow_to_compile(problem, clock):
+        from ermopt.instances.compiled import compiling
+
+        compiling.mark(True)
+        time.sleep(4)
+        compiling.mark(False)
+        yield Answer(Constant(True), claim="in time" if clock.left > 0 else "late")
+
+    ermopt.register(Solver("slow", slow_to_compile))
+    solve(examples.savings(), time_limit=60)  # starts the worker
+    assert solve(examples.savings(), "slow", time_limit=2).claim == "in time"
+    before = compiling.seconds
+    Kernel(eval("lambda: 1")).sized(1e9)()
+    assert compiling.seconds > before

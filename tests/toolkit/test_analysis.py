@@ -62,9 +62,8 @@ def test_improvements_are_approved_and_one_step_less_is_not(problem):
             assert explain(rule, better).accepted
             for name, (old, new) in change.items():
                 assert (new > old) == (name == "income")
-                assert (
-                    rule.predict(pd.DataFrame([better | {name: new - np.sign(new - old)}]))[0] == 0
-                )
+                step = np.sign(new - old) * (1 if len(change) == 1 else 10)  # several are rounded
+                assert rule.predict(pd.DataFrame([better | {name: new - step}]))[0] == 0
 
 
 def test_reasons_of_other_rules():

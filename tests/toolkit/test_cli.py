@@ -8,6 +8,10 @@ from pathlib import Path
 
 import pytest
 
+import ermopt
+from ermopt.solvers import registry
+from ermopt.terminal import write_csv
+
 FAIR = '[hypotheses]\nclass = "ic"\n[fairness]\nalpha = 0\na = 1\nc = 2\ngamma = {}\n'
 
 
@@ -166,3 +170,50 @@ def test_a_sweep_goes_on_past_a_bad_problem_file(run, loans):
     Path("bad.toml").write_text("problem = 1")
     status, output, _ = run("bench", ".", "--out", "b")
     assert (status, "bad.toml: problem is 1" in output, "finished" in output) == (0, True, True)
+
+
+def test_predict_counts_unseen_values_and_can_draw(run, loans):
+    loans.write_text(loans.read_text().replace("withhold", "fixed"))
+    make_fair(loans, 0.04)
+    run("solve", loans, "--out", "s.json")
+    Path("new.csv").write_text("income,debt,home\n60,1,own\n60,1,onw\n60,1,\n")
+    assert "2 rows have a value" in run("predict", "s.json", "new.csv")[2]
+    drawn = ermopt.load_solution("s.json").classifier.draw().predict(ermopt.read_table("loans.csv"))
+    lines = run("predict", "s.json", "loans.csv", "--draw")[1].splitlines()
+    assert [int(line[-1]) for line in lines[1:]] == drawn.tolist()
+
+
+def test_a_carriage_return_stays_in_its_cell():
+    text = io.StringIO()
+    write_csv(text, ["a\rb"], [["x\r=1+1"], ["plain"]])
+    assert text.getvalue() == '"a\rb"\n"x\r=1+1"\nplain\n'
+
+
+def test_a_console_that_is_not_utf8(tmp_path):
+    (tmp_path / "收入.csv").write_text("x,y\n1,0\n2,1\n", "utf-8")
+    command = [sys.executable, "-m", "ermopt", "init", "收入.csv"]
+    environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    assert b"\\u6536" in subprocess.check_output(command, cwd=tmp_path, env=environment)
+
+
+def test_init_on_repeated_headers_and_on_none(run):
+    Path("t.csv").write_text("note,x,note,y\na,1,b,0\nc,2,d,1\nc,3,d,1\n")
+    Path("u.data").write_text("1 0\n2 1\n3 1\n")
+    assert (
+        run("init", "t.csv")[0]
+        == run("init", "u.data", "--delimiter", " ", "--columns", "x,y")[0]
+        == 0
+    )
+    assert '# "note" heads 2 columns' in Path("t.toml").read_text()
+    assert ermopt.load("t.toml").fingerprint == ermopt.load("u.toml").fingerprint
+
+
+def test_a_killed_solver_is_a_failure_that_overwrites_nothing(run, loans, monkeypatch):
+    monkeypatch.setattr(registry, "_solvers", dict(registry._solvers))
+    ermopt.register_backend("doomed", lambda *_: os._exit(9))
+    Path("s.json").write_text("old")
+    for more in ([], ["--holdout"]):
+        assert run("solve", loans, "--solver", "doomed", "--out", "s.json", *more)[0] == 1
+    assert Path("s.json").read_text() == "old"
+    with pytest.raises(ermopt.SolverCrashed):
+        ermopt.ICClassifier(solver="doomed").fit([[1], [2]], [1, 0])

@@ -4,9 +4,12 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from sklearn.compose import make_column_transformer
+from sklearn import config_context
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.ensemble import VotingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
+from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -84,3 +87,47 @@ def test_an_array_needs_no_group_column_either():
     X = np.column_stack([np.arange(400) % 2, DATA["income"], DATA["debt"]])
     fitted = FairClassifier(group="x0").fit(X, LOANS.y)
     assert (fitted.predict(X[:, 1:]) == fitted.predict(X)).all()
+
+
+def encoded():
+    encode = make_column_transformer((OneHotEncoder(), ["region"]), remainder="passthrough")
+    return make_pipeline(encode, LogisticRegression())
+
+
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize(
+    ("estimator", "columns"),
+    [
+        (GridSearchCV(encoded(), {"logisticregression__C": [1]}, cv=2), list(DATA)),
+        (VotingClassifier([("a", LogisticRegression()), ("b", GaussianNB())]), list(MOVES)),
+        (encoded(), list(DATA)),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:The scoring")
+def test_a_learner_may_hold_other_estimators(estimator, columns, routing):
+    X = pd.DataFrame(DATA)[columns]
+    with config_context(enable_metadata_routing=routing):
+        assert FairClassifier(estimator, random_state=None).fit(X, LOANS.y).score(X, LOANS.y) > 0.75
+
+
+def test_weights_go_where_the_user_routed_them():
+    with config_context(enable_metadata_routing=True):
+        inner = make_pipeline(
+            StandardScaler().set_fit_request(sample_weight=False),
+            LogisticRegression().set_fit_request(sample_weight=True),
+        )
+        fitted = FairClassifier(VotingClassifier([("a", inner)]), time_limit=60).fit(
+            LOANS.X, LOANS.y
+        )
+    assert fitted.score(LOANS.X, LOANS.y) > 0.75
+
+
+@pytest.mark.parametrize("time_limit", [None, 60])
+def test_a_learner_sees_the_frames_types(time_limit):
+    X = pd.DataFrame(DATA).assign(zip=np.where(LOANS.y, "10", "20")).astype({"zip": "category"})
+    by_type = make_column_transformer(
+        (OneHotEncoder(), make_column_selector(dtype_include="category"))
+    )
+    fitted = FairClassifier(make_pipeline(by_type, LogisticRegression()), time_limit=time_limit)
+    assert fitted.fit(X, LOANS.y).score(X, LOANS.y) == 1
+    assert fitted.score(X.to_dict("list"), LOANS.y) == 1

@@ -1,4 +1,8 @@
 import json
+import os
+import re
+import shutil
+import subprocess
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +14,7 @@ from sklearn.linear_model import LogisticRegression
 
 import ermopt
 from ermopt import IAERM, FairERM, InputError, examples, generators, solve
+from ermopt.solvers.pulp_adapter import cbc_path
 from ermopt.writing import replacing
 
 STORED = Path(__file__).with_name("stored")
@@ -107,6 +112,30 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     assert [(p.name, p.read_text()) for p in tmp_path.iterdir()] == [("s.json", "old")]
 
 
+def by_highs(path):
+    highs = highspy.Highs()
+    highs.silent()
+    highs.readModel(str(path))
+    highs.run()
+    return highs.getObjectiveValue()
+
+
+def by_cbc(path):
+    command = [cbc_path() or pytest.skip("no CBC"), path.name, "solve", "solution", "out"]
+    subprocess.run(command, cwd=path.parent, check=True)
+    return float(re.match(r"Optimal - objective value (\S+)", (path.parent / "out").read_text())[1])
+
+
+def by_glpk(path):
+    form = "--lp" if path.suffix == ".lp" else "--freemps"
+    command = [shutil.which("glpsol") or pytest.skip("no GLPK"), form, path.name, "-o", "out"]
+    subprocess.run(command, cwd=path.parent, check=True)
+    return float(
+        re.search(r"OPTIMAL\nObjective: +\S+ = (\S+)", (path.parent / "out").read_text())[1]
+    )
+
+
+@pytest.mark.parametrize("reader", [by_highs, by_cbc, by_glpk])
 @pytest.mark.parametrize("suffix", [".mps", ".lp"])
 @pytest.mark.parametrize(
     "problem",
@@ -115,15 +144,14 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
         IAERM(*generators.geometric(100, noise=2.0)),
         examples.fair_scores(200),
         bounded(ermopt.Scorecards(2)),
+        examples.singletons(),
+        examples.three_points(),
+        ermopt.ICERM(ermopt.Sample([1, 2], [0, 1]), ["understate"]),
     ],
 )
-def test_highs_finds_the_same_optimum_in_an_export(problem, suffix, tmp_path):
+def test_other_solvers_find_the_same_optimum_in_an_export(problem, suffix, reader, tmp_path):
     total = float(ermopt.export(problem, tmp_path / f"p{suffix}").split("/")[1])
-    highs = highspy.Highs()
-    highs.silent()
-    highs.readModel(str(tmp_path / f"p{suffix}"))
-    highs.run()
-    assert highs.getObjectiveValue() / total == pytest.approx(solve(problem).objective)
+    assert reader(tmp_path / f"p{suffix}") / total == pytest.approx(solve(problem).objective)
 
 
 @pytest.mark.parametrize("problem", [examples.loans(200), examples.detour(), forced(2, 1)])
@@ -224,3 +252,78 @@ def test_each_kind_of_problem_file(kind, rest, objective, tmp_path):
         f'problem = "{kind}"\n[data]\npath = "t.csv"\nlabel = "y"\nfavourable = 1\n{rest}'
     )
     assert solve(ermopt.load(tmp_path / "p.toml")).objective == objective
+
+
+def problem_file(folder, rest, **files):
+    for name, text in files.items():
+        (folder / f"{name}.csv").write_text(text)
+    head = 'problem = "ic"\n[data]\npath = "d.csv"\nlabel = "y"\nfavourable = 1\n'
+    (folder / "p.toml").write_text(head + rest)
+    return ermopt.load(folder / "p.toml")
+
+
+@pytest.mark.parametrize("blanks", ['["-9", "0"]', "[-9, 0]"])
+def test_a_code_for_a_blank_holds_for_features_and_stays_with_the_rule(blanks, tmp_path):
+    rest = f'blanks = {blanks}\n[features]\nx = "overstate"'
+    problem = problem_file(tmp_path, rest, d="x,y\n-9.0,0\n1,1\n2,1\n8,0\n")
+    ermopt.save(solve(problem), tmp_path / "s.json")
+    loaded = ermopt.load_solution(tmp_path / "s.json")
+    assert (loaded.objective, loaded.classifier.predict({"x": [-9, -8]}).tolist()) == (0, [0, 1])
+
+
+@pytest.mark.parametrize(
+    ("edges", "keys"),
+    [
+        ("# Nodes: 3\n# From\tTo\n0\t1\n# more\n1\t2\n", ""),
+        ("% asym\n0 1\n1  2\n", 'delimiter = " "'),
+        ("1,0,9\n2,1,9\n", 'columns = ["to", "from", "cost"]'),
+        ("# note\nfrom,to\n0,#tag\n#tag,2\n", ""),
+    ],
+)
+def test_edge_lists(edges, keys, tmp_path):
+    rest = f'columns = ["node", "y"]\n[graph]\nnode = "node"\nedges = "e.csv"\n{keys}'
+    problem = problem_file(tmp_path, rest, d="0,0\n2,1\n", e=edges)
+    assert (len(problem.reporting.sources), solve(problem).figures["errors"]) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        f"[features]\nx = {{ up = {10**400} }}",
+        f'[features]\nx = "fixed"\n[costs]\nfalse_positive = {10**400}',
+        '[features]\nx = { move = "fixed", order = [[1], [2]] }',
+        '[features]\nx = { move = "understate", categorical = true }',
+        'encoding = "hex"\n[features]\nx = "fixed"',
+        'encoding = "\\u0000"\n[features]\nx = "fixed"',
+        'delimiter = "ab"\n[features]\nx = "fixed"',
+        '[graph]\nnode = "x"\nedges = "\\u0000"',
+        "deep = " + "[" * 5000,
+    ],
+    ids=range(9),
+)
+def test_a_malformed_problem_file_gets_a_message(rest, tmp_path):
+    with pytest.raises(InputError):
+        problem_file(tmp_path, rest, d="x,y\n1,0\n2,1\n")
+
+
+@pytest.mark.parametrize("kind", [ermopt.ICERM, IAERM])
+@pytest.mark.parametrize("move", ["fixed", "withhold", None])
+def test_a_row_of_weight_zero_leaves_no_trace(kind, move, tmp_path):
+    X = {"note": ["a", "b", "b", "secret"]} | ({"x": [1, 2, 3, 987654]} if move else {})
+    reporting = [move, {"up": 1}] if move else ermopt.Graph([("a", "b"), ("b", "c")])
+    problem = kind(ermopt.Sample(X, [0, 1, 1, 1], [1, 1, 1, 0]), reporting)
+    fair = FairERM(problem.sample, problem.reporting, gamma=1)
+    for each in (problem, fair):
+        ermopt.save(solve(each), tmp_path / "s.json")
+        text = (tmp_path / "s.json").read_text()
+        assert "secret" not in text and "98765" not in text
+        assert ermopt.verify(each, ermopt.load_solution(tmp_path / "s.json"))
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs file modes")
+def test_a_file_of_sample_points_is_its_owners_alone(tmp_path):
+    for problem, mode in ((examples.fair_loans(100), 0o600), (examples.fair_scores(100), 0o644)):
+        (path := tmp_path / "s.json").touch()
+        path.chmod(0o644)
+        ermopt.save(solve(problem), path)
+        assert path.stat().st_mode & 0o777 == mode

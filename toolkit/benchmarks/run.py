@@ -23,7 +23,7 @@ from ermopt.instances.compiled import always_compile
 from ermopt.instances.errors import InputError, TooLargeError
 from ermopt.solvers.interface import Clock, Solver
 from ermopt.solvers.solving import checked_answers, grace
-from ermopt.solvers.worker import Worker, WorkerDied
+from ermopt.solvers.worker import Worker
 
 _LIBRARIES = "numpy", "numba", "scipy", "cvxpy", "highspy", "pulp", "ortools", "clarabel"
 _WARM_UP_SECONDS = 60.0
@@ -72,7 +72,7 @@ def run(job: Job, problem: Problem) -> Row:
     except MemoryError:
         row["outcome"] = "out of memory"
     except Exception as error:
-        kinds = {WorkerDied: "crashed", TooLargeError: "too large", InputError: "refused"}
+        kinds: dict[type, str] = {TooLargeError: "too large", InputError: "refused"}
         row = {name: row[name] for name in ("peak_mb", "versions")}
         row |= {"outcome": kinds.get(type(error), "crashed"), "message": f"{error}" or repr(error)}
     finally:
