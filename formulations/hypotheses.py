@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
 
+from ermopt.formulations.stored.fingerprint import of_table
 from ermopt.instances.errors import InputError
-from ermopt.instances.table import Table, are_positions
+from ermopt.instances.tables.table import Table, are_positions
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,17 @@ class Free:
     ----------
     reports : {"all", "observed"}
         For IA ERM, whether the rule may accept any report, or only rows of the sample.
+
+    References
+    ----------
+    Zhang and Conitzer, *Incentive-Aware PAC Learning*, Section 4.2.
+
+    Examples
+    --------
+    >>> problem = ermopt.examples.three_points()
+    >>> observed = ermopt.IAERM(problem.sample, problem.reporting, ermopt.Free("observed"))
+    >>> ermopt.solve(problem).objective, ermopt.solve(observed).objective
+    (0.0, 0.5)
     """
 
     reports: str = "all"
@@ -24,10 +36,30 @@ class Free:
         if self.reports not in ("all", "observed"):
             raise InputError(f'reports is {self.reports!r}; use "all" or "observed".')
 
+    def statement(self) -> list[Any]:
+        """Return what a fingerprint covers."""
+        return ["free", self.reports]
+
 
 @dataclass(frozen=True)
 class IncentiveCompatible:
-    """Every incentive-compatible classifier, for fair ERM."""
+    """Every incentive-compatible classifier, for fair ERM.
+
+    References
+    ----------
+    Zhang and Conitzer, *Incentive-Aware PAC Learning*, Definition 3.
+
+    Examples
+    --------
+    >>> sample = ermopt.Sample({"x": [1, 2, 3, 4]}, [0, 1, 0, 1])
+    >>> ic = ermopt.IncentiveCompatible()
+    >>> ermopt.solve(ermopt.FairERM(sample, ic, reporting=["understate"], gamma=0.1)).status
+    'optimal'
+    """
+
+    def statement(self) -> list[Any]:
+        """Return what a fingerprint covers."""
+        return ["ic"]
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -41,6 +73,17 @@ class Finite:
         columns of an array are called h0, h1, ...
     reports : table, optional
         Every possible report, in the sample's columns.
+
+    References
+    ----------
+    Zhang and Conitzer, *Incentive-Aware PAC Learning*, Section 3.2.
+
+    Examples
+    --------
+    >>> sample = ermopt.Sample({"x": [1, 2, 3, 4]}, [0, 1, 0, 1])
+    >>> candidates = ermopt.Finite({"strict": [0, 0, 0, 1], "lax": [1, 1, 1, 1]})
+    >>> ermopt.solve(ermopt.ICERM(sample, ["understate"], candidates)).figures["candidate"]
+    'strict'
     """
 
     predictions: Table
@@ -55,10 +98,25 @@ class Finite:
         object.__setattr__(self, "predictions", table)
         object.__setattr__(self, "reports", None if reports is None else Table.of(reports))
 
+    def statement(self) -> list[Any]:
+        """Return what a fingerprint covers."""
+        return ["finite", of_table(self.predictions), of_table(self.reports)]
+
 
 @dataclass(frozen=True)
 class Scorecards:
-    r"""Linear rules :math:`w \cdot x \ge t`, with whole :math:`|w_k| \le` `max_weight`."""
+    r"""Linear rules :math:`w \cdot x \ge t`, with whole :math:`|w_k| \le` `max_weight`.
+
+    References
+    ----------
+    Zhang and Conitzer, *Incentive-Aware PAC Learning*, Section 3.2.
+
+    Examples
+    --------
+    >>> sample = ermopt.Sample({"x": [1, 2, 3, 4]}, [0, 1, 0, 1])
+    >>> ermopt.solve(ermopt.IAERM(sample, [{"up": 1}], ermopt.Scorecards(2))).classifier
+    accept if 1 x >= 2.5
+    """
 
     max_weight: int
 
@@ -69,6 +127,10 @@ class Scorecards:
                 f"max_weight is {self.max_weight!r}; give a whole number, 1 to 10,000."
             )
 
+    def statement(self) -> list[Any]:
+        """Return what a fingerprint covers."""
+        return ["scorecard", int(self.max_weight)]
+
 
 @dataclass(frozen=True)
 class Thresholds:
@@ -78,9 +140,23 @@ class Thresholds:
     ----------
     score : str, optional
         The column of scores; by default the only one.
+
+    References
+    ----------
+    Jin and Lee, *A Fair Empirical Risk Minimization with Generalized Entropy*, Section 4.2.
+
+    Examples
+    --------
+    >>> sample = ermopt.Sample({"x": [1, 2, 3, 4]}, [0, 1, 0, 1])
+    >>> ermopt.solve(ermopt.FairERM(sample, ermopt.Thresholds("x"), gamma=0.1)).classifier
+    x >= 1.5
     """
 
     score: str | None = None
+
+    def statement(self) -> list[Any]:
+        """Return what a fingerprint covers."""
+        return ["thresholds", self.score]
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,12 +170,24 @@ class Learner:
     costs : {"search", "paper"}
         Search over every ratio of the two costs, or use those of Jin and Lee's Theorem 4.3,
         corrected.
+
+    References
+    ----------
+    Jin and Lee, *A Fair Empirical Risk Minimization with Generalized Entropy*, Section 4.2.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> sample = ermopt.Sample({"x": [1, 2, 3, 4]}, [0, 1, 0, 1])
+    >>> problem = ermopt.FairERM(sample, ermopt.Learner(LogisticRegression()), gamma=0.1)
+    >>> ermopt.solve(problem).classifier.estimator
+    LogisticRegression(random_state=0)
     """
 
-    estimator: Any = field(compare=False)
+    estimator: Any
     costs: str = "search"
     # scikit-learn's setting does not reach a worker process unless it is carried there.
-    routed: bool = field(init=False, compare=False, default=False)
+    routed: bool = field(init=False, default=False)
 
     def __post_init__(self) -> None:
         from sklearn import get_config
@@ -111,6 +199,10 @@ class Learner:
         if self.costs not in ("search", "paper"):
             raise InputError(f'costs is {self.costs!r}; use "search" or "paper".')
         object.__setattr__(self, "routed", get_config()["enable_metadata_routing"])
+
+    def statement(self) -> list[Any]:
+        """Return what a fingerprint covers."""
+        return ["learner", self.costs]
 
     @property
     def composite(self) -> bool:

@@ -1,101 +1,46 @@
-"""What every problem, certificate and solver's answer has in common."""
+"""What every problem has in common, and the formulations that state one as a program."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import cached_property
-from numbers import Real
-from typing import Any, NamedTuple
+from importlib import import_module
+from typing import Any
 
-from ermopt.formulations.classifier import Classifier
-from ermopt.formulations.fingerprint import fingerprint
-from ermopt.formulations.program import Program
-from ermopt.instances.arrays import Array
-from ermopt.instances.errors import InputError
+from ermopt.formulations.kinds import Kind
+from ermopt.formulations.programs.program import Program
+from ermopt.formulations.stored.schema import digest
+from ermopt.instances.errors import InputError, listing, suggestion
 from ermopt.instances.sample import Sample
 
 # The gap, as a share of the total weight, that counts as closed where the data are not whole.
 TOLERANCE = 1e-7
 
 
-class Check(NamedTuple):
-    """One thing that must hold, and by how much it does not."""
-
-    name: str
-    residual: float
-    tolerance: float = 0.0
-
-    @property
-    def holds(self) -> bool:
-        """Whether the residual is within the tolerance."""
-        return bool(self.residual <= self.tolerance)
-
-
-class Finding(NamedTuple):
-    """A value recomputed outside the solver, the checks it rests on, and related figures."""
-
-    value: float
-    checks: tuple[Check, ...] = ()
-    figures: Mapping[str, Any] = {}
-
-    @property
-    def holds(self) -> bool:
-        """Whether every check holds."""
-        return all(check.holds for check in self.checks)
-
-
-class Certificate(ABC):
-    """Evidence for a lower bound, which can be checked without a solver."""
-
-    @abstractmethod
-    def check(self, problem: Any) -> Finding:
-        """Recompute the bound: infinite if the certificate proves the problem infeasible."""
-
-    def finished(self) -> "Certificate":
-        """Return the form to store."""
-        return self
-
-
-@dataclass(frozen=True, eq=False)
-class Answer:
-    """What a solver hands back. Nothing in it is believed until it is checked.
-
-    Attributes
-    ----------
-    bound : float, optional
-        A branch-and-bound solver's own lower bound, as a share of the total weight.
-    claim : str
-        What the solver says it achieved.
-    """
-
-    classifier: Classifier | None
-    certificate: Certificate | None = None
-    bound: float | None = None
-    claim: str = "optimal"
-    figures: Mapping[str, Any] = field(default_factory=dict)
-    trace: Mapping[str, Array] = field(default_factory=dict)
-
-
 class Problem(ABC):
-    """A learning problem: least weighted error on a sample, within a class of classifiers."""
+    """A learning problem: least weighted error on a sample, within a class of classifiers.
+
+    It holds only what was given. Each solver, and the checker, builds its own model of it.
+    """
 
     sample: Sample
 
+    @property
     @abstractmethod
-    def evaluate(self, classifier: Classifier) -> Finding:
-        """Run a classifier on the sample, and check that it is allowed."""
+    def kind(self) -> Kind:
+        """Which kind of problem it is."""
 
     @abstractmethod
+    def statement(self) -> dict[str, Any]:
+        """Return everything that defines it, as JSON's types and arrays."""
+
+    @abstractmethod
+    def notes(self, figures: Mapping[str, Any]) -> list[str]:
+        """Return what a reader of a result with these figures should know."""
+
     def program(self, formulation: str = "auto") -> Program:
-        """State the problem as a linear or mixed-integer program."""
-
-    @abstractmethod
-    def fallback(self) -> Answer:
-        """Return an answer that takes no time to find."""
-
-    def contradiction(self) -> Certificate | None:
-        """Return a proof of infeasibility that needs no solver, if there is one."""
-        return None
+        """State the problem as a linear or mixed-integer program, by a formulation's name."""
+        return formulation_for(self, formulation).build(self)
 
     @property
     def unit(self) -> float:
@@ -107,14 +52,10 @@ class Problem(ABC):
         """The largest gap that counts as closed."""
         return TOLERANCE
 
-    def notes(self, figures: Mapping[str, Any]) -> list[str]:
-        """Return what a reader of a result with these figures should know."""
-        return []
-
     @cached_property
     def fingerprint(self) -> str:
         """A digest of the data and the settings."""
-        return fingerprint(self)
+        return digest(self.statement())
 
     def _set(self, **fields: Any) -> None:
         """Normalise fields of a frozen problem as it is made."""
@@ -122,10 +63,75 @@ class Problem(ABC):
             object.__setattr__(self, name, value)
 
 
-def number(value: Any, name: str, least: float = 0.0, strict: bool = False) -> float:
-    """Check a finite setting that is at least `least`, or with `strict`, above it."""
-    real = isinstance(value, Real) and not isinstance(value, bool) and abs(value) < 1e200  # type: ignore[operator]
-    if not real or value < least or (strict and value == least):
-        wanted = f"above {least:g}" if strict else f"of {least:g} or more"
-        raise InputError(f"{name} is {value!r}; give a finite number {wanted}.")
-    return float(value)
+@dataclass(frozen=True)
+class Formulation:
+    """One way to state some problems as a program. Every back end can then solve them by it.
+
+    Attributes
+    ----------
+    name : str
+    takes : callable
+        Whether it can state a given problem.
+    build : callable
+        From a problem to a `Program`, whose ``decode`` and ``certify`` are the way back to a rule
+        and a certificate.
+    integer : bool
+        Whether its programs have integer variables.
+
+    Examples
+    --------
+    >>> ermopt.Formulation("mine", lambda problem: True, lambda problem: problem.program()).name
+    'mine'
+    """
+
+    name: str
+    takes: Callable[[Any], bool]
+    build: Callable[[Any], Program]
+    integer: bool = False
+
+
+_formulations: list[Formulation] = []
+# Each of these registers its own formulations when it is imported.
+_BUILT_IN = (
+    "strategic.ic_lp",
+    "strategic.ia_milp",
+    "strategic.scorecard_milp",
+    "strategic.finite_milp",
+    "fair.mixture_lp",
+)
+
+
+def register_formulation(formulation: Formulation) -> Formulation:
+    """Make a formulation available by its name, for the problems that it takes.
+
+    Examples
+    --------
+    >>> again = ermopt.Formulation("again", lambda problem: True, lambda p: p.program())
+    >>> _ = ermopt.register_formulation(again)
+    >>> ermopt.solve(ermopt.examples.savings(), formulation="again").status
+    'optimal'
+    """
+    _formulations.append(formulation)
+    return formulation
+
+
+def formulations_named(name: str) -> list[Formulation]:
+    """Return those of one name, the latest first; refuse a name that none has."""
+    for module in _BUILT_IN:
+        import_module(f"{__package__}.{module}")
+    if not (named := [each for each in _formulations[::-1] if each.name == name]):
+        known = (each.name for each in _formulations)
+        raise InputError(f"There is no formulation {name!r}; {suggestion(str(name), known)}")
+    return named
+
+
+def formulation_for(problem: Problem, name: str) -> Formulation:
+    """Find the formulation of this name that takes a problem. ``auto`` is each kind's default."""
+    for formulation in formulations_named(name):
+        if formulation.takes(problem):
+            return formulation
+    if not (able := dict.fromkeys(each.name for each in _formulations if each.takes(problem))):
+        raise InputError(
+            "This class is generated as it is solved, so it has no one program; use solve."
+        )
+    raise InputError(f"The formulation {name!r} cannot state this problem; use {listing(able)}.")

@@ -2,18 +2,61 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from math import ceil, inf
-from typing import Any, Literal, NamedTuple, TypeAlias
+from math import ceil
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
-from ermopt.formulations.classifier import Classifier
+from ermopt.formulations.certificates.certificate import Certificate, Check
+from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.describe import Described, figure_lines, shown
-from ermopt.formulations.problem import Answer, Certificate, Check, Finding, Problem
+from ermopt.formulations.problem import Problem
+from ermopt.formulations.stored.schema import (
+    FIGURE,
+    REAL,
+    REALS,
+    TEXT,
+    UNBOUNDED,
+    by_name,
+    many,
+    one_of,
+    optional,
+    record,
+    stored,
+)
 from ermopt.instances.arrays import Array
 
 Status: TypeAlias = Literal["optimal", "feasible", "approximate", "infeasible", "unknown"]
 _IN_HEADLINE = ("rows", "errors", "total_weight", "constant")
+FORMAT_1_PREFIX = "format1:"  # marks a fingerprint that was made in that format's way
 
 
+@dataclass(frozen=True, eq=False)
+class Answer:
+    """What a solver hands back. Nothing in it is believed until it is checked.
+
+    Attributes
+    ----------
+    bound : float, optional
+        A branch-and-bound solver's own lower bound, as a share of the total weight. It counts only
+        for free IA ERM and scorecards; any other problem has a certificate for its optimum.
+    claim : str
+        What the solver says it achieved.
+
+    Examples
+    --------
+    >>> rule = ermopt.solve(ermopt.examples.savings()).classifier
+    >>> ermopt.Answer(rule, claim="a guess").certificate is None
+    True
+    """
+
+    classifier: Classifier | None
+    certificate: Certificate | None = None
+    bound: float | None = None
+    claim: str = "optimal"
+    figures: Mapping[str, Any] = field(default_factory=dict)
+    trace: Mapping[str, Array] = field(default_factory=dict)
+
+
+@stored("seconds", build=REAL, solve=REAL, check=REAL)
 class Seconds(NamedTuple):
     """Where the time went."""
 
@@ -22,6 +65,26 @@ class Seconds(NamedTuple):
     check: float = 0.0
 
 
+@stored(
+    "solution",
+    status=one_of(*get_args(Status)),
+    objective=optional(REAL),
+    bound=UNBOUNDED,
+    checked_bound=UNBOUNDED,
+    proof=one_of("checked", "solver"),
+    classifier=optional(record(Classifier)),
+    certificate=optional(record(Certificate)),
+    checks=many(record(Check)),
+    fingerprint=TEXT,
+    solver=TEXT,
+    claim=TEXT,
+    reason=TEXT,
+    seconds=record(Seconds),
+    figures=by_name(FIGURE),
+    notes=many(TEXT),
+    trace=by_name(REALS),
+    blanks=optional(many(TEXT)),
+)
 @dataclass(frozen=True, eq=False, repr=False)
 class Solution(Described):
     """A classifier, and how good it is known to be. Errors are shares of the total weight.
@@ -50,6 +113,12 @@ class Solution(Described):
         The problem, or in a solution read from a file, its fingerprint.
     blanks : tuple of str, optional
         How the problem's table spelled blanks, so that new tables are read the same way.
+
+    Examples
+    --------
+    >>> solution = ermopt.solve(ermopt.examples.savings())
+    >>> solution.status, solution.objective, solution.proof
+    ('optimal', 0.25, 'checked')
     """
 
     status: Status
@@ -88,7 +157,16 @@ class Solution(Described):
     @property
     def fingerprint(self) -> str:
         """The digest of the problem that this solves."""
-        return self.source if isinstance(self.source, str) else self.source.fingerprint
+        source = self.source
+        return (
+            source.removeprefix(FORMAT_1_PREFIX) if isinstance(source, str) else source.fingerprint
+        )
+
+    def verdict(self, verified: str = "verified") -> str:
+        """Put the status in words that claim no more than was checked."""
+        if self.status == "optimal" and self.proof == "solver":
+            return f"optimal on the solver's word; the rule is {verified}"
+        return f"{self.status}, {verified}"
 
     def summary(self) -> dict[str, Any]:
         """Return the result's fields and figures, without the classifier and certificate."""
@@ -99,16 +177,15 @@ class Solution(Described):
         return {**self.figures, **fields, **extra}
 
     def lines(self) -> list[tuple[str, str]]:
-        figures, verdict = self.figures, "verified" if self.verified else "NOT verified"
-        rows = [("status", f"{self.status}, {verdict}")]
+        figures = self.figures
+        verified = "verified when saved" if isinstance(self.source, str) else "verified"
+        rows = [("status", self.verdict(verified if self.verified else "NOT verified"))]
         if self.objective is not None:
             headline = f"{self.objective:.10g}"
-            if "errors" in figures:
-                count = figures["errors"]
-                kind = "error" if figures["total_weight"] == figures["rows"] else "weighted error"
-                headline += (
-                    f" ({shown(count)} {kind}{'s' * (count != 1)} in {figures['rows']:,} rows)"
-                )
+            if {"errors", "rows", "total_weight"} <= figures.keys():
+                count, size = figures["errors"], figures["rows"]
+                kind = "error" if figures["total_weight"] == size else "weighted error"
+                headline += f" ({shown(count)} {kind}{'s' * (count != 1)} in {shown(size)} rows)"
             source = "checked" if self.proof == "checked" else "the solver's word"
             if self.proof == "solver":
                 source += f"; checked down to {self.checked_bound:.10g}"
@@ -121,47 +198,6 @@ class Solution(Described):
         rows.append(("solver", f"{self.solver}, {self.reason} ({seconds})"))
         rows += [("FAILED", f"{c.name}, by {c.residual:.3g}") for c in self.checks if not c.holds]
         return rows + [("note", note) for note in self.notes]
-
-
-def conclude(problem: Problem, answer: Answer) -> Solution:
-    """Check an answer, and say no more of it than the checks show."""
-    proved = Finding(0.0) if answer.certificate is None else answer.certificate.check(problem)
-    found = None if answer.classifier is None else problem.evaluate(answer.classifier)
-    checked = bound = max(proved.value, 0.0) if proved.holds else 0.0
-    checks, tolerance = proved.checks, problem.tolerance
-    rounding = min(1e-12, tolerance)
-    status: Status = "infeasible" if checked == inf else "unknown"
-    if found is not None:
-        checks = found.checks + checks
-        status = "approximate"
-    if found is not None and found.holds:
-        checks += (Check("the bound is no more than the error", checked - found.value, tolerance),)
-        if abs(found.value - checked) <= rounding:
-            checked = bound = found.value
-        if answer.bound is not None and abs(answer.bound) < inf and found.value - bound > tolerance:
-            claimed = rounded_up(answer.bound, problem.unit)
-            # A bound above an error that was really achieved shows the solver to be wrong.
-            if claimed <= found.value + tolerance:
-                bound = max(bound, found.value if claimed > found.value - rounding else claimed)
-        status = "optimal" if abs(found.value - bound) <= tolerance else "feasible"
-    figures = {**(found.figures if found else {}), **proved.figures}
-    figures |= {key: value for key, value in answer.figures.items() if key not in figures}
-    return Solution(
-        status=status,
-        objective=None if found is None else found.value,
-        bound=bound,
-        checked_bound=checked,
-        proof="solver" if bound > checked else "checked",
-        classifier=answer.classifier,
-        certificate=answer.certificate,
-        checks=checks,
-        source=problem,
-        claim=answer.claim,
-        figures=figures,
-        notes=tuple(problem.notes(figures)),
-        trace=answer.trace,
-        blanks=problem.sample.X.columns[0].origin.blanks,
-    )
 
 
 def rounded_up(bound: float, unit: float) -> float:

@@ -5,15 +5,38 @@ from difflib import get_close_matches
 
 
 class InputError(ValueError):
-    """Input that ermopt cannot use. The message names the place and the cure."""
+    """Input that ermopt cannot use. The message names the place and the cure.
+
+    Examples
+    --------
+    >>> ermopt.Sample([1, 2], [0, 2])
+    Traceback (most recent call last):
+    ermopt.instances.errors.InputError: Column 'y', row 1: 2 is not 0 or 1; use ...
+    """
 
 
 class TooLargeError(InputError):
-    """A model past a stated size limit, refused before it is built."""
+    """A model past a stated size limit, refused before it is built.
+
+    Examples
+    --------
+    >>> ermopt.Graph.from_predicate(range(10**6), max)
+    Traceback (most recent call last):
+    ermopt.instances.errors.TooLargeError: The space has 1,000,000 points, over ...
+    """
 
 
 class SolverCrashed(RuntimeError):
-    """A solver's process ended before its work did: it crashed, or was killed."""
+    """A solver's process ended before its work did: it crashed, or was killed.
+
+    Examples
+    --------
+    >>> import os
+    >>> _ = ermopt.register_backend("doomed", lambda program, time_limit: os._exit(3))
+    >>> ermopt.holdout(ermopt.examples.savings(), solver="doomed")
+    Traceback (most recent call last):
+    ermopt.instances.errors.SolverCrashed: The solver's process ended with status ...
+    """
 
 
 def listing(values: Iterable[object], most: int = 8) -> str:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from ermopt.instances.arrays import Array
-from ermopt.instances.graph import Graph
-from ermopt.instances.moves import Moves
+from ermopt.instances.reporting.graph import Graph
+from ermopt.instances.reporting.moves import Moves
 from ermopt.instances.sample import Sample
 
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from ermopt.instances.arrays import Array, frozen
-from ermopt.instances.columns import Column, folded
 from ermopt.instances.errors import InputError, listing
-from ermopt.instances.levels import Levels
-from ermopt.instances.table import Table, refuse_misaligned
+from ermopt.instances.tables.columns import Column, folded
+from ermopt.instances.tables.levels import Levels
+from ermopt.instances.tables.table import Table, refuse_misaligned
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -27,6 +27,11 @@ class Sample:
         How much each row counts; finite and not negative. A row of weight 0 is as if absent.
     groups : array or table, optional
         Group membership, in one column or several. No rule ever sees it.
+
+    Examples
+    --------
+    >>> ermopt.Sample({"income": [30, None, 80]}, [0, 0, 1])
+    Sample(3 rows, 33.3% favourable)
     """
 
     X: Table

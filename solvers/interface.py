@@ -1,6 +1,6 @@
 """What a solver is: an algorithm for some problems, or a back end for any program."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import dataclass, field, replace
 from math import inf
 from time import monotonic
@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ermopt.formulations.problem import Answer, Problem
-from ermopt.formulations.program import Program
+from ermopt.formulations.kinds import Kind, in_words
+from ermopt.formulations.problem import Problem
+from ermopt.formulations.programs.program import Program
+from ermopt.formulations.solution import Answer
 from ermopt.instances.arrays import Array
-from ermopt.instances.compiled import compiling
+from ermopt.instances.compiled.kernels import compiling
 
 
 class Clock:
@@ -49,23 +51,40 @@ class Solver:
     ----------
     run : callable
         ``run(problem, clock, **options)`` yields ever better `Answer` objects.
-    takes : callable
-        Whether it can solve a given problem.
-    solves : str
-        The same in words.
+    takes : callable, optional
+        Whether it can solve a given problem; by default, whether that is of one of its `kinds`.
+    solves : str, optional
+        The same in words; by default, those of its `kinds`.
     isolated : callable
         Whether to run a given problem in a process of its own, which can be killed and whose
         output is dropped. Any solver runs so under a time limit.
     installed : callable
         Whether what it needs is on this machine.
+    kinds : set of Kind
+        The kinds of problem that it solves; by default, all.
+    backend : Backend, optional
+        The library behind it, if it solves any formulation's program.
+
+    Examples
+    --------
+    >>> cuts = ermopt.Solver("mine", lambda problem, clock: iter([]), kinds={ermopt.Kind.GRAPH_CUT})
+    >>> cuts.solves, cuts.takes(ermopt.examples.savings())
+    ('minimum cuts on graphs', False)
     """
 
     name: str
     run: Callable[..., Iterator[Answer]]
-    takes: Callable[[Problem], bool] = lambda problem: True
-    solves: str = "anything"
+    takes: Callable[[Problem], bool] = None  # type: ignore[assignment]
+    solves: str = ""
     isolated: Callable[[Problem], bool] = lambda problem: True
     installed: Callable[[], bool] = lambda: True
+    kinds: Set[Kind] = frozenset(Kind)
+    backend: "Backend | None" = None
+
+    def __post_init__(self) -> None:
+        kinds, takes = self.kinds, vars(self)["takes"]
+        object.__setattr__(self, "takes", takes or (lambda problem: problem.kind in kinds))
+        object.__setattr__(self, "solves", self.solves or in_words(kinds))
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +100,11 @@ class Result:
     bound : float, optional
         For a MILP, the lower bound that the library states. Without one, "optimal" may mean only
         "within its gap", and proves nothing.
+
+    Examples
+    --------
+    >>> ermopt.Result("time limit").x is None
+    True
     """
 
     claim: str

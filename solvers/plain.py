@@ -5,17 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ermopt.formulations.classifier import Classifier
+from ermopt.formulations.classifiers.classifier import Classifier
+from ermopt.formulations.classifiers.listed import ListedRule
+from ermopt.formulations.classifiers.scorecard import Scorecard
 from ermopt.formulations.hypotheses import Finite, Free
-from ermopt.formulations.listed import ListedRule
-from ermopt.formulations.menu import Menu
-from ermopt.formulations.scorecard import Scorecard
-from ermopt.formulations.strategic import IAERM, StrategicERM
-from ermopt.instances.encoding import Encoding
+from ermopt.formulations.strategic.finite_class import FiniteClass
+from ermopt.formulations.strategic.problems import IAERM, StrategicERM
 from ermopt.instances.errors import InputError
-from ermopt.instances.moves import Move
-from ermopt.instances.rows import find_rows
-from ermopt.solvers.solving import solve, solved_rule
+from ermopt.instances.reporting.encoding import Encoding
+from ermopt.instances.reporting.moves import Move
+from ermopt.instances.tables.rows import find_rows
+from ermopt.solvers.solve import solve, solved_rule
 
 
 class PlainERM(NamedTuple):
@@ -34,17 +34,27 @@ def plain_erm(problem: StrategicERM, **options: Any) -> PlainERM:
     problem : ICERM or IAERM
     **options
         For scorecards, passed to `solve`.
+
+    References
+    ----------
+    Zhang and Conitzer, *Incentive-Aware PAC Learning*, Section 3.1.
+
+    Examples
+    --------
+    >>> plain = ermopt.plain_erm(ermopt.examples.three_points())
+    >>> plain.truthful_error, plain.strategic_error
+    (0.0, 0.5)
     """
     if not isinstance(problem, StrategicERM):
         raise InputError("Plain ERM is compared with IC or IA ERM; give one of those problems.")
-    people, sample, hypotheses = problem.people, problem.sample, problem.hypotheses
+    types, sample, hypotheses = problem.types(), problem.sample, problem.hypotheses
     rule: Classifier | None
     if isinstance(hypotheses, Free):
-        rule = ListedRule(problem.relation, people.values[people.stakes.net > 0])
+        rule = ListedRule(problem.relation, types.values[types.weights.net > 0])
     elif isinstance(hypotheses, Finite):
-        menu = Menu.of(hypotheses, people, sample.X)
-        truthful = menu.choices[:, find_rows(menu.reports, people.values)]
-        rule = menu.rule(int(np.argmax(truthful @ people.stakes.net)))
+        finite = FiniteClass.of(problem, compatible_only=False)
+        truthful = finite.choices[:, find_rows(finite.reports, types.values)]
+        rule = finite.rule(int(np.argmax(truthful @ types.weights.net)))
     else:
         moves = problem.relation
         assert isinstance(moves, Encoding)
@@ -57,5 +67,8 @@ def plain_erm(problem: StrategicERM, **options: Any) -> PlainERM:
         )
         assert isinstance(rule, Scorecard)
         rule = replace(rule, relation=moves)
-    errors = (problem.errors(run(sample.X)) / sample.total for run in (rule.accepts, rule.admits))
+    errors = (
+        problem.errors(problem.outcomes(rule, truthful)) / sample.total
+        for truthful in (True, False)
+    )
     return PlainERM(rule, *errors)

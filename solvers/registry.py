@@ -1,31 +1,40 @@
 """Solvers by name, and the choice that ``auto`` makes."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping, Set
 from dataclasses import replace
 from functools import cache, partial
 from importlib.metadata import entry_points
 from inspect import signature
 from typing import Any
 
-from ermopt.formulations.fair import FairERM
-from ermopt.formulations.hypotheses import Free
-from ermopt.formulations.problem import Answer, Problem
-from ermopt.formulations.scorecard import Cards
-from ermopt.formulations.strategic import StrategicERM
+from ermopt.formulations.kinds import CUTS, FAIR, STRATEGIC, Kind
+from ermopt.formulations.problem import Formulation, Problem, formulation_for
+from ermopt.formulations.strategic.scorecard_class import ScorecardClass
 from ermopt.instances.errors import InputError, listing, suggestion
-from ermopt.instances.network import Network
-from ermopt.solvers import fair, matching, maxflow, strategic
-from ermopt.solvers.cvxpy_adapter import cvxpy_solvers, run_cvxpy
-from ermopt.solvers.highs_adapter import PROVING_HIGHS, run_highs
-from ermopt.solvers.interface import Backend, Clock, Result, Solver
-from ermopt.solvers.ortools_adapter import run_ortools
-from ermopt.solvers.pulp_adapter import cbc_path, pulp_solvers, run_pulp
+from ermopt.instances.reporting.network import Network
+from ermopt.solvers.backends.cvxpy import cvxpy_solvers, run_cvxpy
+from ermopt.solvers.backends.highs import PROVING_HIGHS, run_highs
+from ermopt.solvers.backends.ortools import run_ortools
+from ermopt.solvers.backends.pulp import cbc_path, pulp_solvers, run_pulp
+from ermopt.solvers.fair import routes as fair
+from ermopt.solvers.interface import Backend, Result, Solver
+from ermopt.solvers.mincut import matching, maxflow
+from ermopt.solvers.mincut.routes import by_cut, worth_compiling
+from ermopt.solvers.routes import by_backend, by_enumeration
 
 _solvers: dict[str, Solver] = {}
 
 
 def register(solver: Solver) -> Solver:
-    """Make an algorithm available by its name, in place of any that had it."""
+    """Make an algorithm available by its name, in place of any that had it.
+
+    Examples
+    --------
+    >>> run = lambda problem, clock: iter([ermopt.Answer(ermopt.solve(problem).classifier)])
+    >>> _ = ermopt.register(ermopt.Solver("no-proof", run))
+    >>> ermopt.solve(ermopt.examples.savings(), "no-proof").status
+    'feasible'
+    """
     _solvers[solver.name] = solver
     return solver
 
@@ -41,12 +50,25 @@ def register_backend(name: str, function: Callable[..., Result], integer: bool =
         given relaxations, and should return their duals.
     integer : bool
         Whether it takes integer variables.
+
+    Examples
+    --------
+    >>> refuse = lambda program, time_limit: ermopt.Result("optimal", program.lower)
+    >>> _ = ermopt.register_backend("zeros", refuse)
+    >>> ermopt.solve(ermopt.examples.savings(), "zeros").status  # its word is not taken
+    'feasible'
     """
     return register(_program_solver(name, Backend(function, integer)))
 
 
 def available_solvers() -> list[Solver]:
-    """Return every solver known here, with those that CVXPY and PuLP find."""
+    """Return every solver known here, with those that CVXPY and PuLP find.
+
+    Examples
+    --------
+    >>> "highs" in [solver.name for solver in ermopt.available_solvers()]
+    True
+    """
     _load_plugins()
     found = {s.name: s for library in ("cvxpy", "pulp") for s in _discovered(library)}
     return list(
@@ -68,12 +90,22 @@ def find(name: str) -> Solver:
     return solver
 
 
-def choose(name: str, problem: Problem, options: Mapping[str, Any]) -> Solver:
-    """Find a solver by name, and check that it can take the problem."""
-    if name == "auto":
-        name = "highs" if "formulation" in options else _fastest(problem)
-    solver = find(name)
-    if not solver.takes(problem):
+def choose(
+    name: str, problem: Problem, options: Mapping[str, Any]
+) -> tuple[Solver, dict[str, Any]]:
+    """Find a solver that can take a problem, and return it with the options to run it with."""
+    options = dict(options)
+    stated = options.pop("formulation", None)
+    solver = find(("highs" if stated else _fastest(problem)) if name == "auto" else name)
+    if stated not in (None, "auto"):
+        # By value, since a worker has not seen what was registered here.
+        options["formulation"] = formulation = formulation_for(problem, stated)
+        if not can_solve(solver, problem, formulation):
+            kind = "a MILP" if formulation.integer else "an LP"
+            raise InputError(
+                f"The formulation {stated!r} needs {kind} solver, such as highs; use one."
+            )
+    elif not solver.takes(problem):
         able = listing((other.name for other in _solvers.values() if other.takes(problem)), 5)
         raise InputError(
             f"{name} cannot take this problem, as it solves {solver.solves}; use {able}."
@@ -81,7 +113,14 @@ def choose(name: str, problem: Problem, options: Mapping[str, Any]) -> Solver:
     if not solver.installed():
         raise InputError(f"{name} is not installed; install ermopt's cbc extra, or use highs.")
     _check_options(solver, options)
-    return solver
+    return solver, options
+
+
+def can_solve(solver: Solver, problem: Problem, formulation: Formulation | None) -> bool:
+    """Whether a solver takes a problem, by a given formulation or in its own way."""
+    if formulation is None:
+        return solver.takes(problem)
+    return solver.backend is not None and solver.backend.integer >= formulation.integer
 
 
 def _check_options(solver: Solver, options: Mapping[str, Any]) -> None:
@@ -93,42 +132,12 @@ def _check_options(solver: Solver, options: Mapping[str, Any]) -> None:
             raise InputError(f"{solver.name} has no option {name!r}; {cure}")
 
 
-def _fastest(problem: Problem) -> str:
-    if isinstance(problem, FairERM):
-        return "hull" if _has_hull(problem) else "highs"
-    assert isinstance(problem, StrategicERM)
-    if problem.is_closure:
-        large = strategic.worth_compiling(len(problem.sample))
-        return "matching" if large and _is_table_cut(problem) else "ortools-maxflow"
-    if isinstance(problem.hypotheses, Free):
+def _fastest(problem: Any) -> str:
+    if problem.kind is Kind.TABLE_CUT and worth_compiling(len(problem.sample)):
+        return "matching"
+    if problem.kind is Kind.SCORECARD and ScorecardClass.of(problem).size > 1e9:
         return "highs"
-    return "highs" if isinstance(problem.model, Cards) and problem.model.size > 1e9 else "enumerate"
-
-
-def _is_cut(problem: Problem) -> bool:
-    return isinstance(problem, StrategicERM) and problem.is_closure
-
-
-def _is_table_cut(problem: Any) -> bool:
-    return _is_cut(problem) and not isinstance(problem.relation, Network)
-
-
-def _is_linear(problem: Problem) -> bool:
-    return (
-        (problem.randomized or not problem.listed)
-        if isinstance(problem, FairERM)
-        else _is_cut(problem)
-    )
-
-
-def _has_hull(problem: Problem) -> bool:
-    return isinstance(problem, FairERM) and (
-        problem.between_gamma is None or not problem.randomized
-    )
-
-
-def _is_game(problem: Problem) -> bool:
-    return isinstance(problem, FairERM) and problem.between_gamma is None and problem.randomized
+    return next(name for name, kinds in _AUTO.items() if problem.kind in kinds)
 
 
 def _long_library_call(problem: Problem) -> bool:
@@ -138,27 +147,9 @@ def _long_library_call(problem: Problem) -> bool:
     return isinstance(relation, Network) and len(relation.graph.sources) > 200_000
 
 
-def _enumerate(problem: Any, clock: Clock) -> Iterator[Answer]:
-    return (fair if isinstance(problem, FairERM) else strategic).by_enumeration(problem, clock)  # type: ignore[no-any-return]
-
-
-def _by_program(
-    backend: Backend, problem: Any, clock: Clock, /, **options: Any
-) -> Iterator[Answer]:
-    formulation = options.pop("formulation", "auto")
-    backend = replace(backend, options=options)
-    if formulation != "auto" and not (backend.integer and isinstance(problem, StrategicERM)):
-        raise InputError("formulation is for free IA ERM with a MILP solver; leave it out.")
-    if isinstance(problem, FairERM):
-        return fair.by_program(backend, problem, clock)
-    return strategic.by_program(backend, problem, clock, formulation)
-
-
 def _program_solver(name: str, backend: Backend, **fields: Any) -> Solver:
-    if not backend.integer:
-        fields |= {"takes": _is_linear, "solves": "LPs: free IC ERM and fair mixtures"}
-    fields.setdefault("solves", "every problem")
-    return Solver(name, partial(_by_program, backend), **fields)
+    fields.setdefault("kinds", frozenset(Kind) if backend.integer else _LINEAR)
+    return Solver(name, partial(by_backend, backend), backend=backend, **fields)
 
 
 @cache
@@ -192,33 +183,27 @@ def _never(problem: Problem) -> bool:
 
 _HIGHS = Backend(run_highs, True, concurrent=True, proving=PROVING_HIGHS)
 _GLOP = Backend(partial(run_ortools, "GLOP"))
-_CUTS = "free IC ERM, and free IA ERM with transitive moves"
-_GAMES = "randomized fair ERM with one limit"
+_LINEAR = CUTS | FAIR - {Kind.LISTED_RULE}
+_HULLS = FAIR - {Kind.TWO_LIMIT_MIXTURE}
+_GAMES = {Kind.LISTED_MIXTURE, Kind.IC_MIXTURE, Kind.LEARNER_MIXTURE}
+_AUTO: dict[str, Set[Kind]] = {
+    "ortools-maxflow": CUTS,
+    "hull": _HULLS,
+    "enumerate": {Kind.FINITE, Kind.SCORECARD},
+    "highs": set(Kind),
+}
 
 for _solver in (
-    Solver(
-        "matching",
-        partial(strategic.by_cut, matching.cut),
-        _is_table_cut,
-        f"{_CUTS}, on tables",
-        _never,
-    ),
+    Solver("matching", partial(by_cut, matching.cut), isolated=_never, kinds={Kind.TABLE_CUT}),
     Solver(
         "ortools-maxflow",
-        partial(strategic.by_cut, maxflow.cut),
-        _is_cut,
-        _CUTS,
-        lambda problem: (
-            len(problem.sample) > 5000 if _is_table_cut(problem) else _long_library_call(problem)
+        partial(by_cut, maxflow.cut),
+        isolated=lambda p: (
+            len(p.sample) > 5000 if p.kind is Kind.TABLE_CUT else _long_library_call(p)
         ),
+        kinds=CUTS,
     ),
-    Solver(
-        "hull",
-        fair.by_hull,
-        _has_hull,
-        "fair ERM, but for mixtures with between_gamma",
-        _long_library_call,
-    ),
+    Solver("hull", fair.by_hull, isolated=_long_library_call, kinds=_HULLS),
     _program_solver("highs", _HIGHS),
     _program_solver(
         "cvxpy-highs", Backend(partial(run_cvxpy, "HIGHS"), True, proving=PROVING_HIGHS)
@@ -236,23 +221,15 @@ for _solver in (
     _program_solver(
         "ortools-cpsat",
         Backend(partial(run_ortools, "CP_SAT"), True, _GLOP),
-        takes=lambda problem: not (isinstance(problem, FairERM) and _is_linear(problem)),
-        solves="every problem but fair mixtures",
+        kinds=STRATEGIC | {Kind.LISTED_RULE},
     ),
-    Solver("hedge", fair.by_hedge, _is_game, f"{_GAMES}, approximately", _long_library_call),
-    Solver(
-        "hedge-paper",
-        fair.by_printed_hedge,
-        _is_game,
-        f"{_GAMES}, wrongly, as printed",
-        _long_library_call,
-    ),
+    Solver("hedge", fair.by_hedge, isolated=_long_library_call, kinds=_GAMES),
+    Solver("hedge-paper", fair.by_printed_hedge, isolated=_long_library_call, kinds=_GAMES),
     Solver(
         "enumerate",
-        _enumerate,
-        lambda p: not isinstance(p, FairERM) or (_has_hull(p) and not p.learned),
-        "finite classes, small scorecards and tiny free problems",
-        _never,
+        by_enumeration,
+        isolated=_never,
+        kinds=STRATEGIC | _HULLS - {Kind.LEARNER_MIXTURE, Kind.LEARNER_RULE},
     ),
 ):
     register(_solver)

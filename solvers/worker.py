@@ -4,6 +4,7 @@ The process is kept between solves, because importing a modelling library takes 
 """
 
 import atexit
+import io
 import logging
 import os
 import pickle
@@ -23,7 +24,8 @@ from threading import Lock, Thread
 from time import monotonic, sleep
 from typing import IO, Any, NoReturn
 
-from ermopt.instances.compiled import Stopwatch, compiling
+from ermopt.formulations.classifiers.trees import PendingTrees
+from ermopt.instances.compiled.kernels import Stopwatch, compiling
 from ermopt.instances.errors import SolverCrashed
 
 _START = (
@@ -143,8 +145,6 @@ def stop_workers() -> None:
 
 def serve() -> None:
     """Run the tasks that arrive on standard input, until it closes."""
-    import cloudpickle
-
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
     folder, outbox = os.environ["TMPDIR"], _Outbox(os.fdopen(os.dup(1), "wb"))
     compiling.on_change = partial(outbox.send, "compiling")
@@ -161,7 +161,7 @@ def serve() -> None:
         try:
             os.chdir(here)  # where relative paths in a solver's options point
             for item in pickle.loads(payload)():
-                outbox.send("item", cloudpickle.dumps(item))
+                outbox.send("item", _dumps(item))
             outbox.send("done", None)
         except Exception as error:
             error.add_note("In the worker:\n" + traceback.format_exc())
@@ -171,6 +171,20 @@ def serve() -> None:
                 outbox.send("error", RuntimeError(traceback.format_exc()))
         del payload
         os.chdir(os.path.dirname(folder))  # an idle worker should hold no folder open
+
+
+def _dumps(item: Any) -> bytes:
+    """Pickle an item without first fitting its trees, as any other pickle of a rule does."""
+    import cloudpickle
+
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        def reducer_override(self, value: Any) -> Any:
+            if isinstance(value, PendingTrees):
+                return PendingTrees, (value.points, value.weights, value.fixed)
+            return super().reducer_override(value)
+
+    Pickler(file := io.BytesIO()).dump(item)
+    return file.getvalue()
 
 
 class _Outbox:

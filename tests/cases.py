@@ -9,6 +9,8 @@ import pytest
 from scipy.optimize import linprog
 
 import ermopt
+from ermopt.formulations.certificates.given import Given
+from ermopt.formulations.certificates.rules import evaluate
 from ermopt.solvers.registry import find
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -141,3 +143,8 @@ def fair_points(sample, outcomes, alpha, a, c):
 def best_mixture(risks, rows, limits):
     result = linprog(risks, np.atleast_2d(rows), limits, np.ones((1, len(risks))), [1])
     return result.fun if result.success else None
+
+
+def judged(problem, rule):
+    """Return what the checker finds of a rule."""
+    return evaluate(Given(problem), rule)

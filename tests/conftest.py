@@ -3,7 +3,7 @@ import os
 import matplotlib
 import pytest
 
-from ermopt.cli import main
+from ermopt.cli.arguments import main
 
 matplotlib.use("Agg")
 # Tests run in parallel, and OpenMP's threads spin while they wait for a core.

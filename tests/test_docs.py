@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 import ermopt
+from ermopt.formulations import problem
+from ermopt.formulations.problem import formulations_named
 from ermopt.solvers import registry
 
 ROOT = Path(__file__).parents[1]
@@ -63,3 +65,25 @@ def test_the_notebooks(path, tmp_path):
     stored = pictures(notebook)
     nbclient.execute(notebook, cwd=tmp_path)
     assert pictures(notebook) == stored > 0
+
+
+def test_the_table_of_solvers_is_what_they_declare():
+    manual = (ROOT / "docs" / "solvers.md").read_text("utf-8")
+    for solver in registry._solvers.values():
+        assert re.search(rf"(?m)^\| [^|]*`{solver.name}`[^|]* \| {solver.solves} \|", manual), (
+            solver
+        )
+
+
+@pytest.mark.parametrize("name", [n for n in ermopt.__all__ if callable(getattr(ermopt, n))])
+def test_each_public_name_has_an_example_that_runs(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(registry, "_solvers", dict(registry._solvers))
+    formulations_named("auto")  # loads the built-in ones
+    monkeypatch.setattr(problem, "_formulations", list(problem._formulations))
+    monkeypatch.chdir(shutil.copytree(ROOT / "docs" / "example", tmp_path / "example"))
+    example = doctest.DocTestParser().get_doctest(
+        getattr(ermopt, name).__doc__, {"ermopt": ermopt}, name, None, 0
+    )
+    flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+    result = doctest.DocTestRunner(optionflags=flags).run(example)
+    assert example.examples and not result.failed

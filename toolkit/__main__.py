@@ -1,5 +1,5 @@
 """``python -m ermopt``."""
 
-from ermopt.cli import run
+from ermopt.cli.arguments import run
 
 run()

@@ -17,19 +17,21 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from ermopt.formulations.classifier import Classifier
-from ermopt.formulations.fair import FairERM
+from ermopt.formulations.certificates.certificate import Certificate
+from ermopt.formulations.classifiers.classifier import Classifier
+from ermopt.formulations.fair.problem import FairERM
 from ermopt.formulations.hypotheses import Free, Learner, Scorecards, Thresholds
-from ermopt.formulations.problem import Certificate, Problem, number
-from ermopt.formulations.strategic import IAERM, ICERM
+from ermopt.formulations.problem import Problem
+from ermopt.formulations.settings import number
+from ermopt.formulations.strategic.problems import IAERM, ICERM
 from ermopt.instances.arrays import Array
-from ermopt.instances.columns import Column
 from ermopt.instances.errors import InputError, listing
-from ermopt.instances.reporting import Reporting, as_reporting
+from ermopt.instances.reporting.binding import Reporting, as_reporting
 from ermopt.instances.sample import Sample
-from ermopt.instances.table import Table, refuse_misaligned
+from ermopt.instances.tables.columns import Column
+from ermopt.instances.tables.table import Table, refuse_misaligned
 from ermopt.smoothing import smoothed
-from ermopt.solvers.solving import solve, solved_rule
+from ermopt.solvers.solve import solve, solved_rule
 
 
 class _Estimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
@@ -64,11 +66,11 @@ class _Estimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         """Apply the published rule to what people report."""
-        return self._as_labels(self._rule.accepts(self._table(X)))
+        return self._as_labels(self._rule.predict(self._table(X)).astype(bool))
 
     def outcome(self, X: Any) -> Array:
         """Return what people with these true features get once they respond."""
-        return self._as_labels(self._rule.admits(self._table(X)))
+        return self._as_labels(self._rule.outcome(self._table(X)).astype(bool))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the accuracy of the outcomes."""
@@ -170,6 +172,16 @@ class ICClassifier(_Estimator):
     ----------
     problem_, solution_, certificate_
         The problem stated, and its checked solution.
+
+    References
+    ----------
+    Zhang and Conitzer, *Incentive-Aware PAC Learning*, Section 4.1.
+
+    Examples
+    --------
+    >>> X, y = [[1], [2], [3], [4]], [0, 0, 1, 1]
+    >>> ermopt.ICClassifier("understate").fit(X, y).predict([[0], [5]])
+    array([0, 1])
     """
 
     def __init__(
@@ -208,6 +220,17 @@ class IAClassifier(_Estimator):
         Choose among scorecards with weights up to this, rather than among all rules.
     reports : {"all", "observed"}
         Which reports a free rule may accept.
+
+    References
+    ----------
+    Zhang and Conitzer, *Incentive-Aware PAC Learning*, Section 3.2.
+
+    Examples
+    --------
+    >>> X, y = [[1], [2], [3], [4]], [0, 0, 1, 1]
+    >>> model = ermopt.IAClassifier([{"up": 1}], max_weight=1).fit(X, y)
+    >>> model.predict(X), model.outcome(X)
+    (array([0, 0, 0, 1]), array([0, 0, 1, 1]))
     """
 
     def __init__(
@@ -253,6 +276,16 @@ class FairClassifier(_Estimator):
         Seeds the estimator and the draw.
     favourable, solver, time_limit
         As in `ICClassifier`.
+
+    References
+    ----------
+    Jin and Lee, *A Fair Empirical Risk Minimization with Generalized Entropy*, Section 4.
+
+    Examples
+    --------
+    >>> X, y = [[1], [2], [3], [4]], [0, 0, 1, 1]
+    >>> ermopt.FairClassifier(gamma=0.1).fit(X, y).predict([[0], [5]])
+    array([0, 1])
     """
 
     def __init__(

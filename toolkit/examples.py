@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ermopt.formulations.fair import FairERM
+from ermopt.formulations.fair.problem import FairERM
 from ermopt.formulations.hypotheses import Finite, Thresholds
-from ermopt.formulations.strategic import IAERM, ICERM
+from ermopt.formulations.strategic.problems import IAERM, ICERM
 from ermopt.instances.generators import score_pool
-from ermopt.instances.graph import Graph
-from ermopt.instances.moves import Moves
+from ermopt.instances.reporting.graph import Graph
+from ermopt.instances.reporting.moves import Moves
 from ermopt.instances.sample import Sample
 
 

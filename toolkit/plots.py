@@ -10,34 +10,38 @@ from matplotlib.colors import ListedColormap
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from ermopt.formulations.classifier import Classifier
-from ermopt.formulations.closure import FlowCertificate
+from ermopt.formulations.certificates.flow import FlowCertificate
+from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.describe import printable
-from ermopt.formulations.fair import FairERM
-from ermopt.formulations.order import Flow
+from ermopt.formulations.fair.problem import FairERM
 from ermopt.formulations.solution import Solution
 from ermopt.instances.arrays import Array
-from ermopt.instances.encoding import Encoding
 from ermopt.instances.errors import InputError
-from ermopt.instances.graph import Graph
-from ermopt.instances.network import Network
-from ermopt.solvers import tradeoff
+from ermopt.instances.reporting.encoding import Encoding
+from ermopt.instances.reporting.graph import Graph
+from ermopt.instances.reporting.network import Network
+from ermopt.instances.reporting.order import Flow
+from ermopt.solvers.fair.frontier import Frontier
+from ermopt.solvers.fair.frontier import frontier as solve_frontier
 
 MAX_NODES = 200
 BLUE, ORANGE, GREY, PALE = "#0072b2", "#d55e00", "#777777", "#d6e9f5"
 _MOST_POINTS = 3000
 
 
-def frontier(frontier: tradeoff.Frontier, ax: Axes | None = None) -> Axes:
+def frontier(frontier: Frontier, ax: Axes | None = None) -> Axes:
     """Draw the least error against gamma, for mixtures and for single classifiers."""
-    ax, hull, pool = _axes(ax), frontier.hull, frontier.oracle.pool
+    ax, hull, candidates = _axes(ax), frontier.hull, frontier.oracle.candidates
     span = max(hull.indices[-1] - hull.indices[0], 1e-3 * hull.indices[-1], 1e-12)
     right = hull.indices[-1] + 0.1 * span
-    shown = np.flatnonzero(pool.indices <= right)
-    shown = shown[np.argsort(pool.indices[shown])]
-    errors = np.minimum.accumulate(pool.errors[shown])
+    shown = np.flatnonzero(candidates.indices <= right)
+    shown = shown[np.argsort(candidates.indices[shown])]
+    errors = np.minimum.accumulate(candidates.errors[shown])
     steps = np.append(True, np.diff(errors) < 0)
-    singles = np.append(pool.indices[shown][steps], right), np.append(errors[steps], errors[-1])
+    singles = (
+        np.append(candidates.indices[shown][steps], right),
+        np.append(errors[steps], errors[-1]),
+    )
     ax.step(*singles, where="post", color=ORANGE, linewidth=1, label="best single rule found")
     ax.plot(
         np.append(hull.indices, right),
@@ -91,7 +95,9 @@ def region(problem: Any, solution: Solution, ax: Axes | None = None) -> Axes:
         for v, f in zip(values.T, encoding.features, strict=True)
     ]
     cells = np.stack(np.meshgrid(*ticks), axis=-1)
-    admitted = rule.admits(encoding.table(cells.reshape(-1, 2))).reshape(cells.shape[:2])
+    admitted = (
+        rule.outcome(encoding.table(cells.reshape(-1, 2))).astype(bool).reshape(cells.shape[:2])
+    )
     ax.pcolormesh(
         *ticks, admitted, cmap=ListedColormap(["white", PALE]), vmin=0, vmax=1, rasterized=True
     )
@@ -153,7 +159,7 @@ def graph(problem: Any, solution: Solution, ax: Axes | None = None) -> Axes:
     """Draw a small reporting graph: its labels, the accepted nodes and the edges across the cut."""
     network, rule = _network(problem), _rule(solution)
     ax, edges, sample = _axes(ax), network.graph, problem.sample
-    at, accepted = _layout(edges), rule.accepts(network.table(network.everyone))
+    at, accepted = _layout(edges), rule.predict(network.table(network.everyone)).astype(bool)
     net = np.bincount(network.nodes(sample.X), sample.weights * (2 * sample.y - 1), len(edges))
     size = min(26.0, 105 / np.sqrt(len(edges)))
     for u, v in zip(edges.sources, edges.targets, strict=True):
@@ -209,9 +215,7 @@ def view_for(problem: Any) -> Callable[[Any, Solution, Axes | None], Axes]:
 
 
 def _fair_view(problem: Any, solution: Solution, ax: Axes | None) -> Axes:
-    return (
-        convergence(solution, ax=ax) if solution.trace else frontier(tradeoff.frontier(problem), ax)
-    )
+    return convergence(solution, ax=ax) if solution.trace else frontier(solve_frontier(problem), ax)
 
 
 def _two_columns(problem: Any) -> Encoding:

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from ermopt.formulations.classifiers.trees import chance
 from ermopt.formulations.hypotheses import Free
-from ermopt.formulations.order import TableOrder
-from ermopt.formulations.strategic import ICERM
-from ermopt.formulations.trees import chance
+from ermopt.formulations.kinds import Kind
+from ermopt.formulations.strategic.closure import Closure
+from ermopt.formulations.strategic.problems import ICERM
+from ermopt.instances.reporting.order import TableOrder
 from ermopt.instances.sample import Sample
 
 
@@ -28,15 +30,16 @@ class SmoothedICERM(ICERM):
 
 def smoothed(problem: ICERM, smoothing: float) -> ICERM:
     """Move a share of each row's weight to the labels that a monotone model expects of it."""
-    if not smoothing or not isinstance(order := problem.closure.order, TableOrder):
+    if not smoothing or problem.kind is not Kind.TABLE_CUT:
         return problem
-    if len(problem.closure.extension.trees.fitted.axes) == 1:  # too few people to fit a model to
+    closure = Closure.of(problem)
+    order, trees = closure.order, closure.extension.trees.fitted
+    assert isinstance(order, TableOrder)
+    if len(trees.axes) == 1:  # too few people to fit a model to
         return problem
     sample, (false_positive, false_negative) = problem.sample, problem.costs
     # The trees were fitted to weights times costs, so the costs come out of the odds again.
-    odds = problem.closure.extension.trees.fitted.scores(order.points) + np.log(
-        false_positive / false_negative
-    )
+    odds = trees.scores(order.points) + np.log(false_positive / false_negative)
     target = (1 - smoothing) * sample.y + smoothing * chance(odds)[order.point]
     twice = np.tile(np.arange(len(sample)), 2)
     weights = sample.weights[twice] * np.append(1 - target, target).round(6)

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import ermopt
+from cases import judged
 from ermopt import IAERM, ICERM, FairERM, InputError, Sample, Scorecards, examples, explain, solve
 
 
@@ -86,7 +87,7 @@ def test_a_mixture_decides_by_a_rule_that_meets_gamma(problem, solver):
     drawn = [index(mixture.draw(seed)) for seed in range(200)]
     assert np.mean(drawn) == pytest.approx(solution.figures["index"], rel=0.05)
     worst = replace(mixture, single=max(mixture.members, key=index))
-    assert problem.evaluate(worst).holds == (index(worst) <= problem.gamma)
+    assert judged(problem, worst).holds == (index(worst) <= problem.gamma)
 
 
 def test_a_mixture_with_no_such_rule_names_draw():
@@ -113,7 +114,7 @@ def test_a_score_is_cut_at_an_approval_rate_within_a_block(make, rate):
     rule = ermopt.frontier(FairERM(sample, reporting, gamma=1)).score.rule(approval_rate=rate)
     assert rate - 0.02 <= rule.predict(sample.X).mean() <= rate
     assert rule.predict(make(1)[0].X).mean() == pytest.approx(rate, abs=0.06)
-    assert ICERM(sample, reporting).evaluate(rule).holds
+    assert judged(ICERM(sample, reporting), rule).holds
 
 
 def test_holdout_and_audit_give_costs_and_shares():

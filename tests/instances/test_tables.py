@@ -8,10 +8,10 @@ from scipy import sparse
 import ermopt
 from cases import random_table, relation
 from ermopt import Graph, InputError, Moves, Sample
-from ermopt.instances.compiled import Kernel
-from ermopt.instances.dominance import Dominance
-from ermopt.instances.reporting import bind
-from ermopt.instances.rows import distinct_rows
+from ermopt.instances.compiled.kernels import Kernel
+from ermopt.instances.reporting.binding import bind
+from ermopt.instances.reporting.dominance import Dominance
+from ermopt.instances.tables.rows import distinct_rows
 
 
 @pytest.mark.parametrize("seed", range(30))

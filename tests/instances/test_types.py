@@ -11,7 +11,7 @@ import pytest
 
 import ermopt
 from ermopt import IAERM, ICERM, Free, InputError, Sample, Table, solve
-from ermopt.instances.decimals import add_as_decimals, widened
+from ermopt.instances.tables.decimals import add_as_decimals, widened
 
 LEVELS = ["low", "mid", "high"]
 DAYS = pd.to_datetime(["2020-01-01 01:00", "2020-01-08 01:00", "2020-01-15 01:01", None])

@@ -13,13 +13,14 @@ import pytest
 import ermopt
 from cases import LP_SOLVERS, MILP_SOLVERS, require
 from ermopt import Answer, Result, Solver, examples, solve
-from ermopt.formulations.classifier import Constant
-from ermopt.formulations.program import Builder
-from ermopt.instances.compiled import Kernel, compiling
+from ermopt.formulations.classifiers.constant import Constant
+from ermopt.formulations.kinds import Kind
+from ermopt.formulations.programs.builder import Builder
+from ermopt.instances.compiled.kernels import Kernel, compiling
 from ermopt.solvers import registry
-from ermopt.solvers.highs_adapter import run_highs
+from ermopt.solvers.backends.highs import run_highs
 from ermopt.solvers.interface import Clock
-from ermopt.solvers.solving import checked_answers
+from ermopt.solvers.solve import checked_answers
 
 
 @pytest.fixture(autouse=True)
@@ -38,7 +39,7 @@ def small_program(integer):
 
 def backend(name):
     require(name)
-    return registry.find(name).run.args[0]
+    return registry.find(name).backend
 
 
 @pytest.mark.parametrize("name", LP_SOLVERS + MILP_SOLVERS)
@@ -260,7 +261,7 @@ def test_no_cbc_or_file_outlives_a_killed_run(victim, tmp_path):
 def test_trees_are_fitted_on_both_sides_of_a_fork():
     script = (
         "import ermopt, os, signal\n"
-        "fit = lambda: ermopt.solve(ermopt.examples.loans(500)).classifier.finished()\n"
+        "fit = lambda: ermopt.solve(ermopt.examples.loans(500)).classifier.for_storage()\n"
         "fit()\n"
         "if os.fork(): os._exit(os.wait()[1] != 0)\n"
         "signal.alarm(60); fit()"
@@ -270,7 +271,7 @@ def test_trees_are_fitted_on_both_sides_of_a_fork():
 
 def test_compiling_is_not_counted_against_a_time_limit():
     def slow_to_compile(problem, clock):
-        from ermopt.instances.compiled import compiling
+        from ermopt.instances.compiled.kernels import compiling
 
         compiling.mark(True)
         time.sleep(4)
@@ -283,3 +284,44 @@ def test_compiling_is_not_counted_against_a_time_limit():
     before = compiling.seconds
     Kernel(eval("lambda: 1")).sized(1e9)()
     assert compiling.seconds > before
+
+
+def example_of(kind):
+    from sklearn.linear_model import LogisticRegression
+
+    loans, scores = examples.loans(12), examples.fair_scores(60).at(0.05)
+    ic = ermopt.FairERM(loans.sample, loans.reporting, gamma=0.1)
+    learned = replace(scores, hypotheses=ermopt.Learner(LogisticRegression()))
+    return {
+        Kind.TABLE_CUT: examples.savings(),
+        Kind.GRAPH_CUT: examples.detour(),
+        Kind.FREE_IA: examples.three_points(),
+        Kind.SCORECARD: replace(loans, hypotheses=ermopt.Scorecards(1)),
+        Kind.FINITE: examples.singletons(),
+        Kind.LISTED_MIXTURE: scores,
+        Kind.TWO_LIMIT_MIXTURE: replace(scores, between_gamma=0.01),
+        Kind.IC_MIXTURE: ic,
+        Kind.LEARNER_MIXTURE: learned,
+        Kind.LISTED_RULE: replace(scores, randomized=False),
+        Kind.IC_RULE: replace(ic, randomized=False),
+        Kind.LEARNER_RULE: replace(learned, randomized=False),
+    }[kind]
+
+
+@pytest.mark.parametrize("kind", Kind, ids=lambda kind: kind.name)
+def test_each_solver_solves_the_kinds_that_it_declares(kind):
+    problem = example_of(kind)
+    best = solve(problem)
+    assert (problem.kind, best.status) == (kind, "optimal")
+    for solver in registry._solvers.values():
+        if kind not in solver.kinds:
+            with pytest.raises(ermopt.InputError, match="cannot take"):
+                solve(problem, solver.name)
+        elif solver.installed() and solver.name != "hedge-paper":
+            margin = 2e-3 if solver.name == "hedge" else 1e-7
+            margin = (
+                0.05 if problem.kind.name.startswith("LEARNER") else margin
+            )  # each fits its own
+            assert solve(problem, solver.name).objective == pytest.approx(
+                best.objective, abs=margin
+            )

@@ -18,7 +18,9 @@ from cases import (
     subsets,
 )
 from ermopt import IAERM, ICERM, Finite, Free, Sample, Scorecards, generators, solve, verify
-from ermopt.formulations.solution import conclude
+from ermopt.formulations.certificates.given import Given
+from ermopt.formulations.certificates.verification import conclude
+from ermopt.solvers.fallback import fallback
 
 ROUTES = [("enumerate", {}), ("auto", {})]
 ROUTES += [(s, {"formulation": f}) for s in MILP_SOLVERS for f in ("strong", "textbook")]
@@ -232,4 +234,4 @@ def test_small_costs_do_not_end_the_scorecard_search_early():
 
 def test_the_answer_at_a_time_limit_knows_that_no_candidate_is_compatible():
     problem = ICERM(Sample([1, 2], [1, 0]), ["understate"], Finite({"gameable": [1, 0]}))
-    assert conclude(problem, problem.fallback()).status == "infeasible"
+    assert conclude(Given(problem), fallback(problem)).status == "infeasible"

@@ -18,7 +18,7 @@ from cases import (
 )
 from ermopt import ICERM, Sample, generators, solve, verify
 from ermopt.benchmarks.suites import SHAPES, shaped_table
-from ermopt.instances.rows import find_rows
+from ermopt.instances.tables.rows import find_rows
 
 ROUTES = ["auto", "enumerate", "ortools-maxflow", *LP_SOLVERS, *MILP_SOLVERS]
 
@@ -91,7 +91,7 @@ def test_our_copy_of_the_trees_scores_as_scikit_learn_does(monkeypatch):
         "fit",
         lambda self, *a, **k: fitted.append(self) or fit(self, *a, **k),
     )
-    closure = ICERM(*generators.gaussian_table(500, 3)).closure
+    closure = ermopt.Closure.of(ICERM(*generators.gaussian_table(500, 3)))
     scores = closure.extension.trees.fitted.scores(closure.order.points)
     assert scores == pytest.approx(fitted[0].decision_function(closure.order.points))
 

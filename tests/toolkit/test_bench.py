@@ -13,15 +13,15 @@ from ermopt import Answer, Solver, bench, examples, generators
 from ermopt.benchmarks import baselines
 from ermopt.benchmarks.results import ResultFile
 from ermopt.benchmarks.suites import SUITES
-from ermopt.formulations.classifier import Constant
+from ermopt.formulations.classifiers.constant import Constant
 from ermopt.solvers import registry
 
 
 @pytest.fixture
 def register(monkeypatch):
-    """Register a solver of the savings example alone, so that its runs have no warm-up."""
+    """Register a solver of the smallest examples alone, so that its runs have no warm-up."""
     monkeypatch.setattr(registry, "_solvers", dict(registry._solvers))
-    return lambda name, run: ermopt.register(Solver(name, run, lambda p: len(p.sample) == 8))
+    return lambda name, run: ermopt.register(Solver(name, run, lambda p: len(p.sample) in (2, 8)))
 
 
 honest = registry.find("enumerate").run
@@ -75,7 +75,9 @@ def test_someone_elses_results_file_is_left_alone(tmp_path):
 
 
 def test_results_stored_in_format_1_still_open():
-    (row,) = ResultFile(Path(__file__).with_name("stored") / "results.csv").rows.values()
+    (row,) = ResultFile(
+        Path(__file__).with_name("stored") / "format1" / "results.csv"
+    ).rows.values()
     assert (row["instance"], row["objective"], row["format"]) == ("detour", 0.5, 1)
 
 
@@ -86,7 +88,7 @@ def test_a_disagreement_fails_the_command(register, run):
         "bench", "tiny", "--solver", "honest", "--solver", "boasts", "--out", "b"
     )
     assert status == 1
-    assert "DISAGREEMENT on savings: boasts says at least 0.5" in output
+    assert "DISAGREEMENT on three-points: boasts says at least 0.5" in output
 
 
 def test_dask_gives_the_same_rows_though_a_worker_dies(register, tmp_path):

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 import ermopt
+from ermopt.cli.terminal import write_csv
 from ermopt.solvers import registry
-from ermopt.terminal import write_csv
 
 FAIR = '[hypotheses]\nclass = "ic"\n[fairness]\nalpha = 0\na = 1\nc = 2\ngamma = {}\n'
 
@@ -21,7 +21,7 @@ def make_fair(loans, gamma):
 
 def loaded_by(*arguments):
     script = (
-        "import sys, ermopt.cli\ntry: ermopt.cli.main()\n"
+        "import sys, ermopt.cli.arguments as cli\ntry: cli.main()\n"
         "finally: print(*sys.modules, file=sys.stderr)"
     )
     done = subprocess.run(
@@ -53,7 +53,7 @@ def test_solve_verify_predict_explain(run, loans):
     Path("loans.csv").write_text(Path("loans.csv").read_text().replace("10.5", "10.6"))
     status, output, _ = run("verify", loans, "s.json")
     assert status == 1
-    assert "FAILED  the data" in output
+    assert output.split()[:3] == ["FAILED", "the", "data"]
 
 
 def test_what_each_command_loads(loans, tmp_path):

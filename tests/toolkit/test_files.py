@@ -3,6 +3,7 @@ import os
 import re
 import shutil
 import subprocess
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,8 +15,8 @@ from sklearn.linear_model import LogisticRegression
 
 import ermopt
 from ermopt import IAERM, FairERM, InputError, examples, generators, solve
-from ermopt.solvers.pulp_adapter import cbc_path
-from ermopt.writing import replacing
+from ermopt.io.writing import as_json, replacing
+from ermopt.solvers.backends.pulp import cbc_path
 
 STORED = Path(__file__).with_name("stored")
 
@@ -66,8 +67,77 @@ def test_a_solution_survives_saving(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", KINDS)
-def test_solutions_stored_in_format_1_still_verify(name):
-    assert ermopt.verify(KINDS[name][0](), ermopt.load_solution(STORED / f"{name}.json"))
+@pytest.mark.parametrize("folder", ["format1", "format2"])
+def test_stored_solutions_still_verify_and_can_be_saved_again(name, folder, tmp_path):
+    solution = ermopt.load_solution(STORED / folder / f"{name}.json")
+    ermopt.save(solution, tmp_path / "s.json")
+    for each in (solution, ermopt.load_solution(tmp_path / "s.json")):
+        assert ermopt.verify(KINDS[name][0](), each)
+
+
+def branches(rows=120, seed=0, kind=ermopt.ICERM, move="understate"):
+    random = np.random.default_rng(seed)
+    X = {"x": random.integers(0, 9, rows), "branch": random.choice(["0%", "a", "b", "c"], rows)}
+    y = X["x"] - 3 * (X["branch"] == "a") + random.logistic(size=rows) > 3
+    return kind(ermopt.Sample(X, y), {"x": move, "branch": "fixed"})
+
+
+def test_a_rule_in_format_1_keeps_its_decisions_but_for_unseen_values():
+    rule = ermopt.load_solution(STORED / "format1" / "branches.json").classifier
+    decided = json.loads((STORED / "format1" / "decisions.json").read_text())
+    assert rule.predict(branches(seed=1).sample.X).tolist() == decided["branches"]
+    x = list(range(9))
+    always = np.min([rule.predict({"x": x, "branch": [b] * 9}) for b in ["0%", *"abc"]], axis=0)
+    for unseen in ("d", None):
+        assert rule.predict({"x": x, "branch": [unseen] * 9}).tolist() == always.tolist()
+    mixture = ermopt.load_solution(STORED / "format1" / "fair-ic.json").classifier
+    assert mixture.deciding is mixture.members[mixture.drawn]
+
+
+def test_format_1_says_when_its_data_was_misread():
+    result = ermopt.verify(branches(), ermopt.load_solution(STORED / "format1" / "branches.json"))
+    assert "misread percentages in 'branch'" in result.failed[-1].name
+
+
+@pytest.mark.filterwarnings("ignore:Trying to unpickle")
+def test_a_learners_solution_kept_with_joblib_gives_its_decisions():
+    solution = ermopt.convert_pickle(STORED / "format1" / "learner.joblib")
+    X = examples.loans(50, seed=1).sample.X
+    decided = json.loads((STORED / "format1" / "decisions.json").read_text())["learner"]
+    assert solution.classifier.predict(X).tolist() == decided
+    assert ermopt.verify(solution.source, solution)
+    array = np.column_stack([column.numbers for column in X])
+    assert solution.classifier.estimator.predict(array).tolist() == decided
+
+
+@pytest.mark.parametrize("folder", ["format1", "format2"])
+@pytest.mark.parametrize("name", KINDS)
+def test_a_malformed_solution_gets_a_message_and_never_a_traceback(name, folder, tmp_path):
+    random, problem = np.random.default_rng(0), KINDS[name][0]()
+    odd = [None, -1, 2**70, 1e300, 0.5, "x", True, [], [[]], {}, {"type": "constant"}, {"type": []}]
+
+    def places(tree):
+        for key, value in tree.items() if isinstance(tree, dict) else enumerate(tree[:3]):
+            yield tree, key
+            yield from places(value) if isinstance(value, dict | list) else ()
+
+    for _ in range(int(os.environ.get("ERMOPT_FORGERIES", 40))):
+        document = json.loads((STORED / folder / f"{name}.json").read_text())
+        holder, key = (spots := list(places(document)))[random.integers(len(spots))]
+        holder[key] = odd[random.integers(len(odd))]
+        if not random.integers(8):
+            del holder[key]
+        (tmp_path / "s.json").write_text(json.dumps(document))
+        with suppress(InputError):
+            solution = ermopt.load_solution(tmp_path / "s.json")
+            assert (
+                repr(solution)
+                and as_json(solution.summary())
+                and repr(ermopt.verify(problem, solution))
+            )
+            if solution.classifier is not None:
+                assert repr(ermopt.explain(solution, problem.sample.X))
+                assert len(solution.classifier.report(problem.sample.X)) == len(problem.sample)
 
 
 def test_a_saved_rule_predicts_unseen_rows_as_before(tmp_path):
@@ -83,11 +153,11 @@ def test_a_saved_rule_predicts_unseen_rows_as_before(tmp_path):
 
 
 def test_a_change_that_the_sample_cannot_show_still_breaks_the_seal(tmp_path):
-    document = json.loads((STORED / "savings.json").read_text())
+    document = json.loads((STORED / "format2" / "savings.json").read_text())
     document["classifier"]["cutoff"] = 5.0
     (tmp_path / "s.json").write_text(json.dumps(document))
     (failed,) = ermopt.verify(examples.savings(), ermopt.load_solution(tmp_path / "s.json")).failed
-    assert failed.name == "the classifier is as it was saved"
+    assert failed.id == "seal.classifier"
 
 
 @pytest.mark.parametrize(

@@ -15,15 +15,16 @@ import numpy as np
 from ermopt.benchmarks import baselines
 from ermopt.benchmarks.results import Row
 from ermopt.estimators import ICClassifier
-from ermopt.formulations.fair import FairERM
-from ermopt.formulations.strategic import IAERM, ICERM
+from ermopt.formulations.fair.listing import all_candidates
+from ermopt.formulations.fair.problem import FairERM
+from ermopt.formulations.strategic.problems import IAERM, ICERM
 from ermopt.instances import generators
 from ermopt.instances.errors import InputError, suggestion
-from ermopt.instances.graph import Graph
+from ermopt.instances.reporting.graph import Graph
 from ermopt.instances.sample import Sample
-from ermopt.problem_file import load
-from ermopt.solvers.solving import solve
-from ermopt.solvers.tradeoff import frontier
+from ermopt.io.problem_file import load
+from ermopt.solvers.fair.frontier import frontier
+from ermopt.solvers.solve import solve
 
 _log = logging.getLogger(__name__)
 
@@ -167,7 +168,8 @@ def _ia(shelf: Shelf) -> Iterator[Row]:
 
 def _fair(shelf: Shelf) -> Iterator[Row]:
     for name, problem in shelf("adult-fair"):
-        plain = partial(baselines.mixture_lp, problem.pool.errors, problem.pool.indices)
+        listed = all_candidates(problem)
+        plain = partial(baselines.mixture_lp, listed.errors, listed.indices)
         plain(problem.gamma)
         yield (
             one := _race(

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 from ermopt.benchmarks.results import Results, entrant
 from ermopt.formulations.describe import as_html_grid
-from ermopt.writing import replacing
+from ermopt.io.writing import replacing
 
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from ermopt.formulations.describe import as_grid, as_html_grid, printable
 from ermopt.instances.errors import InputError
-from ermopt.writing import as_cell
+from ermopt.io.writing import as_cell
 
 Row: TypeAlias = dict[str, Any]
 FORMAT = 1

@@ -17,12 +17,12 @@ from ermopt.benchmarks.results import Row
 from ermopt.formulations.hypotheses import Scorecards
 from ermopt.formulations.problem import Problem
 from ermopt.formulations.solution import Solution
-from ermopt.formulations.strategic import IAERM, ICERM
+from ermopt.formulations.strategic.problems import IAERM, ICERM
 from ermopt.instances import generators
-from ermopt.instances.compiled import always_compile
+from ermopt.instances.compiled.kernels import always_compile
 from ermopt.instances.errors import InputError, TooLargeError
 from ermopt.solvers.interface import Clock, Solver
-from ermopt.solvers.solving import checked_answers, grace
+from ermopt.solvers.solve import checked_answers, grace
 from ermopt.solvers.worker import Worker
 
 _LIBRARIES = "numpy", "numba", "scipy", "cvxpy", "highspy", "pulp", "ortools", "clarabel"
@@ -103,7 +103,9 @@ def _warm_up(job: Job, problem: Problem) -> None:
     small += [examples.fair_scores(200), examples.fair_loans(600)]
     options = {key: value for key, value in job.options.items() if key == "formulation"}
     for other in small:
-        if type(other) is type(problem) and job.solver.takes(other):
+        if type(other) is type(problem) and all(
+            each.takes(other) for each in (job.solver, *options.values())
+        ):
             with suppress(Exception):  # only the real run's failures are results
                 list(checked_answers(job.solver, other, Clock(5.0), options))
 

@@ -13,12 +13,11 @@ from ermopt.benchmarks.report import write_report
 from ermopt.benchmarks.results import ResultFile, Results, Row
 from ermopt.benchmarks.run import Job, run, versions
 from ermopt.benchmarks.suites import instances
-from ermopt.formulations.cover import check_formulation
-from ermopt.formulations.hypotheses import Free
-from ermopt.formulations.problem import Problem, number
-from ermopt.formulations.strategic import IAERM
+from ermopt.formulations.problem import Problem, formulation_for, formulations_named
+from ermopt.formulations.settings import number
+from ermopt.formulations.stored.format1_fingerprint import fingerprints
 from ermopt.instances.errors import InputError
-from ermopt.solvers.registry import choose, find
+from ermopt.solvers.registry import can_solve, choose, find
 
 _log = logging.getLogger(__name__)
 _KEYED = (
@@ -60,7 +59,7 @@ def bench(
     out : path
         The folder for ``results.csv`` and ``report.html``.
     formulations : list of str
-        Tried on free IA ERM; other problems have only one.
+        Each is tried on the problems that it takes. A problem that none takes has its default.
     options : dict, optional
         Given to every solver.
     repeats : int
@@ -72,6 +71,12 @@ def bench(
     Returns
     -------
     Results
+
+    Examples
+    --------
+    >>> results = ermopt.bench(ermopt.examples.savings(), ["auto"], "results")
+    >>> results.rows[0]["status"]
+    'optimal'
     """
     solvers, options = [solvers] if isinstance(solvers, str) else list(solvers), options or {}
     formulations = [formulations] if isinstance(formulations, str) else formulations
@@ -83,7 +88,7 @@ def bench(
     for name in set(solvers) - {"auto"}:
         find(name)
     for name in formulations:
-        check_formulation(name)
+        formulations_named(name)
     try:
         Path(out).mkdir(parents=True, exist_ok=True)
         file = ResultFile(Path(out, "results.csv"))
@@ -111,7 +116,12 @@ def bench(
                         }
                     )
                 continue
-            has_choice = isinstance(problem, IAERM) and isinstance(problem.hypotheses, Free)
+            stated = [
+                name
+                for name in formulations
+                if name == "auto" or any(each.takes(problem) for each in formulations_named(name))
+            ]
+            earlier = next(fingerprints(problem)) if file.rows else ""
             common = {
                 "instance": instance.name,
                 "family": instance.family,
@@ -127,13 +137,15 @@ def bench(
                 "time_limit": limits[0],
                 "memory_limit": limits[1],
             }
-            for repeat, solver, formulation in product(
-                range(count), solvers, formulations if has_choice else ["auto"]
-            ):
+            for repeat, solver, formulation in product(range(count), solvers, stated or ["auto"]):
                 row: Row = common | {"solver": solver, "formulation": formulation, "repeat": repeat}
-                key = row["key"] = hashlib.sha256(
-                    repr([row[name] for name in _KEYED]).encode()
-                ).hexdigest()[:24]
+                key = row["key"] = _key(row)
+                if (
+                    key not in file.rows
+                    and (old := _key(row | {"fingerprint": earlier})) in file.rows
+                ):
+                    key = old  # a row saved with format 1's fingerprint
+                    file.rows[key]["fingerprint"] = problem.fingerprint
                 known, keys[key] = key in keys or key in file.rows, None
                 if known:
                     continue
@@ -142,9 +154,12 @@ def bench(
                 )
                 given = options | ({} if formulation == "auto" else {"formulation": formulation})
                 try:
-                    job = Job(choose(solver, problem, given), given, *limits)
+                    job = Job(*choose(solver, problem, given), *limits)
                 except InputError as error:
-                    able = solver == "auto" or find(solver).takes(problem)
+                    chosen = (
+                        None if formulation == "auto" else formulation_for(problem, formulation)
+                    )
+                    able = solver == "auto" or can_solve(find(solver), problem, chosen)
                     file.add(
                         row
                         | {"outcome": "refused" if able else "unsupported", "message": str(error)}
@@ -162,6 +177,10 @@ def bench(
     results = Results([file.rows[key] for key in keys])
     write_report(results, Path(out, "report.html"))
     return results
+
+
+def _key(row: Row) -> str:
+    return hashlib.sha256(repr([row[name] for name in _KEYED]).encode()).hexdigest()[:24]
 
 
 def _on_dask(address: str, tasks: Any) -> Iterable[Row]:

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from ermopt import examples
-from ermopt.formulations.fair import FairERM
+from ermopt.formulations.fair.problem import FairERM
 from ermopt.formulations.problem import Problem
-from ermopt.formulations.strategic import IAERM, ICERM
+from ermopt.formulations.strategic.problems import IAERM, ICERM
 from ermopt.instances import generators as make
 from ermopt.instances.errors import InputError, listing
-from ermopt.instances.moves import Moves
+from ermopt.instances.reporting.moves import Moves
 from ermopt.instances.sample import Sample
-from ermopt.problem_file import load
+from ermopt.io.problem_file import load
 
 
 @dataclass(frozen=True)

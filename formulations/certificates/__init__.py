@@ -1,0 +1,1 @@
+"""The checker: one kind of proof a file. It uses nothing that a solver built."""

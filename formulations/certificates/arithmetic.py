@@ -1,0 +1,35 @@
+"""Sums of a certificate's amounts, in whole numbers that cannot wrap around."""
+
+import numpy as np
+
+from ermopt.instances.arrays import Array
+from ermopt.instances.reporting.order import Flow, Order
+from ermopt.instances.weights import Weights
+
+_ROOM = 2.0**61
+
+
+def unsafe(amounts: Array, *owners: Array) -> int:
+    """Count the reasons why sums of these amounts, by each kind of owner, could be wrong."""
+    if amounts.dtype != np.int64 or any(owner.shape != amounts.shape for owner in owners):
+        return 1
+    heaviest = max(np.bincount(owner, amounts).max(initial=0) for owner in owners)
+    return int((amounts < 0).sum() + (heaviest > _ROOM))
+
+
+def too_fine(parts: int, weights: Weights) -> bool:
+    """Whether cutting each unit of weight into so many parts could overflow."""
+    return not (isinstance(parts, int) and 1 <= parts <= weights.fine)
+
+
+def bound_of(terms: Array, parts: int, weights: Weights) -> float:
+    """Add up terms given in parts, round up to a whole unit, and convert to weight."""
+    total = int(terms.sum()) if np.abs(terms).sum(dtype=float) < 2 * _ROOM else 0
+    return -(-total // parts) / weights.scale
+
+
+def on_points(order: Order, flow: Flow) -> tuple[Flow, int]:
+    """Turn a certificate's flow into one on points, and count what is invalid in it."""
+    tails, heads = order.locate(flow.tails), order.locate(flow.heads)
+    invalid = unsafe(flow.amounts, tails, heads) or order.false_implications(tails, heads)
+    return Flow(tails, heads, flow.amounts), invalid

@@ -1,0 +1,187 @@
+"""Certificates for free IA ERM: the duals of its two relaxations.
+
+They are checked against reports that the checker lists for itself, so they cover presolve too.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ermopt.formulations.certificates.arithmetic import bound_of, too_fine, unsafe
+from ermopt.formulations.certificates.certificate import Certificate, Check, Finding
+from ermopt.formulations.certificates.given import Given
+from ermopt.formulations.kinds import CUTS, STRATEGIC, Kind
+from ermopt.formulations.stored.schema import (
+    VALUES,
+    WHOLE,
+    WHOLES,
+    optional,
+    record,
+    require,
+    stored,
+)
+from ermopt.instances.arrays import Array, totals
+from ermopt.instances.reporting.binding import Relation
+from ermopt.instances.reporting.encoding import Encoding
+from ermopt.instances.tables.rows import find_rows
+
+_FREE = CUTS | {Kind.FREE_IA}
+
+
+@stored("pair_duals", positives=WHOLES, negatives=WHOLES, duals=WHOLES, parts=WHOLE)
+@dataclass(frozen=True, eq=False)
+class PairDuals(Certificate):
+    r"""The strong program's duals, on pairs of a positive i and a negative j, named by row.
+
+    With w the sizes of the net weights and N(i) the reports open to i, every rule errs on at least
+
+    .. math:: \sum_i \min\big(w_i, \min_{v \in N(i)} \sum_{j: v \in N(j)} \mu_{ij}\big)
+              + \sum_j \min\big(0, w_j - \sum_i \mu_{ij}\big)
+
+    besides the equal rows with opposite labels.
+    """
+
+    positives: Array
+    negatives: Array
+    duals: Array
+    parts: int
+
+    kinds = _FREE
+
+    def __post_init__(self) -> None:
+        require(
+            len(self.positives) == len(self.negatives) == len(self.duals),
+            "its arrays differ in length",
+        )
+
+    def check(self, given: Given) -> Finding:
+        from scipy import sparse
+
+        types = given.types
+        positives, i = np.unique(types.of_row[self.positives], return_inverse=True)
+        negatives, j = np.unique(types.of_row[self.negatives], return_inverse=True)
+        if unsafe(self.duals, i, j):
+            return _INVALID
+        reports = types.reports(positives, given.strategic.observed)
+        own, theirs = (types.incidence(reports, who).T.tocsr() for who in (positives, negatives))
+        duals = sparse.csr_array((self.duals, (i, j)), shape=(len(positives), len(negatives)))
+        cheapest = np.empty(len(positives), np.int64)
+        for start in range(0, len(positives), 4096):
+            rows = slice(start, start + 4096)
+            sums = (duals[rows] @ theirs).multiply(own[rows]) + own[rows]  # +1 keeps the zeros
+            if not np.diff(sums.indptr).all():  # everyone can report the truth
+                return _INVALID
+            cheapest[rows] = np.minimum.reduceat(sums.data, sums.indptr[:-1]) - 1
+        return _bound(given, self.parts, (positives, cheapest), (negatives[j], self.duals))
+
+
+@stored(
+    "report_duals",
+    positives=WHOLES,
+    entry_duals=WHOLES,
+    negatives=WHOLES,
+    reports=VALUES,
+    duals=WHOLES,
+    parts=WHOLE,
+    columns=optional(record(Encoding)),
+)
+@dataclass(frozen=True, eq=False)
+class ReportDuals(Certificate):
+    r"""The textbook program's duals: on each positive i, and on a negative j with a report v.
+
+    .. math:: \sum_i \min(w_i, \pi_i) + \sum_j \min\big(0, w_j - \sum_v \nu_{jv}\big)
+              + \sum_v \min\big(0, \sum_j \nu_{jv} - \sum_{i: v \in N(i)} \pi_i\big)
+
+    Attributes
+    ----------
+    encoding : Encoding, optional
+        On a table, how to read `reports`.
+    """
+
+    positives: Array
+    entry_duals: Array
+    negatives: Array
+    reports: Array
+    duals: Array
+    parts: int
+    encoding: Encoding | None
+
+    kinds = _FREE
+
+    def __post_init__(self) -> None:
+        require(len(self.positives) == len(self.entry_duals), "its arrays differ in length")
+        require(
+            len(self.negatives) == len(self.reports) == len(self.duals),
+            "its arrays differ in length",
+        )
+
+    @property
+    def holds_records(self) -> bool:
+        return True
+
+    def check(self, given: Given) -> Finding:
+        types = given.types
+        i, j = types.of_row[self.positives], types.of_row[self.negatives]
+        reports = types.reports(np.flatnonzero(types.weights.net > 0), given.strategic.observed)
+        v = self._among(reports, types.relation)
+        if (v < 0).any() or unsafe(self.entry_duals, 0 * i) or unsafe(self.duals, j, v):
+            return _INVALID
+        negatives, column = np.unique(j, return_inverse=True)
+        if len(v) and not types.incidence(reports, negatives)[v, column].all():
+            return _INVALID
+        on_reports = (
+            totals(v, self.duals, len(reports)) - types.incidence(reports, i) @ self.entry_duals
+        )
+        return _bound(
+            given, self.parts, (i, self.entry_duals), (j, self.duals), np.minimum(on_reports, 0)
+        )
+
+    def _among(self, reports: Array, relation: Relation) -> Array:
+        """Find the listed reports. Any match is sound, so each value goes to the nearest."""
+        named = self.reports.copy()
+        if self.encoding is not None and len(named):
+            named = relation.values(self.encoding.table(named))
+            for values, known in zip(named.T, map(np.unique, reports.T), strict=True):
+                if len(known := known[~np.isnan(known)]):
+                    nearest = known[np.searchsorted(known[:-1] / 2 + known[1:] / 2, values)]
+                    values[:] = np.where(np.isnan(values) | np.isin(values, known), values, nearest)
+        return find_rows(reports, named)
+
+
+@stored("equal_rows")
+@dataclass(frozen=True)
+class EqualRows(Certificate):
+    """Says only that equal rows get the same outcome, so the lighter label among them is lost."""
+
+    kinds = STRATEGIC
+
+    def check(self, given: Given) -> Finding:
+        weights = given.types.weights
+        unavoidable = np.minimum(weights.positive, weights.negative)
+        return Finding(bound_of(unavoidable, 1, weights) / given.sample.total)
+
+
+_VALID = Check("duals.valid", "the duals are on positives, negatives and reports open to them", 0.0)
+_INVALID = Finding(0.0, (_VALID._replace(residual=1.0),))
+
+
+def _bound(
+    given: Given,
+    parts: int,
+    positives: tuple[Array, Array],
+    negatives: tuple[Array, Array],
+    *more: Array,
+) -> Finding:
+    """Add up the terms, from the types of each label and the amounts on them."""
+    weights = given.types.weights
+    net = weights.net
+    if (net[positives[0]] <= 0).any() or (net[negatives[0]] >= 0).any() or too_fine(parts, weights):
+        return _INVALID
+    terms = [
+        np.minimum(weights.positive, weights.negative) * parts,
+        np.minimum(np.maximum(net, 0) * parts, totals(*positives, len(net))),
+        np.minimum(np.maximum(-net, 0) * parts - totals(*negatives, len(net)), 0),
+    ]
+    return Finding(
+        bound_of(np.concatenate([*terms, *more]), parts, weights) / given.sample.total, (_VALID,)
+    )

@@ -1,0 +1,73 @@
+"""The certificate of a minimum cut."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ermopt.formulations.certificates.arithmetic import bound_of, on_points, too_fine
+from ermopt.formulations.certificates.certificate import Certificate, Check, Finding
+from ermopt.formulations.certificates.given import Given
+from ermopt.formulations.kinds import CUTS
+from ermopt.formulations.stored.schema import WHOLE, record, stored
+from ermopt.formulations.strategic.closure import Closure
+from ermopt.instances.arrays import Array
+from ermopt.instances.reporting.order import Flow
+
+
+@stored("flow_certificate", flow=record(Flow), parts=WHOLE)
+@dataclass(frozen=True, eq=False)
+class FlowCertificate(Certificate):
+    r"""Amounts on pairs (tail, head) in which the head can reach the tail.
+
+    An IC rule has :math:`f_{tail} \le f_{head}`. So with P and N the costs of refusing and of
+    accepting a point, and any amounts that are not negative,
+
+    .. math:: \text{error} \ge \sum_i \min(P_i, N_i + \text{out}_i - \text{in}_i)
+
+    Attributes
+    ----------
+    flow : Flow
+        Tails and heads are rows of a table, or positions among a graph's nodes, joined by an edge.
+    parts : int
+        The amounts are in units cut into this many parts.
+
+    References
+    ----------
+    Zhang and Conitzer, *Incentive-Aware PAC Learning*, Appendix C.
+
+    Examples
+    --------
+    >>> flow = ermopt.solve(ermopt.examples.detour()).certificate.flow
+    >>> flow.amounts
+    array([1, 1])
+    """
+
+    flow: Flow
+    parts: int = 1
+
+    kinds = CUTS
+
+    @classmethod
+    def from_duals(
+        cls, closure: Closure, tails: Array, heads: Array, duals: Array
+    ) -> "FlowCertificate":
+        """Round the duals of the rows ``f[tails] - f[heads] <= 0``, on a closure's points."""
+        flow = Flow(tails, heads, closure.weights.whole_duals(duals))
+        return cls(flow.select(flow.amounts > 0).named(closure.order), closure.weights.fine)
+
+    def check(self, given: Given) -> Finding:
+        closure, weights = given.closure, given.closure.weights
+        flow, invalid = on_points(closure.order, self.flow)
+        valid = Check(
+            "flow.valid",
+            "the flow runs along possible reports",
+            invalid + too_fine(self.parts, weights),
+        )
+        if not valid.holds:
+            return Finding(0.0, (valid,))
+        refuse = weights.positive * self.parts
+        accept = weights.negative * self.parts + flow.outflow(len(refuse))
+        least = np.minimum(refuse, accept)
+        least[closure.required] = accept[closure.required]
+        least[closure.barred] = refuse[closure.barred]
+        return Finding(bound_of(least, self.parts, weights) / given.sample.total, (valid,))

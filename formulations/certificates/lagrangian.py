@@ -1,0 +1,162 @@
+"""The certificate of fair ERM."""
+
+from dataclasses import dataclass, replace
+from math import inf
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ermopt.formulations.certificates.certificate import Certificate, Check, Finding
+from ermopt.formulations.certificates.given import Given
+from ermopt.formulations.certificates.nested_cuts import NestedCuts
+from ermopt.formulations.certificates.rules import evaluate
+from ermopt.formulations.classifiers.classifier import Classifier
+from ermopt.formulations.fair.candidates import Candidates, Limits, Multipliers
+from ermopt.formulations.fair.envelope import Envelope
+from ermopt.formulations.fair.problem import FairERM
+from ermopt.formulations.kinds import FAIR, Kind
+from ermopt.formulations.stored.schema import optional, record, stored
+
+Region: TypeAlias = tuple[Candidates | Envelope, tuple[Check, ...]]
+_LEARNERS = frozenset({Kind.LEARNER_MIXTURE, Kind.LEARNER_RULE})
+
+
+@stored("whole_class")
+@dataclass(frozen=True)
+class WholeClass:
+    """Says that the class is small enough for the checker to list."""
+
+    kinds = FAIR - _LEARNERS
+
+    def region(self, given: Given) -> Region:
+        """List it."""
+        return given.candidates, ()
+
+
+@dataclass(frozen=True, eq=False)
+class Produced:
+    """The classifiers that a learner produced. A bound from them covers no others."""
+
+    classifiers: tuple[Classifier, ...]
+
+    kinds = _LEARNERS
+
+    def region(self, given: Given) -> Region:
+        """Run each of them."""
+        outcomes, member = (
+            map(given.problem.outcomes, self.classifiers),
+            self.classifiers.__getitem__,
+        )
+        return Candidates.of_outcomes(outcomes, given.sample, given.problem.entropy, member), ()
+
+
+Evidence: TypeAlias = WholeClass | Produced | NestedCuts
+
+
+@stored(
+    "lagrangian",
+    multipliers=record(Multipliers),
+    evidence=record(WholeClass, NestedCuts),
+    fairest=optional(record(Classifier)),
+)
+@dataclass(frozen=True, eq=False)
+class LagrangianCertificate(Certificate):
+    r"""Multipliers on the limits, and evidence of what the class can do.
+
+    .. math:: \text{error} \ge \min_h R_h + \lambda (I_h - \gamma) + \mu (V_h - \gamma_V)
+
+    With the weight of R at 0, a minimum above 0 proves that no mixture meets the limits.
+
+    Attributes
+    ----------
+    fairest : Classifier, optional
+        If gamma cannot be met, a rule that has the least index.
+    """
+
+    multipliers: Multipliers
+    evidence: Evidence
+    fairest: Classifier | None = None
+
+    @property
+    def kinds(self) -> frozenset[Kind]:  # type: ignore[override]
+        return self.evidence.kinds
+
+    @property
+    def holds_records(self) -> bool:
+        return self.fairest is not None and self.fairest.holds_records
+
+    def for_storage(self) -> "LagrangianCertificate":
+        return replace(self, fairest=self.fairest and self.fairest.unfilled().for_storage())
+
+    def check(self, given: Given) -> Finding:
+        region, checks = self.evidence.region(given)
+        problem, multipliers = given.problem, self.multipliers
+        signed = multipliers.error in (0, 1) and all(0 <= m <= 1e100 for m in multipliers)
+        signed &= self.fairest is None or multipliers in ((0, 0, 1), (0, 1, multipliers.between))
+        checks += (
+            Check("multipliers.signs", "the multipliers are not negative", float(not signed)),
+        )
+        if not all(check.holds for check in checks):
+            return Finding(0.0, checks)
+        figures: dict[str, Any] = {}
+        if multipliers.error:
+            figures["lambda"] = multipliers.index
+            if problem.between_gamma is not None:
+                figures["between_lambda"] = multipliers.between
+            if problem.listed and problem.randomized:
+                single = region.least_error(problem.limits)
+                figures["deterministic_optimum"] = single if single < inf else None
+        if self.fairest is not None:
+            more, figures = self._least_limit(given, region, self.fairest)
+            checks += more
+        return Finding(lagrangian_bound(problem, region, multipliers), checks, figures)
+
+    def _least_limit(
+        self, given: Given, region: Candidates | Envelope, fairest: Classifier
+    ) -> tuple[tuple[Check, ...], dict[str, Any]]:
+        """Say how low gamma can be; or between_gamma, if that alone cannot be met."""
+        problem, on_index = given.problem, bool(self.multipliers.index)
+        found, limits = evaluate(given, fairest), problem.limits
+        excused = ("fair.gamma", "fair.single", *["fair.between_gamma"] * (not on_index))
+        key = "least_gamma" if on_index else "least_between_gamma"
+        figures = {key: found.figures["index" if on_index else "between"]}
+        if not problem.randomized and isinstance(region, Candidates) and on_index:
+            proved = region.indices[region.meeting(limits._replace(index=inf))].min(initial=inf)
+        else:
+            proved = _dual_value(
+                problem, region, self.multipliers, Limits(0.0, limits.between if on_index else 0.0)
+            )
+        if not problem.learned:
+            figures[f"{key}_bound"] = float(proved)
+        return tuple(check for check in found.checks if check.id not in excused), figures
+
+
+def lagrangian_bound(
+    problem: FairERM, region: Candidates | Envelope, multipliers: Multipliers
+) -> float:
+    """Return the bound on the error that some multipliers prove."""
+    bound = _dual_value(problem, region, multipliers, problem.limits)
+    if not multipliers.error:
+        bound = inf if bound > 0 else 0.0
+    if not problem.randomized:
+        bound = max(bound, region.least_error(problem.limits))
+    return 0.0 if bound == inf and problem.learned else bound
+
+
+def _dual_value(
+    problem: FairERM, region: Candidates | Envelope, multipliers: Multipliers, limits: Limits
+) -> float:
+    """Minimise the Lagrangian, and round down by more than floats could have added."""
+    lowest, constant = region.lowest(multipliers), limits.priced(multipliers)
+    size = (
+        lowest
+        + constant
+        + (multipliers.index + multipliers.between) * min(sum(problem.entropy.slopes), 1e3)
+    )
+    # Running sums of fractional weights lose a little with each row.
+    steps = 32 + (
+        len(problem.sample)
+        if isinstance(region, Candidates) and not problem.sample.unweighted
+        else 0
+    )
+    return float(lowest - constant - steps * np.finfo(float).eps * size)

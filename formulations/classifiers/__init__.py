@@ -1,0 +1,1 @@
+"""One kind of rule a file, each with its own reasons and stored form."""

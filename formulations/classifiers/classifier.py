@@ -1,0 +1,101 @@
+"""What every classifier can do."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from ermopt.formulations.classifiers.advice import Reason
+from ermopt.instances.arrays import Array
+from ermopt.instances.reporting.binding import Relation
+from ermopt.instances.reporting.encoding import Encoding
+from ermopt.instances.reporting.network import Network
+from ermopt.instances.tables.levels import replaced
+from ermopt.instances.tables.table import Table
+
+
+class Classifier(ABC):
+    """A published rule. Its methods take arrays, data frames or dicts of columns.
+
+    References
+    ----------
+    Zhang and Conitzer, *Incentive-Aware PAC Learning*, Section 2.2.
+
+    Examples
+    --------
+    >>> rule = ermopt.solve(ermopt.examples.three_points()).classifier
+    >>> rule.predict({"node": ["x2"]}), rule.outcome({"node": ["x2"]})
+    (array([0]), array([1]))
+    """
+
+    @property
+    def holds_records(self) -> bool:
+        """Whether it is made of people's records, so that its file is kept private."""
+        return False
+
+    @property
+    @abstractmethod
+    def columns(self) -> list[str]:
+        """The columns that the rule reads."""
+
+    @abstractmethod
+    def _predict(self, table: Table) -> Array:
+        """Apply the rule to reports, giving booleans."""
+
+    def _outcome(self, table: Table) -> Array:
+        """Return whether each person can make a report that the rule accepts."""
+        return self._predict(table)
+
+    def predict(self, X: Any) -> Array:
+        """Apply the rule to what people report: 1 accepts and 0 refuses."""
+        return self._predict(Table.of(X)).astype(np.int64)
+
+    def outcome(self, X: Any) -> Array:
+        r"""Return what people with these true features get once they respond.
+
+        .. math:: \hat f(x) = \max_{x \to x'} f(x')
+        """
+        return self._outcome(Table.of(X)).astype(np.int64)
+
+    def report(self, X: Any) -> Table:
+        """Return the report that each person would make: the truth, unless a lie gets them in."""
+        table = Table.of(X)
+        liars, lies = self.respond(table)
+        if not len(liars):
+            return Table(tuple(table.select(self.columns))) if self.columns else table
+        pairs = zip(table.select(self.columns), lies, strict=True)
+        return Table(tuple(replaced(truth, liars, lie) for truth, lie in pairs))
+
+    def unseen(self, X: Any) -> Array:
+        """Mark the rows with a blank or a category, in a fixed column, that the sample lacked.
+
+        Each is approved only if it would be with every value that the sample had.
+        """
+        encoding = getattr(self, "encoding", getattr(self, "relation", None))
+        if not isinstance(encoding, Encoding) or not encoding.fixed:
+            return np.zeros(len(Table.of(X)), bool)
+        return np.asarray(encoding.unseen(encoding.values(X)).any(axis=1))
+
+    def reason(self, person: Table) -> Reason:
+        """Explain the decision on a table of one row."""
+        return Reason(bool(self._predict(person)[0]), f"the rule is: {self}")
+
+    def respond(self, table: Table) -> tuple[Array, Table]:
+        """Return the rows that get in only by lying, and their lies."""
+        return np.empty(0, np.intp), table
+
+    def ic_violations(self, relation: Relation) -> int:
+        """Count what stands in the way of proving the rule incentive compatible."""
+        if not isinstance(relation, Network):
+            return 1
+        graph = relation.graph
+        accepted = self._predict(relation.table(relation.everyone))
+        return int(np.count_nonzero(accepted[graph.sources] < accepted[graph.targets]))
+
+    def for_storage(self) -> "Classifier":
+        """Return the same rule in the form to store, with nothing left to fit."""
+        return self
+
+    def unfilled(self) -> "Classifier":
+        """Return Zhang and Conitzer's extension, which refuses whatever the sample leaves open."""
+        return self

@@ -1,0 +1,1 @@
+"""Jin and Lee's problem, its index, and its program."""

@@ -1,0 +1,106 @@
+"""Listing every classifier in a fair problem's class."""
+
+from math import inf
+
+import numpy as np
+
+from ermopt.formulations.classifiers.classifier import Classifier
+from ermopt.formulations.classifiers.column import ColumnRule
+from ermopt.formulations.classifiers.constant import Constant
+from ermopt.formulations.classifiers.threshold import Threshold
+from ermopt.formulations.fair.candidates import Candidates
+from ermopt.formulations.fair.entropy import Entropy
+from ermopt.formulations.fair.groups import Groups
+from ermopt.formulations.fair.problem import FairERM
+from ermopt.formulations.hypotheses import Thresholds
+from ermopt.formulations.strategic.closure import Closure
+from ermopt.formulations.strategic.finite_class import FiniteClass
+from ermopt.instances.arrays import Array
+from ermopt.instances.compiled.kernels import in_slices
+from ermopt.instances.errors import InputError, TooLargeError
+from ermopt.instances.sample import Sample
+from ermopt.instances.tables.columns import Column
+
+MAX_GROUP_CUTS = 500_000_000
+
+
+def all_candidates(problem: FairERM) -> Candidates:
+    """List a problem's class. The IC class can be listed only if it is tiny."""
+    sample, entropy, strategic = problem.sample, problem.entropy, problem.strategic
+    groups = None if problem.between_gamma is None else Groups.of(sample)
+    if isinstance(problem.hypotheses, Thresholds):
+        return all_thresholds(problem.scores, sample, entropy, groups)
+    if problem.learned:
+        raise InputError("A learner's classifiers cannot be listed; use the hull solver.")
+    if strategic is None:
+        rules = [ColumnRule(name) for name in problem.hypotheses.predictions.names]
+        return Candidates.of_outcomes(
+            map(problem.outcomes, rules), sample, entropy, rules.__getitem__, groups
+        )
+    if not problem.listed:
+        p, q, member = Closure.of(strategic).every_rule()
+        return Candidates.of_shares(p, q, entropy, member)
+    finite = FiniteClass.of(strategic)
+    outcomes = (by_type[finite.types.of_row] for by_type in finite.outcomes)
+    return Candidates.of_outcomes(outcomes, sample, entropy, finite.rule, groups)
+
+
+def all_thresholds(
+    column: Column, sample: Sample, entropy: Entropy, groups: Groups | None
+) -> Candidates:
+    """List every cut between distinct scores, from accepting everyone to refusing everyone."""
+    scores, y = column.numeric(), sample.y
+    if sample.unweighted and groups is None:  # sorting each label and merging is far quicker
+        scores = np.concatenate([np.sort(scores.compress(rows)) for rows in (~y, y)])
+        y, order = np.arange(len(y)) >= np.count_nonzero(~y), np.argsort(scores, kind="stable")
+    else:
+        order = np.argsort(scores)
+    ascending, labels = np.empty_like(scores), np.empty_like(sample.y)
+
+    def gather(part: slice) -> None:
+        ascending[part], labels[part] = scores.take(order[part]), y.take(order[part])
+
+    in_slices(gather, len(order), 2**15)
+    cuts = np.flatnonzero(np.concatenate([[True], ascending[1:] != ascending[:-1], [True]]))
+    weights = None if sample.unweighted else sample.weights[order]
+
+    def refused(rows: Array) -> Array:
+        running = np.zeros(len(rows) + 1, np.int32 if weights is None else float)
+        np.cumsum(rows if weights is None else rows * weights, out=running[1:], dtype=running.dtype)
+        return running
+
+    positives, negatives = refused(labels), None if weights is None else refused(~labels)
+    all_negatives = len(order) - positives[-1] if negatives is None else negatives[-1]
+    errors, indices = np.empty(len(cuts)), np.empty(len(cuts))
+
+    def measure(part: slice) -> None:
+        missed = positives.take(cuts[part])
+        kept_out = cuts[part] - missed if negatives is None else negatives.take(cuts[part])
+        p, q = (all_negatives - kept_out) / sample.total, missed / sample.total
+        errors[part], indices[part] = p + q, entropy.of_shares(p, q)
+
+    in_slices(measure, len(cuts), 2**12 if len(cuts) > 2**17 else 2**17)
+
+    def member(k: int) -> Classifier:
+        if k in (0, len(cuts) - 1):
+            return Constant(bool(k == 0))
+        below, above = ascending[cuts[k] - 1 : cuts[k] + 1]
+        return Threshold(
+            column.name,
+            float(max(below / 2 + above / 2, np.nextafter(below, inf))),
+            column.origin.codes,
+        )
+
+    if groups is None:
+        return Candidates(errors, indices, member)
+    if len(groups.names) * len(order) > MAX_GROUP_CUTS:
+        raise TooLargeError(
+            f"{len(groups.names):,} groups times {len(order):,} rows is over the limit of "
+            f"{MAX_GROUP_CUTS:,} for between_gamma; merge some groups."
+        )
+    in_order = groups.group[order]
+    kept = (refused(in_order == g)[cuts] / sample.total for g in range(len(groups.names)))
+    overall = 1 - refused(in_order >= 0)[cuts] / sample.total
+    return Candidates(
+        errors, indices, member, groups.between((k[-1] - k for k in kept), overall, entropy)
+    )

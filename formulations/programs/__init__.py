@@ -1,0 +1,1 @@
+"""The solver-neutral program, and its translation to each library."""

@@ -1,0 +1,107 @@
+"""A program in each modelling library's own terms. Each library loads on first use.
+
+These are the bodies of `Program`'s methods, so they take one without importing it.
+"""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from ermopt.instances.errors import TooLargeError
+
+MAX_PULP_NONZEROS = 5_000_000
+
+
+def to_cvxpy(program: Any) -> Any:
+    """Constraints come in this order: lower and upper bounds, then any <= rows, any == rows."""
+    import cvxpy
+
+    whole = (np.flatnonzero(program.integer),) if program.integer.any() else False
+    x = cvxpy.Variable(len(program.costs), name="x", integer=whole)
+    constraints = [x >= program.lower, x <= program.upper]
+    if (rows := ~program.equal).any():
+        constraints.append(program.matrix[rows] @ x <= program.limits[rows])
+    if (rows := program.equal).any():
+        constraints.append(program.matrix[rows] @ x == program.limits[rows])
+    return cvxpy.Problem(cvxpy.Minimize(program.costs @ x + program.offset), constraints)
+
+
+def to_pulp(program: Any) -> tuple[Any, list[Any]]:
+    """Return the model and its variables in order, using only what PuLP 3 and 4 share."""
+    import pulp
+
+    if program.matrix.nnz > MAX_PULP_NONZEROS:  # it makes a Python object of each
+        raise TooLargeError(
+            f"The program has {program.matrix.nnz:,} nonzeros, over PuLP's limit here of "
+            f"{MAX_PULP_NONZEROS:,}; use the auto solver."
+        )
+    model = pulp.LpProblem("ermopt", pulp.LpMinimize)
+    columns = program.lower.tolist(), program.upper.tolist(), program.integer.tolist()
+    x = [
+        model.add_variable(name, lower, upper, "Integer" if whole else "Continuous")
+        for name, lower, upper, whole in zip(program.names(), *columns, strict=True)
+    ]
+    expression = getattr(pulp.LpAffineExpression, "from_list", pulp.LpAffineExpression)
+    objective = expression(list(zip(x, program.costs.tolist(), strict=True)))
+    model.setObjective(objective + program.offset)
+    matrix = program.matrix
+    terms = list(zip([x[k] for k in matrix.indices.tolist()], matrix.data.tolist(), strict=True))
+    rows = pairwise(matrix.indptr.tolist()), program.limits.tolist(), program.equal.tolist()
+    for (start, stop), limit, equal in zip(*rows, strict=True):
+        row = expression(terms[start:stop])
+        model.addConstraint(row == limit if equal else row <= limit)
+    return model, x
+
+
+def to_ortools(program: Any) -> Any:
+    """Fill MathOpt's protocol buffer, which is far faster than adding rows one by one."""
+    from ortools.math_opt import model_pb2
+    from ortools.math_opt.python import mathopt
+
+    model, (rows, columns) = model_pb2.ModelProto(name="ermopt"), program.matrix.shape
+    entries = program.matrix.sorted_indices().tocoo()
+    model.objective.offset = program.offset
+    for target, values in (
+        (model.variables.ids, np.arange(columns)),
+        (model.variables.lower_bounds, program.lower),
+        (model.variables.upper_bounds, program.upper),
+        (model.variables.integers, program.integer),
+        (model.objective.linear_coefficients.ids, np.arange(columns)),
+        (model.objective.linear_coefficients.values, program.costs),
+        (model.linear_constraints.ids, np.arange(rows)),
+        (model.linear_constraints.lower_bounds, np.where(program.equal, program.limits, -np.inf)),
+        (model.linear_constraints.upper_bounds, program.limits),
+        (model.linear_constraint_matrix.row_ids, entries.row),
+        (model.linear_constraint_matrix.column_ids, entries.col),
+        (model.linear_constraint_matrix.coefficients, entries.data),
+    ):
+        target.extend(values.tolist())
+    return mathopt.Model.from_model_proto(model)
+
+
+def to_highs(program: Any, named: bool = False) -> Any:
+    """Pass the arrays to HiGHS as they are."""
+    import highspy
+
+    highs, matrix = highspy.Highs(), program.matrix
+    highs.silent()
+    highs.passModel(
+        *matrix.shape[::-1],
+        matrix.nnz,
+        highspy.MatrixFormat.kRowwise,
+        highspy.ObjSense.kMinimize,
+        program.offset,
+        program.costs,
+        program.lower,
+        program.upper,
+        np.where(program.equal, program.limits, -np.inf),
+        program.limits,
+        matrix.indptr[:-1].astype(np.int32),
+        matrix.indices.astype(np.int32),
+        matrix.data,
+        program.integer.astype(np.int32),
+    )
+    for column, name in enumerate(program.names() if named else ()):
+        highs.passColName(column, name)
+    return highs

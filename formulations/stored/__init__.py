@@ -1,0 +1,1 @@
+"""The stored form of solutions, and migrations from older formats."""

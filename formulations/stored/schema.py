@@ -1,0 +1,246 @@
+"""Format 2: the kinds of value that a file can hold, and how each is checked when it is read.
+
+A stored type names its own tag and keys with `stored`. They are the format, so Python's names for
+the same things are free to change.
+"""
+
+import hashlib
+import math
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
+
+import msgspec
+import numpy as np
+
+from ermopt.instances.arrays import Array, frozen
+from ermopt.instances.errors import InputError
+from ermopt.instances.reporting.encoding import Encoding
+from ermopt.instances.reporting.features import Feature
+from ermopt.instances.reporting.graph import Graph
+from ermopt.instances.reporting.moves import Move
+from ermopt.instances.reporting.network import Network
+from ermopt.instances.reporting.order import Flow
+from ermopt.instances.tables.levels import Levels
+from ermopt.instances.tables.times import TIMES
+
+FORMAT = 2
+T = TypeVar("T")
+_Whole = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
+_Real = Annotated[float, msgspec.Meta(ge=-1e301, le=1e301)]
+
+
+class Malformed(ValueError):
+    """A stored value that breaks the format. The message starts with the keys that lead to it."""
+
+
+class Codec(NamedTuple):
+    """The way from a Python value to JSON's types, and the checked way back."""
+
+    write: Callable[[Any], Any]
+    read: Callable[[Any], Any]
+
+
+class _Form(NamedTuple):
+    tag: str
+    kind: type
+    keys: dict[str, Codec]
+    make: Callable[..., Any]
+
+
+_forms: dict[str | type, _Form] = {}
+
+
+def stored(
+    tag: str, make: Callable[..., Any] | None = None, /, **keys: Codec
+) -> Callable[[type[T]], type[T]]:
+    """Give a dataclass or named tuple a stored form: a tag, and a key for each field in turn."""
+
+    def register(kind: type[T]) -> type[T]:
+        _forms[tag] = _forms[kind] = _Form(tag, kind, keys, make or kind)
+        return kind
+
+    return register
+
+
+def record(*kinds: type) -> Codec:
+    """Hold any stored type that is one of these, or derives from one."""
+
+    def write(value: Any) -> dict[str, Any]:
+        if (form := _forms.get(type(value))) is None:
+            raise InputError(
+                f"A solution file holds no code, so it cannot hold {value}; for a learner, keep "
+                "the rule's estimator as you keep any of scikit-learn's."
+            )
+        values = [getattr(value, f.name) for f in fields(value)] if is_dataclass(value) else value
+        pairs = zip(form.keys.items(), values, strict=False)
+        return {"type": form.tag} | {key: codec.write(item) for (key, codec), item in pairs}
+
+    def read(tree: Any) -> Any:
+        tag = msgspec.convert(tree, dict[str, Any]).get("type")
+        if not isinstance(tag, str) or tag not in _forms or not issubclass(_forms[tag].kind, kinds):
+            raise Malformed(f"the type {tag!r:.40} does not belong here")
+        form = _forms[tag]
+        if odd := tree.keys() ^ {"type", *form.keys}:
+            raise Malformed(
+                f"the key {min(odd)!r:.40} is {'unknown' if min(odd) in tree else 'missing'}"
+            )
+        return form.make(*(_at(key, codec, tree[key]) for key, codec in form.keys.items()))
+
+    return Codec(write, read)
+
+
+def _at(key: object, codec: Codec, tree: Any) -> Any:
+    try:
+        return codec.read(tree)
+    except (ValueError, OverflowError, msgspec.ValidationError) as error:
+        raise Malformed(f"{key}: {error}") from None
+
+
+def scalar(kind: Any, cast: Callable[[Any], Any] = lambda value: value) -> Codec:
+    """Hold one value of a type that msgspec can check."""
+    return Codec(cast, lambda tree: msgspec.convert(tree, kind))
+
+
+def one_of(*words: str) -> Codec:
+    """Hold one of a few words."""
+    return scalar(Literal[words])
+
+
+def optional(codec: Codec) -> Codec:
+    """Hold that, or None."""
+    write, read = codec
+    return Codec(
+        lambda v: None if v is None else write(v), lambda t: None if t is None else read(t)
+    )
+
+
+def many(codec: Codec) -> Codec:
+    """Hold a tuple of those."""
+    return Codec(
+        lambda values: [codec.write(value) for value in values],
+        lambda tree: tuple(_at(k, codec, t) for k, t in enumerate(msgspec.convert(tree, list))),
+    )
+
+
+def by_name(codec: Codec) -> Codec:
+    """Hold a dict of those."""
+    return Codec(
+        lambda values: {name: codec.write(value) for name, value in values.items()},
+        lambda tree: {
+            n: _at(n, codec, t) for n, t in msgspec.convert(tree, dict[str, Any]).items()
+        },
+    )
+
+
+def array(item: Any, dtype: type, dimensions: int = 1) -> Codec:
+    """Hold an array as its shape and its values. A blank, where `item` allows one, is null."""
+
+    def read(tree: Any) -> Array:
+        given = msgspec.convert(tree, dict[Literal["shape", "values"], Any])
+        shape = msgspec.convert(given.get("shape"), list[_Whole])
+        values = msgspec.convert(given.get("values"), list[item])
+        if len(shape) != dimensions or math.prod(shape) != len(values):
+            raise Malformed(f"{len(values)} values do not have the shape {shape[:3]}")
+        return frozen(np.array(values, dtype).reshape(shape))
+
+    return Codec(lambda value: {"shape": list(value.shape), "values": _listed(value)}, read)
+
+
+def _listed(values: Array) -> Any:
+    flat = values.ravel()
+    blank = np.isnan(flat) if flat.dtype.kind == "f" else np.False_
+    return (np.where(blank, np.array(None), flat) if blank.any() else flat).tolist()
+
+
+def _write_figure(value: Any) -> Any:
+    if isinstance(value, dict | list | tuple):
+        return (by_name if isinstance(value, dict) else many)(FIGURE).write(value)
+    value = value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+    infinite = isinstance(value, float) and not math.isfinite(value)
+    return {"type": "float", "value": str(value)} if infinite else value
+
+
+def _read_figure(tree: Any) -> Any:
+    if isinstance(tree, dict):
+        if tree.get("type") == "float":
+            return float(one_of("inf", "-inf", "nan").read(tree.get("value")))
+        return by_name(FIGURE).read(tree)
+    return list(many(FIGURE).read(tree)) if isinstance(tree, list) else tree
+
+
+def _read_unbounded(tree: Any) -> float:
+    return float(
+        _read_figure(tree)
+        if isinstance(tree, dict) and tree.get("type") == "float"
+        else REAL.read(tree)
+    )
+
+
+TEXT, FLAG, WHOLE, REAL = scalar(str), scalar(bool, bool), scalar(_Whole, int), scalar(_Real, float)
+CELL = scalar(Annotated[int, msgspec.Meta(ge=-(2**53), le=2**53)] | _Real | str)
+FIGURE = Codec(_write_figure, _read_figure)
+UNBOUNDED = Codec(lambda value: _write_figure(float(value)), _read_unbounded)
+FLAGS, WHOLES, REALS = array(bool, bool), array(_Whole, np.int64), array(_Real, float)
+INTEGERS = array(Annotated[int, msgspec.Meta(ge=-(2**62), le=2**62)], np.int64)
+POINTS, VALUES = array(_Real, float, 2), array(_Real | None, float, 2)
+
+
+def digest(tree: Any) -> str:
+    """Hash JSON's types and arrays, the same way on every machine and in every release."""
+
+    def as_bytes(values: Array) -> tuple[tuple[int, ...], bytes]:
+        numbers = np.asarray(values, "<f8") + 0.0
+        numbers[np.isnan(numbers)] = np.nan
+        return values.shape, hashlib.sha256(numbers.tobytes()).digest()
+
+    return hashlib.sha256(
+        msgspec.msgpack.encode(tree, enc_hook=as_bytes, order="sorted")
+    ).hexdigest()
+
+
+def require(holds: Any, problem: str) -> None:
+    """Refuse fields that do not fit together."""
+    if not holds:
+        raise Malformed(problem)
+
+
+# The forms of what is given. Rules and certificates have theirs in their own files.
+
+
+def _levels(numbers: Array, words: tuple[str, ...]) -> Levels:
+    require(
+        (np.diff(numbers) > 0).all() and words == tuple(sorted(set(words))), "they are not in order"
+    )
+    return Levels(numbers, words)
+
+
+def _graph(nodes: Levels, sources: Array, targets: Array) -> Graph:
+    require(len(sources) == len(targets), "its edges have more starts than ends, or fewer")
+    require(np.append(sources, targets).max(initial=-1) < len(nodes), "an edge leads to no node")
+    return Graph.numbered(nodes, sources, targets)
+
+
+def _flow(tails: Array, heads: Array, amounts: Array) -> Flow:
+    require(len(tails) == len(heads) == len(amounts), "its three arrays differ in length")
+    return Flow(tails, heads, amounts)
+
+
+stored(
+    "move", down=UNBOUNDED, up=UNBOUNDED, blank=FLAG, order=many(CELL), categorical=optional(FLAG)
+)(Move)
+stored(
+    "feature",
+    name=TEXT,
+    move=record(Move),
+    levels=optional(many(CELL)),
+    time=optional(one_of(*TIMES)),
+    blank_codes=many(REAL),
+    seen=optional(array(_Real | None, float)),
+    categorical=FLAG,
+)(Feature)
+stored("columns", features=many(record(Feature)))(Encoding)
+stored("nodes", _levels, numbers=REALS, words=many(TEXT))(Levels)
+stored("graph", _graph, nodes=record(Levels), sources=WHOLES, targets=WHOLES)(Graph)
+stored("network", graph=record(Graph), column=TEXT)(Network)
+stored("flow", _flow, tails=WHOLES, heads=WHOLES, amounts=WHOLES)(Flow)

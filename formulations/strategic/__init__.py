@@ -1,0 +1,1 @@
+"""Zhang and Conitzer's problems, and their programs."""

@@ -1,0 +1,99 @@
+"""Free IC ERM as a minimum-weight closure."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ermopt.formulations.classifiers.classifier import Classifier
+from ermopt.formulations.classifiers.extension import Extension
+from ermopt.formulations.classifiers.listed import ListedRule
+from ermopt.formulations.strategic.enumeration import Best, Unions, refuse_to_enumerate
+from ermopt.formulations.strategic.problems import StrategicERM
+from ermopt.instances.arrays import Array, mask_of
+from ermopt.instances.reporting.order import Order, order_of
+from ermopt.instances.weights import Weights
+
+
+@dataclass(frozen=True, eq=False)
+class Closure:
+    """Choose the upward-closed set of points of greatest net weight.
+
+    Attributes
+    ----------
+    order : TableOrder or GraphOrder
+        The points: a table's distinct rows, or a graph's nodes.
+    weights : Weights
+        What it costs to refuse and to accept each, in whole units.
+    required, barred : ndarray of int
+        The points that must be accepted, and refused.
+
+    References
+    ----------
+    Zhang and Conitzer, *Incentive-Aware PAC Learning*, Section 4.2 and Appendix C.
+
+    Examples
+    --------
+    >>> closure = ermopt.Closure.of(ermopt.examples.savings())
+    >>> closure.weights.net
+    array([-1,  1, -1, -1,  1,  1, -1,  1])
+    """
+
+    problem: StrategicERM
+    order: Order
+    weights: Weights
+    required: Array
+    barred: Array
+
+    @classmethod
+    def of(cls, problem: StrategicERM) -> "Closure":
+        """Order and weigh a problem's sample."""
+        order = order_of(problem.relation, problem.sample.X)
+        weights = Weights.of(problem.sample, order.point, len(order), problem.costs)
+        return cls(problem, order, weights, *(order.point[rows] for rows in problem.forced))
+
+    @cached_property
+    def net(self) -> Array:
+        """What accepting each point gains; a forced point outweighs all others."""
+        net = self.weights.net.copy()
+        net[self.required], net[self.barred] = self.weights.total + 1, -self.weights.total - 1
+        return net
+
+    def rule(self, accepted: Array) -> Classifier:
+        """Make a rule from an upward-closed set of points, keeping the least that gains as much."""
+        if self.problem.observed:
+            types = self.problem.types()
+            return ListedRule(types.relation, types.values[accepted[self.order.point[types.ids]]])
+        return self.extension.rule(accepted, accepted & (self.net > 0))
+
+    @cached_property
+    def extension(self) -> Extension:
+        """What turns a set of points into a rule."""
+        return Extension(self.order, self.weights, (self.weights.positive > 0) | (self.net != 0))
+
+    def _upward_sets(self, seeds: Array, relevant: Array) -> tuple[Unions, Callable[[Any], Array]]:
+        refuse_to_enumerate(np.count_nonzero(relevant))
+        size = len(self.order)
+        above = np.reshape([self.order.above(mask_of(s, size)) for s in seeds], (-1, size)) > 0
+        unions = Unions(above, relevant)
+        return unions, lambda union: np.asarray(above[unions.parts(union)].any(axis=0))
+
+    @cached_property
+    def best(self) -> Best:
+        """Try every upward-closed set."""
+        unions, points = self._upward_sets(np.flatnonzero(self.net > 0), self.net)
+        accepted = points(unions.sums(self.net).argmax())
+        return Best(self.weights.cost(accepted) / self.weights.scale, self.rule(accepted))
+
+    def every_rule(self) -> tuple[Array, Array, Callable[[int], Classifier]]:
+        """List every rule: its shares of false positives and negatives, and how to make it."""
+        weights, binding = self.weights, self.extension.binding
+        unions, points = self._upward_sets(np.flatnonzero(binding), binding)
+        p, q = unions.sums(weights.negative), weights.positive.sum() - unions.sums(weights.positive)
+        return (
+            p / weights.total,
+            q / weights.total,
+            lambda k: self.extension.rule(points(k), points(k) & binding),
+        )

@@ -1,0 +1,32 @@
+"""The choice of one candidate from a finite class, as a MILP."""
+
+import numpy as np
+
+from ermopt.formulations.certificates.exhaustive import Exhaustive
+from ermopt.formulations.kinds import Kind
+from ermopt.formulations.problem import Formulation, register_formulation
+from ermopt.formulations.programs.builder import Builder
+from ermopt.formulations.programs.program import Program
+from ermopt.formulations.strategic.finite_class import FiniteClass
+from ermopt.formulations.strategic.problems import StrategicERM
+
+
+def finite_milp(problem: StrategicERM) -> Program:
+    r"""With :math:`R_h` the error of candidate h once people respond, and binary :math:`x_h`:
+
+    .. math:: \min \sum_h R_h x_h \quad \text{with} \quad \sum_h x_h = 1
+    """
+    finite, builder = FiniteClass.of(problem), Builder()
+    choose = builder.variables("choose", finite.errors, integer=True)
+    builder.rows(np.ones(1), (0, choose, 1), equal=True)
+    return builder.program(
+        total=problem.sample.total,
+        integral=True,
+        decode=lambda x: finite.rule(finite.allowed[np.argmax(x)]),
+        certify=lambda duals: Exhaustive(),
+    )
+
+
+register_formulation(
+    Formulation("auto", lambda problem: problem.kind is Kind.FINITE, finite_milp, integer=True)
+)

@@ -1,0 +1,114 @@
+"""Two MILPs for free IA ERM. N(i) is the set of reports open to type i."""
+
+import numpy as np
+
+from ermopt.formulations.certificates.duals import PairDuals, ReportDuals
+from ermopt.formulations.hypotheses import Free
+from ermopt.formulations.kinds import Kind
+from ermopt.formulations.problem import Formulation, Problem, register_formulation
+from ermopt.formulations.programs.builder import MAX_NONZEROS, Builder, refuse_if_large
+from ermopt.formulations.programs.program import Program
+from ermopt.formulations.strategic.free_class import FreeClass
+from ermopt.formulations.strategic.presolve import presolve
+from ermopt.formulations.strategic.problems import IAERM
+from ermopt.instances.arrays import Array, mask_of, runs
+from ermopt.instances.errors import TooLargeError
+from ermopt.instances.reporting.encoding import Encoding
+from ermopt.instances.reporting.reports import SHRINK
+
+# Past this many nonzeros, the strong program's relaxation is too slow to be worth its bound.
+STRONG_NONZEROS = 5_000_000
+
+
+def textbook_milp(problem: IAERM, free: FreeClass | None = None) -> Program:
+    r"""With binary :math:`f_v` for accepting report v, and outcomes :math:`z`:
+
+    .. math:: z_i \le \sum_{v \in N(i)} f_v \text{ for positives}, \quad
+              z_j \ge f_v \text{ for negatives and } v \in N(j)
+    """
+    free = free or FreeClass.of(problem)
+    weights, ids, builder = free.types.weights, free.types.ids, Builder()
+    (v, i), (u, j) = free.open_to_positives.nonzero(), free.open_to_negatives.nonzero()
+    refuse_if_large(len(i) + 2 * len(j), SHRINK)
+    f = builder.variables("accept", np.zeros(len(free.reports)), integer=True)
+    z = builder.variables("admit", -weights.net / weights.scale)
+    rows, pairs = np.arange(len(free.positives)), np.arange(len(j))
+    entries = builder.rows(0.0 * rows, (rows, z[free.positives], 1), (i, f[v], -1))
+    leaks = builder.rows(0.0 * pairs, (pairs, f[u], 1), (pairs, z[free.negatives[j]], -1))
+
+    def certify(duals: Array) -> ReportDuals:
+        whole = weights.whole_duals(duals)
+        used, relation = np.flatnonzero(whole[leaks]), free.types.relation
+        on_leaks = ids[free.negatives[j[used]]], free.reports[u[used]], whole[leaks][used]
+        columns = relation if isinstance(relation, Encoding) else None
+        return ReportDuals(ids[free.positives], whole[entries], *on_leaks, weights.fine, columns)
+
+    return builder.program(
+        offset=weights.positive.sum() / weights.scale,
+        total=free.types.total,
+        integral=True,
+        decode=lambda x: free.rule(free.open_to_negatives.T @ (x[f] > 0.5) > 0),
+        certify=certify,
+    )
+
+
+def strong_milp(
+    problem: IAERM, free: FreeClass | None = None, most: float = MAX_NONZEROS
+) -> Program:
+    r"""After presolve, with :math:`y_{iv}` if positive i gets in through v, and binary :math:`z_j`:
+
+    .. math:: \sum_v y_{iv} \le 1, \quad \sum_{v \in N(i) \cap N(j)} y_{iv} \le z_j
+    """
+    free = free or FreeClass.of(problem)
+    weights, ids, builder = free.types.weights, free.types.ids, Builder()
+    core = presolve(free.open_to_positives, free.open_to_negatives)
+    positives, negatives = free.positives[core.positives], free.negatives[core.negatives]
+    v, i = free.open_to_positives[core.reports][:, core.positives].nonzero()
+    leaks = free.open_to_negatives[core.reports][:, core.negatives]
+    sharers = np.diff(leaks.indptr)[v]
+    refuse_if_large(sharers.sum(dtype=float), 'use formulation = "textbook"', most)
+
+    z = builder.variables("admit", -weights.net[negatives] / weights.scale, integer=True)
+    y = builder.variables("enter", -weights.net[positives[i]] / weights.scale)
+    builder.rows(np.ones(len(positives)), (i, y, 1))
+    ways, steps = runs(sharers)
+    j = leaks.indices[leaks.indptr[v[ways]] + steps]
+    pairs, row = np.unique(i[ways] * np.int64(len(negatives)) + j, return_inverse=True)
+    i, j = np.divmod(pairs, max(len(negatives), 1))
+    shared = builder.rows(0.0 * pairs, (row, y[ways], 1), (np.arange(len(j)), z[j], -1))
+
+    def certify(duals: Array) -> PairDuals:
+        used = np.flatnonzero(whole := weights.whole_duals(duals[shared]))
+        return PairDuals(
+            ids[positives[i[used]]], ids[negatives[j[used]]], whole[used], weights.fine
+        )
+
+    return builder.program(
+        offset=weights.cost(free.positives[core.admitted]) / weights.scale,
+        total=free.types.total,
+        integral=True,
+        decode=lambda x: free.rule(mask_of(core.negatives[x[z] > 0.5], len(free.negatives))),
+        certify=certify,
+    )
+
+
+def strong_or_textbook(problem: IAERM, free: FreeClass | None = None) -> Program:
+    """State the strong program, unless it is too large to pay."""
+    free = free or FreeClass.of(problem)
+    try:
+        return strong_milp(problem, free, STRONG_NONZEROS)
+    except TooLargeError:
+        return textbook_milp(problem, free)
+
+
+def _is_free_ia(problem: Problem) -> bool:
+    return isinstance(problem, IAERM) and isinstance(problem.hypotheses, Free)
+
+
+register_formulation(Formulation("textbook", _is_free_ia, textbook_milp, integer=True))
+register_formulation(Formulation("strong", _is_free_ia, strong_milp, integer=True))
+register_formulation(
+    Formulation(
+        "auto", lambda problem: problem.kind is Kind.FREE_IA, strong_or_textbook, integer=True
+    )
+)

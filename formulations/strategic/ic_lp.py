@@ -1,0 +1,56 @@
+"""The LP for free IC ERM."""
+
+import numpy as np
+
+from ermopt.formulations.certificates.flow import FlowCertificate
+from ermopt.formulations.classifiers.classifier import Classifier
+from ermopt.formulations.kinds import CUTS
+from ermopt.formulations.problem import Formulation, register_formulation
+from ermopt.formulations.programs.builder import MAX_NONZEROS, Builder, refuse_if_large
+from ermopt.formulations.programs.program import Program
+from ermopt.formulations.strategic.closure import Closure
+from ermopt.formulations.strategic.problems import StrategicERM
+from ermopt.instances.arrays import Array, mask_of
+
+
+def ic_lp(problem: StrategicERM) -> Program:
+    r"""State the LP, whose vertices are whole. In each pair, the head can reach the tail.
+
+    .. math:: \min \sum_i \text{positive}_i (1 - f_i) + \text{negative}_i f_i
+              \quad \text{with} \quad f_{tail} \le f_{head},\ 0 \le f \le 1
+    """
+    closure = Closure.of(problem)
+    weights, net, size = closure.weights, closure.net, len(closure.order)
+    tails, heads = closure.order.implications(net, most=MAX_NONZEROS // 2)
+    refuse_if_large(2 * len(tails), "use the ortools-maxflow solver")
+    # A point in no conflict gets what it wants, and needs no variable. One is always kept.
+    free = mask_of(np.concatenate([tails, heads, [0]]), size)
+    settled, position = ~free & (net > 0), np.cumsum(free) - 1
+
+    builder, rows = Builder(), np.arange(len(tails))
+    bounds = mask_of(closure.required, size)[free], ~mask_of(closure.barred, size)[free]
+    builder.variables("accept", -weights.net[free] / weights.scale, *bounds)
+    builder.rows(np.zeros(len(rows)), (rows, position[tails], 1), (rows, position[heads], -1))
+
+    def decode(x: Array) -> Classifier:
+        chosen = mask_of(np.flatnonzero(free)[best_level_set(x, net[free])], size)
+        return closure.rule(closure.order.above(settled | (chosen & (net > 0))))
+
+    return builder.program(
+        offset=weights.cost(settled) / weights.scale,
+        total=problem.sample.total,
+        integral=True,
+        decode=decode,
+        certify=lambda duals: FlowCertificate.from_duals(closure, tails, heads, duals),
+    )
+
+
+def best_level_set(x: Array, net: Array) -> Array:
+    """Round a point, which may be interior: each of its level sets is feasible too."""
+    descending = np.argsort(-x, kind="stable")
+    gains = np.append(0, np.cumsum(net[descending].astype(float)))
+    gains[1:-1][np.diff(x[descending]) > -1e-6] = -np.inf
+    return descending[: np.argmax(gains)]
+
+
+register_formulation(Formulation("auto", lambda problem: problem.kind in CUTS, ic_lp))

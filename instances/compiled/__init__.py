@@ -1,0 +1,1 @@
+"""Running loops under numba, and on all cores."""

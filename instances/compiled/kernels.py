@@ -1,0 +1,138 @@
+"""Loops that run in the interpreter on small input and are compiled by numba on large input."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from importlib import import_module
+from threading import Lock
+from time import monotonic
+from typing import Any, Generic, ParamSpec, TypeVar
+
+import numpy as np
+
+P = ParamSpec("P")
+T = TypeVar("T")
+R = TypeVar("R")
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+_unregistered: list[Callable[..., Any]] = []
+_lock = Lock()
+
+
+class Stopwatch:
+    """The time that this process has spent in numba's compiler.
+
+    Attributes
+    ----------
+    on_change : callable
+        Told True when compiling starts, and False when it stops.
+    """
+
+    def __init__(self) -> None:
+        self.on_change: Callable[[bool], None] = lambda running: None
+        self._depth, self._since, self._earlier = 0, 0.0, 0.0
+
+    @property
+    def seconds(self) -> float:
+        """The total so far."""
+        return self._earlier + (monotonic() - self._since if self._depth else 0.0)
+
+    def mark(self, starts: bool) -> None:
+        """Note a start or a stop. They may nest."""
+        self._earlier, self._since = self.seconds, monotonic()
+        self._depth += 1 if starts else -1
+        if self._depth == starts:
+            self.on_change(starts)
+
+
+compiling = Stopwatch()
+
+
+class Kernel(Generic[P, R]):
+    """Decorate a loop. ``kernel.sized(work)`` is the form to call for `work` steps."""
+
+    # Interpreting this many steps takes about as long as importing numba.
+    small_work = 300_000
+
+    def __init__(self, function: Callable[P, R]) -> None:
+        self._function = function
+        self._compiled: Callable[P, R] | None = None
+
+    @property
+    def loaded(self) -> bool:
+        """Whether the compiled form is at hand."""
+        return self._compiled is not None or self.small_work < 0
+
+    def sized(self, work: float) -> Callable[P, R]:
+        """Return the compiled form if it is at hand or worth waiting for."""
+        if self._compiled is None:
+            if work <= self.small_work:
+                return np.errstate(over="ignore")(self._function)
+            with _lock:
+                self._compiled = self._compiled or _compile(self._function)
+            Kernel.small_work = min(Kernel.small_work, 5_000)  # the import is now paid for
+        return self._compiled
+
+
+def always_compile() -> None:
+    """Compile every kernel when it is next called, however small its input."""
+    Kernel.small_work = -1
+
+
+def helper(function: Callable[P, R]) -> Callable[P, R]:
+    """Decorate a function that kernels call. It must not allocate arrays."""
+    _unregistered.append(function)
+    return function
+
+
+@cache
+def _numba() -> Any:
+    import numba
+    from numba.core import event
+
+    import_module(f"{__package__}.simd")  # teaches numba the functions in lanes.py
+
+    class Timer(event.Listener):  # type: ignore[misc]
+        def on_start(self, _: Any) -> None:
+            compiling.mark(True)
+
+        def on_end(self, _: Any) -> None:
+            compiling.mark(False)
+
+    event.register("numba:compile", Timer())  # not fired by loading from the cache
+    return numba
+
+
+def _compile(function: Callable[P, R]) -> Callable[P, R]:
+    numba = _numba()
+    while _unregistered:
+        numba.extending.register_jitable(_nrt=False, forceinline=True)(_unregistered.pop())
+    try:
+        compiled: Callable[P, R] = numba.njit(function, nogil=True, cache=True, error_model="numpy")
+    except RuntimeError:  # numba found no folder that it may write its cache to
+        compiled = numba.njit(function, nogil=True, error_model="numpy")
+    return compiled
+
+
+@cache
+def _threads() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(CORES, thread_name_prefix="ermopt")
+
+
+if hasattr(os, "register_at_fork"):  # threads do not survive a fork
+    os.register_at_fork(after_in_child=_threads.cache_clear)
+
+
+def in_parallel(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """Map over every core. The function must release the GIL, and must not call this."""
+    return list(_threads().map(function, items))
+
+
+def in_slices(function: Callable[[slice], R], count: int, least: int = 2048) -> list[R]:
+    """Cut ``range(count)`` into slices short enough for Ctrl-C, and map over them."""
+    if count < 2 * least:
+        return [function(slice(0, count))]
+    step = min(max(least, -(-count // (2 * CORES))), 16 * least)
+    return in_parallel(function, [slice(k, min(k + step, count)) for k in range(0, count, step)])

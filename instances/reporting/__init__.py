@@ -1,0 +1,1 @@
+"""Moves and graphs, the order that they induce, and the dominance index."""

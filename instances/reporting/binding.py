@@ -1,0 +1,28 @@
+"""The two kinds of reporting structure, as given and as bound to a table."""
+
+from typing import Any, TypeAlias
+
+from ermopt.instances.arrays import Array
+from ermopt.instances.reporting.encoding import Encoding
+from ermopt.instances.reporting.graph import Graph
+from ermopt.instances.reporting.moves import Moves
+from ermopt.instances.reporting.network import Network
+from ermopt.instances.tables.table import Table
+
+Reporting: TypeAlias = Moves | Graph
+Relation: TypeAlias = Encoding | Network
+
+
+def as_reporting(reporting: Any) -> Reporting:
+    """Accept a graph, moves, or what `Moves` accepts."""
+    return reporting if isinstance(reporting, Graph) else Moves(reporting)
+
+
+def bind(reporting: Any, table: Table, counted: Array | None = None) -> Relation:
+    """Bind a reporting structure to a table, of which only the `counted` rows shape a rule."""
+    if isinstance(reporting, Encoding | Network):
+        return reporting
+    given = as_reporting(reporting)
+    if isinstance(given, Graph):
+        return Network.fit(given, table, counted)
+    return Encoding.fit(given, table, counted)

@@ -1,0 +1,183 @@
+"""32-way trees of bounding corners, to find and remove the points below or above a query.
+
+A tree holds 16-bit codes, so one vector comparison an axis tests all of a node's children. A
+point that passes is then confirmed on its exact coordinates.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ermopt.instances.arrays import Array
+from ermopt.instances.compiled.kernels import Kernel, helper, in_slices
+from ermopt.instances.compiled.lanes import LANES, lanes_at_most, least_lane, lowest_bit
+
+_EMPTY = 32767
+
+
+class Cloud(NamedTuple):
+    """Points, and their codes on a grid."""
+
+    points: Array
+    codes: Array
+
+
+class Forest(NamedTuple):
+    """Trees over some of a cloud's points. A slot is ``node * LANES + lane``."""
+
+    boxes: Array  # by node, axis and lane: the least code under that lane
+    links: Array  # by slot: a child node, or the complement (~) of a point
+    live: Array  # by node: a bit for each lane that still holds something
+    stale: Array  # by node: whether it lost a point since its parent's box was made
+    roots: Array
+    points: Array
+    flip: int  # -1 in trees searched for points above the query, which store complements; else 0
+
+
+class Scratch(NamedTuple):
+    """Working space for `collect`."""
+
+    code: Array
+    path: Array
+    slots: Array
+
+
+def plant(
+    cloud: Cloud, members: Array, above: bool, trees: Array | None = None, nearest: bool = True
+) -> Forest:
+    """Index `members`, given in curve order: in one tree, or each in its entry of `trees`.
+
+    A search meets near matches first; or without `nearest`, far ones, which are quicker to find.
+    """
+    step = 1 if above == nearest else -1
+    members, sizes = members[::step], np.array([len(members)])
+    if trees is not None:
+        sizes = np.bincount(trees)
+        small = trees.astype(np.min_scalar_type(len(sizes)))  # NumPy sorts these by radix
+        members = members[np.argsort(small[::step], kind="stable")]
+    pack = _pack.sized(len(members) * cloud.codes.shape[1] * 4)
+    parts = pack(cloud.codes, members.astype(np.int64), sizes, -int(above))
+    return Forest(*parts, cloud.points, -int(above))
+
+
+def scratch(forest: Forest, most: int) -> Scratch:
+    """Make room for one thread to collect `most` points at a time."""
+    # Each array is cut from the middle of a larger one, so that threads share no cache line.
+    code, slots = np.empty((129, forest.boxes.shape[1]), np.int16), np.empty(most + 32, np.int64)
+    return Scratch(code[64:65], np.empty((24, 2), np.int64)[8:16], slots[16:-16])
+
+
+def search(forest: Forest, queries: Cloud, rows: Array, most: int) -> Array:
+    """Find up to `most` points of the first tree for each of `rows`, padding with -1."""
+    found = np.empty((len(rows), most), np.int32)
+    run = _search.sized(len(rows) * (50 + 4 * len(forest.boxes)))
+    in_slices(
+        lambda part: run(forest, queries, rows[part], scratch(forest, most), found[part]),
+        len(rows),
+        least=1024,
+    )
+    return found
+
+
+def compiled() -> bool:
+    """Whether searches no longer have to wait for numba."""
+    return _search.loaded
+
+
+@helper
+def collect(forest: Forest, tree: int, queries: Cloud, row: int, space: Scratch) -> int:
+    """Put the slots of matching points in ``space.slots`` until it is full; return how many."""
+    boxes, links, live, stale, roots, points, flip = forest
+    code, path, slots = space
+    axes, sign = code.shape[1], 1.0 + 2 * flip
+    for axis in range(axes):
+        code[0, axis] = queries.codes[row, axis] ^ flip
+    count, depth, node = 0, 0, roots[tree]
+    mask = lanes_at_most(boxes, node, code, 0) & live[node]
+    while count < len(slots):
+        if not mask:
+            if not depth:
+                break
+            depth -= 1
+            child, node, mask = node, path[depth, 0], path[depth, 1]
+            if stale[child]:  # only a box that wasted a visit is worth tightening
+                _tighten(boxes, live, node, lowest_bit(mask), child)
+                stale[child], stale[node] = False, True
+            mask &= mask - 1
+            continue
+        slot = node * LANES + lowest_bit(mask)
+        if links[slot] >= 0:
+            path[depth, 0], path[depth, 1] = node, mask
+            depth, node = depth + 1, int(links[slot])
+            mask = lanes_at_most(boxes, node, code, 0) & live[node]
+            continue
+        point, confirmed = ~links[slot], True
+        for axis in range(axes):
+            confirmed &= sign * points[point, axis] <= sign * queries.points[row, axis]
+        slots[count] = slot
+        count += int(confirmed)
+        mask &= mask - 1
+    return count
+
+
+@helper
+def remove(forest: Forest, slot: int) -> None:
+    """Take the point in a slot out of its tree."""
+    node, lane = slot // LANES, slot % LANES
+    forest.live[node] &= ~(1 << lane)
+    forest.stale[node] = True
+    for axis in range(forest.boxes.shape[1]):
+        forest.boxes[node, axis, lane] = _EMPTY
+
+
+@helper
+def _tighten(boxes: Array, live: Array, node: int, lane: int, child: int) -> None:
+    for axis in range(boxes.shape[1]):
+        boxes[node, axis, lane] = least_lane(boxes, child, axis)
+    if not live[child]:
+        live[node] &= ~(1 << lane)
+
+
+@Kernel
+def _pack(
+    codes: Array, members: Array, sizes: Array, flip: int
+) -> tuple[Array, Array, Array, Array, Array]:
+    nodes = len(members) // (LANES - 1) + 1
+    for size in sizes:  # each layer of each tree may end in a node that is not full
+        nodes += 1 if size <= LANES else 7
+    boxes = np.empty((nodes, codes.shape[1], LANES), np.int16)
+    links, live = np.empty(nodes * LANES, np.int32), np.zeros(nodes, np.int64)
+    roots, node, packed = np.empty(len(sizes), np.int64), 0, 0
+    for tree in range(len(sizes)):
+        first, count, leaves = packed, sizes[tree], True
+        packed += count
+        while leaves or count > 1:
+            layer = node
+            for start in range(first, first + max(count, 1), LANES):
+                lanes = min(LANES, first + count - start)
+                live[node] = (1 << lanes) - 1
+                if lanes < LANES:
+                    for axis in range(codes.shape[1]):
+                        for lane in range(lanes, LANES):
+                            boxes[node, axis, lane] = _EMPTY
+                for lane in range(lanes):
+                    if leaves:
+                        member = members[start + lane]
+                        links[node * LANES + lane] = ~member
+                        for axis in range(codes.shape[1]):
+                            boxes[node, axis, lane] = codes[member, axis] ^ flip
+                    else:
+                        links[node * LANES + lane] = start + lane
+                        _tighten(boxes, live, node, lane, start + lane)
+                node += 1
+            first, count, leaves = layer, node - layer, False
+        roots[tree] = node - 1
+    return boxes, links, live, np.zeros(nodes, np.bool_), roots
+
+
+@Kernel
+def _search(forest: Forest, queries: Cloud, rows: Array, space: Scratch, found: Array) -> None:
+    for k in range(len(rows)):
+        count = collect(forest, 0, queries, rows[k], space)
+        for j in range(found.shape[1]):
+            found[k, j] = ~forest.links[space.slots[j]] if j < count else -1

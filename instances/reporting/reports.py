@@ -1,0 +1,67 @@
+"""The reports worth telling apart, when people make one bounded move on a table."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ermopt.instances.arrays import Array, runs
+from ermopt.instances.errors import TooLargeError
+from ermopt.instances.reporting.encoding import Encoding
+from ermopt.instances.reporting.features import Feature
+from ermopt.instances.tables.rows import distinct_rows
+from ermopt.instances.tables.times import add_days
+
+MAX_REPORT_CELLS = 100_000_000
+SHRINK = 'round the columns, narrow the moves, or set reports = "observed"'
+
+
+class Options(NamedTuple):
+    """A column's reports: each person has `span` of `values` from `first` on, and maybe a blank."""
+
+    values: Array
+    first: Array
+    span: Array
+    blank: Array
+
+
+def column_options(feature: Feature, people: Array) -> Options:
+    """Choose one value in each cell that people's limits cut out of a column."""
+    move, present = feature.move, ~np.isnan(people)
+    low, high = feature.limits(people)
+    ends = np.concatenate([low[present], high[present], people[present][:1]])
+    ends = np.unique(ends[np.isfinite(ends)])
+    opens, closes = low[np.isfinite(low)], np.unique(high[np.isfinite(high)])
+    if whole := (ends % 1 == 0).all() and (people[present] % 1 == 0).all():
+        after = closes + 1
+    else:
+        following = np.append(ends, ends[-1:] + 2)[np.searchsorted(ends, closes, "right")]
+        after = closes / 2 + following / 2
+    after = np.maximum(after, np.nextafter(closes, np.inf))  # where floats are far apart
+    values = np.concatenate([ends[:1], opens, add_days(after, 0) if feature.time else after])
+    for code in feature.blank_codes:  # it would be read as a blank, so the next value stands in
+        values[values == code] = code + 1 if whole else np.nextafter(code, np.inf)
+    values = np.unique(values)
+    first = np.searchsorted(values, low)
+    count = np.where(present, np.searchsorted(values, high, "right") - first, 0)
+    # A blank is open to all, so it tells people apart only if someone has nothing else.
+    blank = ~present | (move.blank and (not present.all() or not (move.down or move.up)))
+    return Options(values, first, count, blank)
+
+
+def open_reports(encoding: Encoding, people: Array, hopeful: Array) -> Array:
+    """List one report for each cell of the space that one of the `hopeful` people can reach."""
+    columns = [column_options(f, v) for f, v in zip(encoding.features, people.T, strict=True)]
+    choices = [(column.span + column.blank)[hopeful] for column in columns]
+    size = np.prod(np.array(choices, float), axis=0).sum()
+    if size * len(columns) > MAX_REPORT_CELLS:
+        raise TooLargeError(
+            f"People can make {size:,.0f} different reports, over the limit of "
+            f"{MAX_REPORT_CELLS // len(columns):,} for {len(columns)} columns; {SHRINK}."
+        )
+    owners, rest = runs(np.prod(choices, axis=0))
+    reports, who = np.empty((len(owners), len(columns))), hopeful[owners]
+    for k, column in enumerate(columns):
+        rest, step = np.divmod(rest, choices[k][owners])
+        at = np.where(step < column.span[who], column.first[who] + step, -1)
+        reports[:, k] = np.append(column.values, np.nan)[at]
+    return reports.take(distinct_rows(reports)[0], 0)

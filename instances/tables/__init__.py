@@ -1,0 +1,1 @@
+"""Columns and tables, and the readers that make them."""

@@ -1,0 +1,327 @@
+"""Reading CSV, TSV, Parquet and Excel tables, all through DuckDB."""
+
+import csv
+import json
+import re
+import struct
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from glob import escape
+from itertools import islice
+from os.path import isfile
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import duckdb
+import numpy as np
+
+from ermopt.instances.arrays import Array, frozen
+from ermopt.instances.errors import InputError
+from ermopt.instances.tables.columns import NUMBER, PERCENT, Column, Origin, folded
+from ermopt.instances.tables.conversion import as_plain_text, refuse_other_format, sheet_as_csv
+from ermopt.instances.tables.dialect import (
+    Dialect,
+    Rows,
+    header_row,
+    is_number,
+    looks_like_data,
+    rival_delimiter,
+)
+from ermopt.instances.tables.parquet import duration_ticks
+from ermopt.instances.tables.table import Table, find_name
+
+EDGES = ("from", "to")
+_TITLE_ROWS = 30
+_SPACES = " \t\r\n\u00a0\u202f"
+_COMMA_NUMBER = r"[+-]?[0-9]*,[0-9]+([eE][+-]?[0-9]+)?"
+_MICROSECONDS = 86_400 * 10**6  # in a day
+_GROUPED = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"
+
+
+def read_table(path: str | Path, columns: Sequence[str] | None = None, **dialect: Any) -> Table:
+    """Read a CSV, TSV, Parquet or Excel file.
+
+    Parameters
+    ----------
+    path : path
+    columns : list of str, optional
+        The columns wanted; by default all that have a name.
+    **dialect
+        ``decimal``, ``encoding``, ``blanks``, ``sheet`` and ``delimiter``, as in a problem file;
+        and ``names``, the columns of a file that has no header.
+
+    Examples
+    --------
+    >>> ermopt.read_table("loans.csv", ["income", "debt"])  # in docs/example
+    Table(300 rows; 'income', 'debt')
+    """
+    with open_table(path, columns or (), Dialect(**dialect)) as source:
+        return source.table(columns or [name for name in source.header if name])
+
+
+class Source:
+    """A file's cells, held in DuckDB as a table `cells` of columns c0, c1, ..."""
+
+    def __init__(self, path: Path, dialect: Dialect, database: duckdb.DuckDBPyConnection) -> None:
+        self.name, self.dialect, self.database = path.name, dialect, database
+        self.header: list[str] = []
+        self._delimiter, self._first_row = "", 1
+        self._numeric: set[int] = set()
+        self._times: dict[int, str] = {}
+
+    def table(
+        self, names: Sequence[str], empty: bool = False, uncoded: Sequence[str] = ()
+    ) -> Table:
+        """Classify the cells of the named columns.
+
+        `empty` allows a table without rows. In `uncoded` columns, no number stands for a blank.
+        """
+        indices = {name: find_name(name, self.header, self.name) for name in names}
+        rows = self._fetch("rowid + " + str(self._first_row))
+        if not len(rows) and not empty:
+            raise InputError(f"{self.name} has a header and no rows; add some.")
+        comma = self._decimal_comma([k for k in indices.values() if k not in self._numeric])
+        origin = Origin(self.name, rows, tuple(self.dialect.blanks))
+        columns = (self._column(name, k, comma, origin) for name, k in indices.items())
+        return Table(
+            tuple(c if c.name in uncoded else c.without(self.dialect.codes) for c in columns)
+        )
+
+    def rows(self) -> Iterator[tuple[str | None, ...]]:
+        """Yield the rows as they were written."""
+        cells = ", ".join(f"c{k}::VARCHAR" for k in range(len(self.header)))
+        result = self.database.execute(f"SELECT {cells} FROM cells")
+        while batch := result.fetchmany(20_000):
+            yield from batch
+
+    def load_parquet(self, path: Path) -> None:
+        """Take typed columns as they are."""
+        relation = self.database.read_parquet(escape(str(path)), hive_partitioning=False)
+        self.header = relation.columns
+        exact = ("double", "boolean", "tinyint", "smallint", "integer")
+        self._numeric = {k for k, kind in enumerate(relation.types) if kind.id in exact}
+        for k, kind in enumerate(relation.types):
+            if kind.id.startswith("timestamp"):
+                self._times[k] = f"make_timestamp(epoch_us(c{k}))"  # in UTC
+            elif kind.id == "interval":
+                self._times[k] = _as_duration(f"epoch_us(c{k})")
+        entry = "SELECT value FROM parquet_kv_metadata($1) WHERE key = 'ARROW:schema'"
+        for (schema,) in self.database.execute(entry, [escape(str(path))]).fetchall():
+            for k, ticks in duration_ticks(schema).items():
+                self._times[k] = _as_duration(f"(c{k}::HUGEINT * {_MICROSECONDS} // {ticks})")
+        cells = ", ".join(f"#{k + 1} AS c{k}" for k in range(len(self.header)))
+        relation.project(cells).create("cells")
+
+    def load_text(self, path: Path, wanted: Sequence[str], delimiter: str | None) -> None:
+        """Take every line as text, then find the header and drop the empty rows."""
+        with path.open(encoding="utf-8-sig") as file:
+            lines = list(islice(file, 2 * _TITLE_ROWS))
+        if any(line.lower().startswith("@attribute") for line in lines):
+            refuse_other_format(Path(self.name), ".arff")
+        if stated := re.fullmatch(r"sep=(.)\n", "".join(lines[:1])):
+            delimiter = delimiter or stated[1]
+        options = "header = false, all_varchar = true, comment = '', null_padding = true"
+        options += ", quote = '\"', escape = '\"', sample_size = -1"
+        arguments = {"path": escape(str(path))} | ({"delimiter": delimiter} if delimiter else {})
+        self._delimiter, skipped = self._one(
+            f"SELECT Delimiter, SkipRows FROM sniff_csv($path, {options}"
+            f"{', delim = $delimiter' if delimiter else ''})",
+            arguments,
+        )
+        # No cell is NULL unless its row ends early, so short rows can be told from blanks.
+        self.database.execute(
+            f"CREATE TABLE cells AS FROM read_csv($path, {options}, delim = $delimiter, "
+            "nullstr = chr(1), hive_partitioning = false, parallel = false)",
+            arguments | {"delimiter": self._delimiter},
+        )
+        self._first_row += skipped
+        old_names = self.database.table("cells").columns
+        for k, old in enumerate(old_names):
+            self.database.execute(f'ALTER TABLE cells RENAME "{old}" TO c{k}')
+        top = self.database.execute(f"FROM cells ORDER BY rowid LIMIT {_TITLE_ROWS}").fetchall()
+        if not top:
+            raise InputError(f"{self.name} is empty; give it a header and some rows.")
+        at, named = header_row(top, self.dialect.names or wanted)
+        if not delimiter and not (named and len(old_names) == 1):
+            filled = [line for line in lines if line.strip("\n")]
+            self._refuse_rival(filled[at + skipped :], self._delimiter if old_names[1:] else None)
+        at, self.header = self._header(top, at, named, wanted)
+        if (
+            len(old_names) == 1
+            and wanted
+            and self.header
+            and re.search("[,;\t]", self.header[0])
+            and folded(self.header[0]) != folded(wanted[0])
+        ):
+            raise InputError(
+                f"{self.name} cannot be split into columns; check it for an unclosed quote."
+            )
+        everything = ", ".join(f"c{k}" for k in range(len(old_names)))
+        self.database.execute(
+            f"DELETE FROM cells WHERE rowid <= {at} OR trim(concat({everything}), $1) = ''",
+            [_SPACES],
+        )
+        width = max(k for k, name in enumerate(["-", *self.header]) if name)
+        beyond = ", ".join(["''", *(f"c{k}" for k in range(width, len(old_names)))])
+        for condition, problem in (
+            (f"c{max(width - 1, 0)} IS NULL", "fewer cells than the header; complete or remove it"),
+            (
+                f"trim(concat({beyond})) <> ''",
+                "a cell under no header; name its column, or quote it",
+            ),
+        ):
+            (row,) = self._one(f"SELECT min(rowid) FROM cells WHERE {condition}")
+            if row is not None:
+                raise InputError(f"{self.name}, row {row + self._first_row} has {problem}.")
+
+    def _refuse_rival(self, lines: list[str], used: str | None) -> None:
+        if rival := rival_delimiter(lines, used):
+            raise InputError(
+                f"{self.name} seems to have {rival!r} between its columns; "
+                f"set delimiter = {json.dumps(rival)} if so, or else {json.dumps(self._delimiter)}."
+            )
+
+    def _header(
+        self, top: Rows, at: int, named: bool, wanted: Sequence[str]
+    ) -> tuple[int, list[str]]:
+        """Return the header's position, which is -1 if there is none, and the columns' names."""
+        cells = [cell.strip(_SPACES) for cell in top[at] if cell is not None]
+        if names := list(self.dialect.names):
+            if len(names) > len(top[0]):
+                raise InputError(
+                    f"{self.name} has {len(top[0])} columns for {len(names)} names; "
+                    "check the names in columns, and the delimiter."
+                )
+            return (at if list(map(folded, cells)) == list(map(folded, names)) else -1), names
+        if named or not looks_like_data(top[at:]):
+            return at, cells
+        pandas_default = cells == ["0", "1"] and self._delimiter == ","
+        edges = tuple(wanted) == EDGES and len(top[0]) == 2 and not at
+        if edges and all(map(is_number, cells)) and not pandas_default:
+            return -1, list(EDGES)
+        raise InputError(
+            f"{self.name} seems to have no header, as row {at + self._first_row} looks like data; "
+            "add one, or list its names with the key columns (in read_table, names). "
+            "If that row is the header, ask for a column by its name there."
+        )
+
+    def _one(self, query: str, arguments: Any = None) -> tuple[Any, ...]:
+        return self.database.execute(query, arguments).fetchall()[0]
+
+    def _fetch(self, expression: str, source: str = "cells") -> Array:
+        # DuckDB keeps the order of rows through everything here but a join.
+        query = f"SELECT {expression} AS value FROM {source}"
+        return np.asarray(self.database.execute(query).fetchnumpy()["value"])
+
+    def _decimal_comma(self, indices: list[int]) -> bool:
+        if self.dialect.decimal or self._delimiter != ";" or not indices:
+            return self.dialect.decimal == ","
+        cells = " UNION ALL ".join(f"SELECT trim(c{k}, '% ') AS cell FROM cells" for k in indices)
+        comma, point, doubtful = self._one(
+            "SELECT count_if(NOT grouped AND regexp_full_match(cell, $2)), "
+            "count_if(NOT grouped AND '.' IN cell AND regexp_full_match(cell, $3)), "
+            "min(cell) FILTER (grouped) "
+            f"FROM (SELECT cell, regexp_full_match(cell, $1) AS grouped FROM ({cells}))",
+            [_GROUPED, _COMMA_NUMBER, NUMBER],
+        )
+        if (comma and point) or (doubtful and not comma and not point):
+            raise InputError(
+                f"{self.name} has numbers such as {doubtful or '1.5 and 1,5'} whose decimal mark "
+                'is unclear; set decimal = "," or "." for it.'
+            )
+        return bool(comma)
+
+    def _column(self, name: str, index: int, comma: bool, origin: Origin) -> Column:
+        if index in self._numeric:
+            numbers = self._fetch(f"coalesce(c{index}::DOUBLE, 'nan')")
+            return Column(name, frozen(numbers), origin=origin)
+        text = f"c{index}::VARCHAR"
+        if index in self._times:
+            text = f"regexp_replace({self._times[index]}::VARCHAR, ' 00:00:00$', '')"
+        spelled = "translate(cell, ',.', '.,')" if comma else "cell"
+        self.database.execute(
+            "CREATE OR REPLACE TABLE typed AS SELECT *, CASE WHEN number IS NULL AND "
+            "NOT list_contains($blanks, cell) THEN nfc_normalize(cell) "
+            "END AS word FROM (SELECT *, CASE WHEN "
+            f"regexp_full_match({spelled}, $number) THEN rtrim({spelled}, $sign)::DOUBLE END "
+            f"AS number FROM (SELECT rowid AS line, trim({text}, $spaces) AS cell FROM cells))",
+            {
+                "blanks": ["", *self.dialect.blanks],
+                "number": f"{NUMBER}({PERCENT})?",
+                "spaces": _SPACES,
+                "sign": f"%{_SPACES}",
+            },
+        )
+        clashes = self.database.sql(
+            "SELECT min(cell), max(cell) FROM (SELECT DISTINCT cell, number FROM typed) WHERE "
+            "number IS NOT NULL GROUP BY number HAVING count(*) > 1 AND "
+            "count(DISTINCT regexp_replace(rtrim(cell, '% '), '[.,]0$', '')) > 1 ORDER BY 1"
+        )
+        origin = replace(origin, clash=next(iter(clashes.limit(1).fetchall()), ()))
+        percent, fraction, other = self._one(
+            "SELECT min(cell) FILTER (sign), min(cell) FILTER (NOT sign AND abs(number) < 1), "
+            "count_if(NOT sign AND abs(number) > 1) "
+            "FROM (SELECT *, ends_with(cell, '%') AS sign FROM typed WHERE number <> 0)"
+        )
+        if percent or index in self._times:
+            origin = replace(origin, converted="percentages" if percent else "dates or durations")
+        if percent and fraction and not other:
+            raise InputError(
+                f"{self.name}, column {name!r} has both {percent} and {fraction}, which may be a "
+                "share or a percentage; write them all one way."
+            )
+        distinct = "SELECT DISTINCT word FROM typed WHERE word IS NOT NULL"
+        words = tuple(word for (word,) in self.database.sql(f"{distinct} ORDER BY 1").fetchall())
+        numbers, codes = self._fetch("coalesce(number, 'nan')", "typed"), None
+        if words:
+            numbered = (
+                f"SELECT word, row_number() OVER (ORDER BY word) - 1 AS code FROM ({distinct})"
+            )
+            joined = f"typed LEFT JOIN ({numbered}) USING (word) ORDER BY line"
+            codes = self._fetch("coalesce(code, -1)::INTEGER", joined)
+        return Column(name, frozen(numbers), codes, words, origin)
+
+
+@contextmanager
+def open_table(path: str | Path, wanted: Sequence[str], dialect: Dialect) -> Iterator[Source]:
+    """Load a file. Its header is the early row that names most of the `wanted` columns.
+
+    If those are `EDGES`, the file may have comments, and two columns of numbers need no header.
+    """
+    path, suffix = Path(path), Path(path).suffix.lower()
+    if not isfile(path):
+        raise InputError(f"{path} is not a file; check the path.")
+    refuse_other_format(path)
+    with TemporaryDirectory() as folder:
+        settings: Any = {"autoinstall_known_extensions": False, "temp_directory": folder}
+        with duckdb.connect(config=settings) as database:
+            database.execute("SET enable_progress_bar = false")
+            source = Source(path, dialect, database)
+            try:
+                if suffix in (".parquet", ".pq"):
+                    source.load_parquet(path.resolve())
+                elif suffix in (".xlsx", ".xlsm"):
+                    source.load_text(sheet_as_csv(path, dialect.sheet, folder), wanted, ",")
+                else:
+                    text = as_plain_text(path, dialect, folder, tuple(wanted) == EDGES)
+                    source.load_text(text, wanted, dialect.delimiter)
+            except (duckdb.Error, csv.Error, struct.error) as error:
+                raise InputError(_explain(path, str(error))) from None
+            yield source
+
+
+def _as_duration(microseconds: str) -> str:
+    """Return SQL that writes a duration as `times.spelled` does."""
+    rest = f"(({microseconds} % {_MICROSECONDS} + {_MICROSECONDS}) % {_MICROSECONDS})"
+    clock = f"(TIME '00:00' + to_microseconds({rest}::BIGINT))"
+    return f"(({microseconds} - {rest}) // {_MICROSECONDS} || ' days ' || {clock})"
+
+
+def _explain(path: Path, error: str) -> str:
+    line = re.search(r"on Line: (\d+)", error)
+    place = f"{path.name}, line {line[1]}" if line else path.name
+    if "sniffing" in error or line:
+        return f"{place} cannot be read as a table; check it for an unclosed quote."
+    return f"{place} cannot be read ({error.splitlines()[0]}); save it again."

@@ -1,0 +1,82 @@
+"""What it costs to refuse or accept each point, in whole units."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ermopt.instances.arrays import EXACT, Array, totals
+from ermopt.instances.sample import Sample
+from ermopt.instances.tables.decimals import decimal_scale
+
+
+@dataclass(frozen=True, eq=False)
+class Weights:
+    """Weights summed by point, as integers.
+
+    Attributes
+    ----------
+    positive, negative : ndarray
+        The cost of refusing each point, and of accepting it.
+    scale : float
+        Units to one unit of weight.
+    exact : bool
+        If not, each row's cost was rounded down, so a bound in units is still a bound.
+    """
+
+    positive: Array
+    negative: Array
+    scale: float
+    exact: bool
+
+    @classmethod
+    def of(
+        cls, sample: Sample, point: Array, size: int, costs: tuple[float, float] = (1.0, 1.0)
+    ) -> "Weights":
+        """Sum rows by `point`. `costs` are those of a false positive and a false negative."""
+        units, scale, exact = whole_units(sample, costs)
+        both = totals(2 * point + sample.y, units, 2 * size).reshape(size, 2)
+        return cls(both[:, 1].copy(), both[:, 0].copy(), scale, exact)
+
+    @cached_property
+    def net(self) -> Array:
+        """What accepting each point gains."""
+        net: Array = self.positive - self.negative
+        return net
+
+    @cached_property
+    def total(self) -> int:
+        """All the units."""
+        return int(self.positive.sum() + self.negative.sum())
+
+    @cached_property
+    def fine(self) -> int:
+        """Into how many parts a unit can be cut, for fractional duals, while sums stay exact."""
+        return 1 << min(max(52 - self.total.bit_length(), 0), 30)
+
+    def whole_duals(self, duals: Array) -> Array:
+        """Round the duals of <= rows to whole parts of a unit."""
+        parts: Array = np.clip(-np.nan_to_num(duals) * self.scale, 0, self.total) * self.fine
+        return np.rint(parts).astype(np.int64)
+
+    def cost(self, accepted: Any) -> int:
+        """Return the units lost by accepting exactly these points."""
+        return int(self.positive.sum() - self.net[accepted].sum())
+
+
+def whole_units(sample: Sample, costs: tuple[float, float]) -> tuple[Array, float, bool]:
+    """Return each row's cost of a mistake in units, the units to a weight, and if that is exact."""
+    if sample.unweighted and costs == (1, 1):
+        return np.ones(len(sample), np.int64), 1.0, True
+    weights, prices = sample.weights, np.array(costs)
+    # From the largest term and not the sum, which would depend on the order of the rows.
+    room = EXACT / (weights.max() * prices.max() * len(sample))
+    by_weight = decimal_scale(weights, room)
+    by_price = by_weight and decimal_scale(prices, room / by_weight)
+    if by_weight and by_price:
+        units = np.rint(weights * by_weight) * np.rint(prices * by_price).take(sample.y)
+        return units.astype(np.int64), by_weight * by_price, True
+    worth = weights * prices.take(sample.y)
+    scale = 2.0 ** (51 - np.frexp(np.sort(worth).sum())[1])
+    return np.floor(worth * scale).astype(np.int64), float(scale), False

@@ -1,0 +1,1 @@
+"""Mixing classifiers, and the oracles that supply them."""

@@ -1,0 +1,196 @@
+"""The whole trade-off between error and fairness."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from math import inf
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ermopt.formulations.certificates.certificate import Check
+from ermopt.formulations.certificates.given import Given
+from ermopt.formulations.certificates.lagrangian import lagrangian_bound
+from ermopt.formulations.certificates.verification import conclude
+from ermopt.formulations.describe import as_grid, as_html_grid
+from ermopt.formulations.fair.candidates import Candidates, Limits, slack
+from ermopt.formulations.fair.problem import FairERM
+from ermopt.formulations.fair.score import ICScore
+from ermopt.formulations.solution import Solution
+from ermopt.instances.arrays import Array
+from ermopt.instances.errors import InputError
+from ermopt.solvers.fair.hull import Hull, Mix, best_single
+from ermopt.solvers.fair.nested import NestedOracle
+from ermopt.solvers.fair.oracles import Oracle
+from ermopt.solvers.fair.routes import answer, oracle_for
+from ermopt.solvers.interface import Clock
+
+
+class Point(NamedTuple):
+    """The least error at one gamma, its checked bound, and the best single classifier's error."""
+
+    gamma: float
+    status: str
+    error: float | None
+    bound: float | None
+    price: float | None
+    deterministic: float | None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Frontier:
+    """Error against gamma.
+
+    Attributes
+    ----------
+    points : list of Point
+    hull : Hull
+        The vertices: between two of them, the least error is linear in gamma.
+    score : ICScore or None
+        For the IC class, the score whose cut-offs are all of its best rules.
+    """
+
+    problem: FairERM
+    points: list[Point]
+    hull: Hull
+    checks: tuple[Check, ...]
+    score: ICScore | None
+    oracle: Oracle = field(repr=False)
+
+    @property
+    def verified(self) -> bool:
+        """Whether every check holds."""
+        return all(check.holds for check in self.checks)
+
+    @property
+    def least_gamma(self) -> float:
+        """The least gamma that a classifier found meets."""
+        return float(self.hull.indices[0])
+
+    def solution(self, gamma: float) -> Solution:
+        """Return the checked solution at any gamma, without solving again."""
+        problem = self.problem.at(gamma)
+        found = answer(problem, self.oracle, _mix(problem, self.oracle.candidates, self.hull))
+        return replace(conclude(Given(problem), found), source=problem, solver="hull")
+
+    def records(self) -> list[dict[str, Any]]:
+        """Return the points as dicts, ready for a data frame."""
+        names = ["lambda" if name == "price" else name for name in Point._fields]
+        return [dict(zip(names, point, strict=True)) for point in self.points]
+
+    def __repr__(self) -> str:
+        return as_grid(self.records())
+
+    def _repr_html_(self) -> str:
+        return as_html_grid(self.records())
+
+
+def frontier(problem: FairERM, gammas: int | float | Sequence[float] | None = None) -> Frontier:
+    """Solve a fair problem for every gamma at once, and check each point.
+
+    Parameters
+    ----------
+    problem : FairERM
+        Its own gamma is not used.
+    gammas : int or list of float, optional
+        Where to report the frontier, or at how many even steps. By default, at its vertices.
+
+    References
+    ----------
+    Jin and Lee, *A Fair Empirical Risk Minimization with Generalized Entropy*, Section 4.1.
+
+    Examples
+    --------
+    >>> found = ermopt.frontier(ermopt.examples.fair_scores(), [0.03, 0.05])
+    >>> [point.status for point in found.points]
+    ['optimal', 'optimal']
+    """
+    if not isinstance(problem, FairERM) or problem.between_gamma is not None:
+        raise InputError("A frontier needs a fair problem without between_gamma; give one.")
+    oracle = oracle_for(problem, Clock())
+    oracle.complete()
+    hull = Hull.of(oracle.candidates)
+    if gammas is None:
+        gammas = hull.indices.tolist()
+    elif isinstance(gammas, float):
+        gammas = [gammas]
+    elif isinstance(gammas, int | np.integer):
+        if not 1 <= gammas <= 100_000:
+            raise InputError(f"The frontier cannot have {gammas} points; ask for 1 to 100,000.")
+        gammas = np.linspace(hull.indices[0], hull.indices[-1], gammas).tolist()
+    evidence, candidates, score = oracle.evidence(), oracle.candidates, None
+    given = Given(problem)
+    region, (*checks,) = evidence.region(given)
+    problems = [problem.at(gamma) for gamma in gammas]
+    mixes = [_mix(at, candidates, hull) for at in problems]
+    if isinstance(oracle, NestedOracle):
+        score = ICScore(oracle.closure, oracle.blocks, oracle.sizes[1] / oracle.sizes.sum(axis=0))
+        read_again = replace(score, closure=given.closure)
+        checks.append(
+            Check("score.ic", "the score is incentive compatible", read_again.inversions())
+        )
+        measure = partial(_measure_cuts, problem, read_again)
+    else:
+        measure = partial(_measure_members, problem, candidates)
+    used = np.unique(np.concatenate([mix.members for mix in mixes] + [hull.members[:1]]))
+    measured, points = measure(used), []
+    for at, mix in zip(problems, mixes, strict=True):
+        bound = lagrangian_bound(at, region, mix.multipliers)
+        points.append(
+            _point(at, mix, measured, np.searchsorted(used, mix.members), bound, candidates)
+        )
+    worst = max(
+        np.abs(measured.errors - candidates.errors[used]).max(),
+        np.abs(measured.indices - candidates.indices[used]).max(),
+    )
+    checks.append(
+        Check("frontier.listed", "each classifier does on the sample as listed", float(worst), 1e-9)
+    )
+    return Frontier(problem, points, hull, tuple(checks), score, oracle)
+
+
+def _mix(problem: FairERM, candidates: Candidates, hull: Hull) -> Mix:
+    mix = hull.mix(problem.gamma)
+    return mix if problem.randomized else best_single(candidates, problem.limits, mix.multipliers)
+
+
+def _point(
+    problem: FairERM,
+    mix: Mix,
+    measured: Candidates,
+    rows: Array,
+    bound: float,
+    candidates: Candidates,
+) -> Point:
+    gamma = problem.gamma
+    if not mix.multipliers.error:
+        return Point(gamma, "infeasible" if bound == inf else "unknown", None, None, None, None)
+    error, index = (
+        float(mix.weights @ values[rows]) for values in (measured.errors, measured.indices)
+    )
+    status = "optimal" if abs(error - bound) <= problem.tolerance else "feasible"
+    if index > gamma + 2 * slack(gamma):
+        status = "approximate"
+    return Point(
+        gamma,
+        status,
+        error,
+        min(bound, error),
+        mix.multipliers.index,
+        candidates.least_error(Limits(gamma)),
+    )
+
+
+def _measure_members(problem: FairERM, candidates: Candidates, used: Array) -> Candidates:
+    outcomes: Iterator[Array] = (problem.outcomes(candidates.member(k)) for k in used.tolist())
+    return Candidates.of_outcomes(outcomes, problem.sample, problem.entropy, candidates.member)
+
+
+def _measure_cuts(problem: FairERM, score: ICScore, used: Array) -> Candidates:
+    """Measure all cut-offs of the score in one pass over the sample's own rows and weights."""
+    sample, cells = problem.sample, 2 * len(score.rates) + 2
+    rows = 2 * (score.blocks[score.closure.order.point] + 1) + sample.y
+    taken = np.bincount(rows, sample.weights, cells).reshape(-1, 2).cumsum(axis=0) / sample.total
+    return Candidates.of_shares(
+        taken[used, 0], taken[-1, 1] - taken[used, 1], problem.entropy, score.rule
+    )

@@ -1,0 +1,166 @@
+"""Hypothesis classes as oracles: at given prices, is there a better classifier than those found?"""
+
+import logging
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from ermopt.formulations.certificates.lagrangian import Evidence, Produced, WholeClass
+from ermopt.formulations.classifiers.classifier import Classifier
+from ermopt.formulations.classifiers.constant import Constant
+from ermopt.formulations.classifiers.fitted import Fitted
+from ermopt.formulations.fair.candidates import Candidates, Multipliers
+from ermopt.formulations.fair.listing import all_candidates
+from ermopt.formulations.fair.problem import FairERM
+from ermopt.instances.arrays import Array
+from ermopt.instances.errors import InputError
+from ermopt.solvers.interface import Clock
+
+_log = logging.getLogger(__name__)
+_FINEST_TILT = 1 / 100
+
+
+class Oracle(ABC):
+    """The classifiers found so far, and the way to more."""
+
+    candidates: Candidates
+    cut_short = False  # whether time ran out on a search that defines the class
+
+    @abstractmethod
+    def improve(self, multipliers: Multipliers) -> bool:
+        """Look for classifiers with a lower Lagrangian; return False when there is nowhere left."""
+
+    @abstractmethod
+    def evidence(self) -> Evidence:
+        """Return what lets a checker bound the class."""
+
+    def complete(self) -> None:  # noqa: B027  (most classes have nothing to add)
+        """Find the best classifiers for every price."""
+
+    def seek(self, gamma: float) -> None:
+        """Look for single classifiers that meet gamma."""
+        self.complete()
+
+
+class ListedOracle(Oracle):
+    """A class that is known in full from the start."""
+
+    def __init__(self, problem: FairERM) -> None:
+        self.candidates = all_candidates(problem)
+
+    def improve(self, multipliers: Multipliers) -> bool:
+        return False
+
+    def evidence(self) -> Evidence:
+        return WholeClass()
+
+
+class LearnerOracle(Oracle):
+    """Fits an estimator to ``(1 + t) p + (1 - t) q``, searching t around the best so far."""
+
+    def __init__(self, problem: FairERM, clock: Clock) -> None:
+        from sklearn.utils import get_tags
+
+        self._problem, self._clock, self._learner = problem, clock, problem.hypotheses
+        estimator = self._learner.estimator
+        if not get_tags(estimator).input_tags.allow_nan and not self._learner.composite:
+            for column in problem.sample.X:
+                column.refuse(
+                    column.blank, "is NaN to this estimator, which takes none; fill it in."
+                )
+        self._tilts = [-1.0, 1.0]
+        self._members: list[Classifier] = [Constant(True), Constant(False)]
+        self._shares = [problem.sample.mistakes(problem.outcomes(m)) for m in self._members]
+        self._fit([0.0] if self._learner.costs == "paper" else np.linspace(-0.8, 0.8, 9).tolist())
+
+    def improve(self, multipliers: Multipliers) -> bool:
+        if self._learner.costs == "paper":
+            up, down = (
+                multipliers.error + multipliers.index * s for s in self._problem.entropy.slopes
+            )
+            return self._fit([(up - down) / (up + down)])
+        values = self.candidates.lagrangian(multipliers)
+        return self._fit(self._midpoints(np.array(self._tilts)[values <= values.min() + 1e-9]))
+
+    def complete(self) -> None:
+        if self._learner.costs == "search":
+            self._fit(np.linspace(-0.9, 0.9, 19).tolist())
+
+    def seek(self, gamma: float) -> None:
+        self.complete()
+        while self._learner.costs == "search" and (meets := self.candidates.indices <= gamma).any():
+            best = np.argmin(np.where(meets, self.candidates.errors, np.inf))
+            if not self._fit(self._midpoints([self._tilts[best]])):
+                break
+
+    def evidence(self) -> Evidence:
+        return Produced(tuple(self._members))
+
+    def _midpoints(self, around: Array | list[float]) -> list[float]:
+        tried = np.sort(self._tilts)
+        beside = np.isin(tried[:-1], around) | np.isin(tried[1:], around)
+        return list(((tried[:-1] + tried[1:]) / 2)[beside].tolist())
+
+    def _fit(self, tilts: list[float]) -> bool:
+        from sklearn.base import clone
+
+        sample, before = self._problem.sample, len(self._tilts)
+        mixed = all(self._shares[k] != (0, 0) for k in (0, 1))  # else a constant rule is perfect
+        for tilt in tilts if mixed else ():
+            if np.abs(np.subtract(self._tilts, tilt)).min() < _FINEST_TILT / 2:
+                continue
+            if self._clock.left <= 0:
+                self.cut_short = True
+                break
+            _log.info("fitting classifier %d", len(self._tilts) - 1)
+            estimator = clone(self._learner.estimator)
+            unseeded = [
+                k
+                for k, v in estimator.get_params().items()
+                if k.endswith("random_state") and v is None
+            ]
+            estimator.set_params(**dict.fromkeys(unseeded, self._problem.seed))
+            weights = sample.weights * np.where(sample.y, 1 - tilt, 1 + tilt)
+            _fit_weighted(estimator, self._problem, weights)
+            self._tilts.append(tilt)
+            self._members.append(Fitted(estimator, self._problem.schema, tilt))
+            self._shares.append(sample.mistakes(self._problem.outcomes(self._members[-1])))
+        p, q = np.transpose(self._shares) / sample.total
+        self.candidates = Candidates.of_shares(
+            p, q, self._problem.entropy, self._members.__getitem__
+        )
+        return len(self._tilts) > before
+
+
+def _fit_weighted(estimator: Any, problem: FairERM, weights: Array) -> None:
+    """Send the weights where the user has routed them; or else, to the classifier inside."""
+    from sklearn import config_context
+    from sklearn.utils.metadata_routing import get_routing_for_object
+
+    with config_context(enable_metadata_routing=True):
+        routed = problem.hypotheses.routed and bool(
+            get_routing_for_object(estimator).consumes("fit", ["sample_weight"])
+        )
+    name = "sample_weight" if routed else _weight_argument(estimator)
+    try:
+        with config_context(enable_metadata_routing=routed):
+            estimator.fit(problem.inputs, problem.sample.y.astype(int), **{name: weights})
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{type(estimator).__name__} could not be fitted: {error}") from error
+
+
+def _weight_argument(estimator: Any) -> str:
+    from sklearn.utils.validation import has_fit_parameter
+
+    if steps := getattr(estimator, "steps", None):  # a pipeline passes it to its last step
+        return f"{steps[-1][0]}__{_weight_argument(steps[-1][1])}"
+    if has_fit_parameter(estimator, "sample_weight"):
+        return "sample_weight"
+    if (inner := getattr(estimator, "estimator", None)) is not None:  # a search passes on any name
+        return _weight_argument(inner)
+    if hasattr(estimator, "estimators"):
+        return "sample_weight"
+    raise InputError(
+        f"{type(estimator).__name__} takes no sample weights; use a classifier that does."
+    )

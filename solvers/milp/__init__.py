@@ -1,0 +1,1 @@
+"""Searches around a MILP back end."""

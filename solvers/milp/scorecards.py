@@ -1,0 +1,98 @@
+"""Scorecards through a MILP back end, with every answer recomputed exactly."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ermopt.formulations.certificates.duals import EqualRows
+from ermopt.formulations.problem import Formulation
+from ermopt.formulations.programs.program import Program
+from ermopt.formulations.solution import Answer, rounded_up
+from ermopt.formulations.strategic.problems import StrategicERM
+from ermopt.formulations.strategic.scorecard_class import ScorecardClass
+from ermopt.formulations.strategic.scorecard_milp import weights_at
+from ermopt.instances.arrays import Array
+from ermopt.solvers.interface import Backend, Clock
+
+
+def first_guess(cards: ScorecardClass, clock: Clock) -> Answer:
+    """Return a good scorecard quickly."""
+    return Answer(cards.rule(_climb(cards, 0 * cards.most, clock)[0]), EqualRows(), claim="stopped")
+
+
+def solve_scorecards(
+    problem: StrategicERM, clock: Clock, backend: Backend, formulation: Formulation
+) -> Iterator[Answer]:
+    """Solve the MILP; if its weights do worse than it promised, exclude them and solve again.
+
+    That happens when the solver's tolerances, or the program's rounding, hide an error.
+    """
+    cards = ScorecardClass.of(problem)
+    units, total = cards.types.weights, cards.types.total
+    weights, cost = _climb(cards, 0 * cards.most, clock)
+    if clock.limited:
+        yield Answer(cards.rule(weights), EqualRows(), claim="stopped")
+    program = formulation.build(problem)
+    clock.built()
+    relaxed = backend.relax(program, clock.left).duals
+    relaxation = 0.0 if relaxed is None else program.dual_bound(relaxed)
+    boxes = [(relaxation, cards.least, cards.most)]
+    unit, margin = units.exact / units.scale, 0.1 * problem.tolerance * total
+    while boxes := [box for box in boxes if rounded_up(box[0], unit) < cost / units.scale - margin]:
+        bound, least, most = boxes.pop()
+        result = backend.solve(_within(program, least, most), clock.left)
+        bound = max(bound, result.bound or 0.0)
+        if result.x is not None:
+            found = weights_at(cards, result.x)
+            better, lower = _climb(cards, found, clock)
+            if lower < cost:
+                weights, cost = better, lower
+        if result.x is None or result.claim != "optimal":
+            boxes.append((bound, least, most))
+            break
+        boxes += [(bound, *box) for box in _around(found, least, most)]
+    bound = min([cost / units.scale, *(box[0] for box in boxes)])
+    figures = {"relaxation": relaxation / total}
+    if not boxes:
+        figures["integrality_gap"] = max(bound - relaxation, 0.0) / total
+    yield Answer(
+        cards.rule(weights), EqualRows(), bound / total, "stopped" if boxes else "optimal", figures
+    )
+
+
+def _within(program: Program, least: Array, most: Array) -> Program:
+    lower, upper, block = program.lower.copy(), program.upper.copy(), program.blocks["weight"]
+    lower[block], upper[block] = (
+        np.maximum(np.append(least, -most), 0),
+        np.maximum(np.append(most, -least), 0),
+    )
+    return replace(program, lower=lower, upper=upper)
+
+
+def _around(point: Array, least: Array, most: Array) -> Iterator[tuple[Array, Array]]:
+    """Cover a box, less one point, with smaller boxes."""
+    axis = np.arange(len(point))
+    for k in axis:
+        low, high = np.where(axis < k, point, least), np.where(axis < k, point, most)
+        if point[k] > least[k]:
+            yield low, np.where(axis == k, point - 1, high)
+        if point[k] < most[k]:
+            yield np.where(axis == k, point + 1, low), high
+
+
+def _climb(cards: ScorecardClass, weights: Array, clock: Clock) -> tuple[Array, int]:
+    """Change one weight at a time, or double them all, while that helps."""
+    cost, improved = int(cards.fit(weights[None])[0][0]), True
+    while improved and clock.left > 0:
+        improved = False
+        for k, (least, most) in enumerate(zip(cards.least, cards.most, strict=True)):
+            values = np.unique(np.rint(np.linspace(least, most, 21)).astype(int))
+            trials = np.repeat(
+                [weights, np.clip(2 * weights, cards.least, cards.most)], len(values), 0
+            )
+            trials[:, k] = np.tile(values, 2)
+            costs = cards.fit(trials)[0]
+            if costs.min() < cost:
+                weights, cost, improved = trials[costs.argmin()], int(costs.min()), True
+    return weights, cost

@@ -1,0 +1,37 @@
+"""Free IC ERM as a minimum cut."""
+
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
+
+from ermopt.formulations.certificates.flow import FlowCertificate
+from ermopt.formulations.solution import Answer
+from ermopt.formulations.strategic.closure import Closure
+from ermopt.formulations.strategic.problems import StrategicERM
+from ermopt.instances.arrays import Array
+from ermopt.instances.reporting import boxtree
+from ermopt.instances.reporting.order import Flow, Order, TableOrder
+from ermopt.solvers.interface import Clock
+from ermopt.solvers.mincut import matching, maxflow
+
+Cut: TypeAlias = Callable[[Order, Array, Clock, Array | None], tuple[Array, Flow]]
+
+
+def worth_compiling(rows: int) -> bool:
+    """Whether `matching` beats listing the conflicts, counting any wait for numba."""
+    return rows > (300 if boxtree.compiled() else 5000)
+
+
+def fastest_cut(order: Order) -> Cut:
+    """Choose how to find minimum cuts of an order."""
+    return (
+        matching.cut
+        if isinstance(order, TableOrder) and worth_compiling(len(order))
+        else maxflow.cut
+    )
+
+
+def by_cut(cut: Cut, problem: StrategicERM, clock: Clock) -> Iterator[Answer]:
+    """Find a minimum cut, and keep its flow as the certificate."""
+    closure = Closure.of(problem)
+    accepted, flow = cut(closure.order, closure.net, clock, None)
+    yield Answer(closure.rule(accepted), FlowCertificate(flow.named(closure.order)))

@@ -1,0 +1,75 @@
+"""The routes that take many kinds of problem: through a back end, and by enumeration."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from ermopt.formulations.certificates.exhaustive import Exhaustive
+from ermopt.formulations.certificates.given import class_of
+from ermopt.formulations.kinds import FAIR
+from ermopt.formulations.problem import Formulation, formulation_for
+from ermopt.formulations.programs.program import Program
+from ermopt.formulations.solution import Answer
+from ermopt.formulations.strategic.ia_milp import strong_milp, strong_or_textbook, textbook_milp
+from ermopt.formulations.strategic.scorecard_class import ScorecardClass
+from ermopt.formulations.strategic.scorecard_milp import scorecard_milp
+from ermopt.instances.errors import InputError
+from ermopt.solvers.fair import routes as fair
+from ermopt.solvers.interface import Backend, Clock
+from ermopt.solvers.milp.free_ia import solve_free_ia
+from ermopt.solvers.milp.scorecards import first_guess, solve_scorecards
+
+# Formulations whose structure a search makes use of. Any other is solved as it is stated.
+_SEARCHES: dict[Callable[..., Program], Callable[..., Iterator[Answer]]] = {
+    textbook_milp: solve_free_ia,
+    strong_milp: solve_free_ia,
+    strong_or_textbook: solve_free_ia,
+    scorecard_milp: solve_scorecards,
+}
+
+
+def by_backend(
+    backend: Backend,
+    problem: Any,
+    clock: Clock,
+    /,
+    formulation: Formulation | None = None,
+    **options: Any,
+) -> Iterator[Answer]:
+    """Solve a formulation's program; by default, with the search that suits the problem."""
+    backend = replace(backend, options=options)
+    if formulation is None and problem.kind in FAIR:
+        return fair.by_program(backend, problem, clock)
+    formulation = formulation or formulation_for(problem, "auto")
+    if search := _SEARCHES.get(formulation.build):
+        return search(problem, clock, backend, formulation)
+    return _as_stated(formulation.build(problem), clock, backend)
+
+
+def _as_stated(program: Program, clock: Clock, backend: Backend) -> Iterator[Answer]:
+    clock.built()
+    if program.decode is None:
+        raise InputError("The formulation's program has no decode; give it the way back to a rule.")
+    result = backend.solve(program, clock.left)
+    duals = result.duals
+    if program.certify and (backend.relaxer or program.integer.any()):
+        duals = backend.relax(program, clock.left).duals
+    yield Answer(
+        None if result.x is None else program.decode(result.x),
+        program.certify(0 * program.limits if duals is None else duals)
+        if program.certify
+        else None,
+        None if result.bound is None else result.bound / program.total,
+        result.claim,
+    )
+
+
+def by_enumeration(problem: Any, clock: Clock) -> Iterator[Answer]:
+    """Try every classifier."""
+    if problem.kind in FAIR:
+        yield from fair.by_enumeration(problem, clock)
+        return
+    members = class_of(problem)
+    if clock.limited and isinstance(members, ScorecardClass):
+        yield first_guess(members, clock)
+    yield Answer(members.best.classifier, Exhaustive())

@@ -1,0 +1,127 @@
+"""`solve`: run a solver within its limits, and check what it returns."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from math import inf
+from time import monotonic
+from typing import Any
+
+from ermopt.formulations.certificates.given import Given
+from ermopt.formulations.certificates.verification import conclude
+from ermopt.formulations.classifiers.classifier import Classifier
+from ermopt.formulations.problem import Problem
+from ermopt.formulations.settings import number
+from ermopt.formulations.solution import Answer, Seconds, Solution
+from ermopt.instances.errors import InputError, SolverCrashed
+from ermopt.solvers.fallback import contradiction, fallback
+from ermopt.solvers.interface import Clock, Solver
+from ermopt.solvers.registry import choose
+from ermopt.solvers.worker import in_worker
+
+
+def solve(
+    problem: Problem,
+    solver: str = "auto",
+    time_limit: float | None = None,
+    *,
+    extension: str = "filled",
+    **options: Any,
+) -> Solution:
+    """Solve a problem, and check the answer outside the solver.
+
+    Parameters
+    ----------
+    problem : ICERM, IAERM or FairERM
+    solver : str
+        A name from ``ermopt solvers``. ``auto`` picks the fastest exact one.
+    time_limit : float, optional
+        Seconds, after which the best rule so far is returned with a valid bound.
+    extension : {"filled", "paper"}
+        How an IC rule decides rows that the sample leaves open: by a monotone model, or by
+        refusing them all, as Zhang and Conitzer do.
+    **options
+        The solver's own options.
+
+    Returns
+    -------
+    Solution
+
+    Examples
+    --------
+    >>> ermopt.solve(ermopt.examples.savings(), "highs").objective
+    0.25
+    """
+    if not isinstance(problem, Problem):
+        raise InputError(
+            f"{problem!r} is not a problem; make one with ICERM, IAERM, FairERM or load."
+        )
+    if extension not in ("filled", "paper"):
+        raise InputError(f'extension is {extension!r}; use "filled" or "paper".')
+    clock = Clock(None if time_limit in (None, inf) else number(time_limit, "time_limit"))
+    chosen, options = choose(str(solver), problem, options)
+    task = partial(checked_answers, chosen, problem, clock, options)
+    solution, reason = None, None
+    try:
+        isolated = clock.limited or chosen.isolated(problem)
+        for latest in in_worker(task, clock.left + grace(clock.limit)) if isolated else task():
+            solution = latest
+    except TimeoutError:
+        reason = "time limit"
+    except SolverCrashed as error:
+        reason = f"crashed: {error}"
+        solution = solution or conclude(Given(problem), Answer(None, claim="none"))
+    reason = reason or (solution.reason if solution else "finished")
+    if solution is None or (solution.status == "unknown" and reason == "time limit"):
+        answer = fallback(problem)
+        answer = replace(
+            answer,
+            certificate=solution.certificate if solution else answer.certificate,
+            claim="none",
+        )
+        solution = replace(
+            conclude(Given(problem), answer), seconds=Seconds(0.0, monotonic() - clock.start)
+        )
+    if solution.status in ("optimal", "infeasible") and reason == "time limit":
+        reason = "finished"
+    rule = solution.classifier
+    if rule is not None and extension == "paper":
+        rule = rule.unfilled()
+    return replace(solution, classifier=rule, source=problem, solver=chosen.name, reason=reason)
+
+
+def solved_rule(solution: Solution, cure: str) -> Classifier:
+    """Return the rule of a run that was not cut off, for code that goes on to rely on it."""
+    if solution.crashed:
+        raise SolverCrashed(solution.reason.removeprefix("crashed: "))
+    if solution.classifier is None:
+        raise InputError(f"No classifier was found (the status is {solution.status}); {cure}.")
+    return solution.classifier
+
+
+def grace(limit: float) -> float:
+    """Return how long past its limit a solver has to hand over what it found."""
+    return max(0.6, 0.05 * limit)
+
+
+def checked_answers(
+    solver: Solver, problem: Problem, clock: Clock, options: dict[str, Any]
+) -> Iterator[Solution]:
+    """Run a solver here, and check each of its answers."""
+    clock.resume()
+    if (proof := contradiction(problem)) is not None:
+        answers = iter([Answer(None, proof, claim="infeasible")])
+    else:
+        answers = solver.run(problem, clock, **options)
+    checking, given = 0.0, Given(problem)
+    for answer in answers:
+        solved, in_time = monotonic(), clock.left > 0
+        solution = conclude(given, answer)
+        solving = max(solved - clock.built_at - checking, 0.0)
+        checking += monotonic() - solved
+        yield replace(
+            solution,
+            source="",
+            reason="finished" if in_time else "time limit",
+            seconds=Seconds(clock.built_at - clock.start, solving, checking),
+        )

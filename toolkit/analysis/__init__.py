@@ -1,0 +1,1 @@
+"""Audits, held-out tests, reasons and facts about a problem."""

@@ -1,0 +1,76 @@
+"""How a problem's solution does on rows it has not seen."""
+
+from dataclasses import replace
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from ermopt.formulations.fair.entropy import Entropy
+from ermopt.formulations.fair.problem import FairERM
+from ermopt.formulations.settings import number
+from ermopt.instances.arrays import Array
+from ermopt.instances.errors import InputError
+from ermopt.instances.sample import Sample
+from ermopt.solvers.solve import solve, solved_rule
+
+_Z = NormalDist().inv_cdf(0.975)
+
+
+def holdout(problem: Any, fraction: float = 0.3, seed: int = 0, **options: Any) -> dict[str, Any]:
+    """Solve without a random `fraction` of the rows, and measure the outcomes on those.
+
+    Parameters
+    ----------
+    problem : ICERM, IAERM or FairERM
+    fraction : float
+    seed : int
+    **options
+        Passed to `solve`.
+
+    Returns
+    -------
+    dict
+        The held-out error, in the objective's units; if errors have costs, the plain share of them
+        too; and the index: a fair problem's own, or else that of alpha = 2 and a = c = 1. Each has
+        a 95% interval: Wilson's for a share, and otherwise a bootstrap's.
+
+    Examples
+    --------
+    >>> ermopt.holdout(ermopt.examples.loans(300))["held_out_rows"]
+    90
+    """
+    problem = getattr(problem, "original", problem)
+    sample, random = problem.sample, np.random.default_rng(seed)
+    forced = np.concatenate(getattr(problem, "forced", ([], [])))  # the rule is told their outcomes
+    rows = random.permutation(np.setdiff1d(np.flatnonzero(sample.weights), forced))
+    held = rows[: round(number(fraction, "the held-out fraction") * len(rows))]
+    if not 0 < len(held) < len(rows):
+        raise InputError(
+            f"Holding out {fraction:g} of {len(rows):,} rows leaves a side empty; change it."
+        )
+    weights = sample.weights.copy()
+    weights[held] = 0  # a row without weight is as if absent
+    rest = replace(problem, sample=Sample(sample.X, sample.y, weights, sample.groups))
+    rule = solved_rule(solve(rest, **options), "loosen the problem, or hold out fewer rows")
+    accepted = problem.outcomes(getattr(rule, "deciding", rule))
+    test = sample.take(held)
+    p, q = (weight / test.total for weight in test.mistakes(accepted[held]))
+    effective = test.total**2 / (test.weights @ test.weights)
+    error, pull = p + q, _Z**2 / effective
+    middle, half = error + pull / 2, np.sqrt(pull * max(error * (1 - error), 0) + pull**2 / 4)
+    entropy = problem.entropy if isinstance(problem, FairERM) else Entropy()
+    draws = random.dirichlet(effective * np.array([p, q, max(1 - error, 0)]) + 0.5, 4000)
+    low, high = (float((middle + side * half) / (1 + pull)) for side in (-1, 1))
+    figures: dict[str, Any] = {"held_out_rows": len(held)}
+    figures["held_out_error"] = {"value": error, "low": low, "high": high}
+    if (costs := getattr(problem, "costs", (1, 1))) != (1, 1):
+        figures["held_out_error_share"] = figures["held_out_error"]
+        figures["held_out_error"] = _interval(float(np.dot(costs, (p, q))), draws[:, :2] @ costs)
+    index = _interval(entropy.of_shares(p, q).item(), entropy.of_shares(*draws.T[:2]))
+    return figures | {"held_out_index": index}
+
+
+def _interval(value: float, draws: Array) -> dict[str, float]:
+    low, high = np.quantile(draws, [0.025, 0.975]).tolist()
+    return {"value": value, "low": min(low, value), "high": max(high, value)}

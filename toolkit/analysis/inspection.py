@@ -1,0 +1,131 @@
+"""What can be said about a problem before solving it."""
+
+from typing import Any
+
+import numpy as np
+
+from ermopt.formulations.fair.entropy import deviation_bound
+from ermopt.formulations.fair.listing import all_candidates
+from ermopt.formulations.fair.problem import FairERM
+from ermopt.formulations.hypotheses import Finite, Scorecards, Thresholds
+from ermopt.formulations.kinds import CUTS
+from ermopt.formulations.problem import Problem
+from ermopt.formulations.strategic import theory
+from ermopt.formulations.strategic.finite_class import FiniteClass
+from ermopt.formulations.strategic.problems import StrategicERM
+from ermopt.instances.errors import TooLargeError
+from ermopt.instances.reporting.network import Network
+from ermopt.solvers.mincut.dimensions import intrinsic_dimension, vc_dimension
+
+
+def inspect(problem: Problem, epsilon: float = 0.05, delta: float = 0.05) -> dict[str, Any]:
+    """Report a problem's sizes, transitivity, dimensions and generalisation bounds.
+
+    Parameters
+    ----------
+    problem : ICERM, IAERM or FairERM
+    epsilon, delta : float
+        The excess error and the chance of failure that the bounds are for.
+
+    References
+    ----------
+    Zhang and Conitzer, *Incentive-Aware PAC Learning*, Sections 4.2 and 4.3.
+
+    Examples
+    --------
+    >>> ermopt.inspect(ermopt.examples.three_points())["transitive"]
+    False
+    """
+    sample, rows = problem.sample, int(np.count_nonzero(problem.sample.weights))
+    facts: dict[str, Any] = {
+        "problem": type(problem).__name__,
+        "rows": len(sample),
+        "favourable_share": float(sample.weights @ sample.y / sample.total),
+    }
+    dimension, strategic = None, getattr(problem, "strategic", problem)
+    if isinstance(strategic, StrategicERM):
+        dimension = _strategic_facts(strategic, facts)
+    elif isinstance(problem, FairERM) and problem.listed:
+        thresholds = isinstance(problem.hypotheses, Thresholds)
+        facts["classifiers"] = len(all_candidates(problem))
+        dimension = 1 if thresholds else facts["classifiers"].bit_length() - 1
+    if dimension is None:
+        facts["bounds"] = "none, since the dimension on the whole space is not known"
+    else:
+        facts["dimension_for_bounds"] = dimension
+        facts["generalization_bound"] = theory.generalization_bound(rows, dimension, delta)
+        facts["rows_for_epsilon"] = theory.sample_size(dimension, epsilon, delta)
+        facts["bounds"] = (
+            f"for epsilon {epsilon:g} and delta {delta:g}, if rows are unweighted independent draws"
+        )
+    if isinstance(problem, FairERM):
+        facts["largest_index"] = problem.entropy.maximum
+        if not problem.alpha % 1 and problem.c - problem.a >= 1:
+            facts["index_deviation_of_one_fixed_rule"] = deviation_bound(
+                rows, problem.alpha, problem.a, problem.c, delta
+            )
+    return facts
+
+
+def _strategic_facts(problem: StrategicERM, facts: dict[str, Any]) -> int | None:
+    """Add the facts of a reporting structure; return a dimension that bounds the class's."""
+    relation, transitive = problem.relation, theory.is_transitive(problem.reporting)
+    facts["distinct_rows"] = len(problem.types().values)
+    if isinstance(relation, Network):
+        facts |= {"nodes": len(relation.graph), "edges": len(relation.graph.sources)}
+    facts["transitive"] = bool(transitive)
+    facts["revelation_principle"] = (
+        "holds: each rule has an IC equivalent" if transitive else "fails"
+    )
+    if transitive.counterexample:
+        facts["counterexample"] = (
+            " -> ".join(map(str, transitive.counterexample)) + " has no direct report"
+        )
+    intrinsic = intrinsic_dimension(problem.reporting, problem.sample.X)
+    whole = intrinsic.scope == "space"
+    facts["intrinsic_dimension"] = intrinsic.dimension
+    facts["measured_on"] = (
+        "the whole space" if whole else "the sample: a lower bound on the space's, and no guarantee"
+    )
+    facts["antichain_starts"] = [
+        k if whole else problem.sample.X.row_number(k) for k in intrinsic.antichain[:5]
+    ]
+    if isinstance(problem.hypotheses, Finite):
+        return _finite_facts(FiniteClass.of(problem), facts)
+    if isinstance(problem.hypotheses, Scorecards):
+        # With the weights fixed, outcomes are thresholds: at most n + 1 labellings of n points.
+        vectors = (2 * problem.hypotheses.max_weight + 1) ** len(relation.names)
+        return next(n for n in range(1, 10**6) if 2 ** (n + 1) > vectors * (n + 2))
+    if whole:
+        return intrinsic.dimension if problem.kind in CUTS else facts["nodes"]
+    axes = getattr(relation, "axes", ())
+    return 1 if problem.kind in CUTS and len(axes) == 1 else None
+
+
+def _finite_facts(finite: FiniteClass, facts: dict[str, Any]) -> int:
+    facts["candidates"] = len(finite.names)
+    facts["effective_classifiers"] = len(np.unique(finite.effective, axis=0))
+    facts["incentive_compatible"] = [
+        n for n, kept in zip(finite.names, finite.compatible, strict=True) if kept
+    ]
+    for k in np.flatnonzero(~finite.compatible)[:1]:
+        space = finite.types.relation.table(finite.reports)
+        verdict = theory.is_incentive_compatible(finite.choices[k], finite.types.relation, space)
+        how = " -> ".join(map(str, verdict.counterexample or ())) or "a chain of reports"
+        facts["gameable"] = f"{finite.names[k]} by {how}"
+    classes = {
+        "class": finite.choices,
+        "effective_class": finite.effective,
+        "ic_subclass": finite.choices[finite.compatible],
+    }
+    for name, choices in classes.items():
+        try:
+            facts[f"vc_dimension_of_{name}"] = vc_dimension(choices.T) if len(choices) else 0
+        except TooLargeError as error:
+            facts[f"vc_dimension_of_{name}"] = str(error)
+    exact = facts[
+        f"vc_dimension_of_{'ic_subclass' if finite.compatible_only else 'effective_class'}"
+    ]
+    return (
+        exact if finite.complete and isinstance(exact, int) else len(finite.names).bit_length() - 1
+    )

@@ -1,0 +1,128 @@
+"""Searching for the reports that get refused people past someone else's model."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ermopt.formulations.classifiers.classifier import Classifier
+from ermopt.instances.arrays import Array
+from ermopt.instances.errors import InputError, listing
+from ermopt.instances.reporting.binding import Relation
+from ermopt.instances.reporting.encoding import Encoding
+from ermopt.instances.sample import approvals, spelling
+from ermopt.instances.tables.columns import Column
+from ermopt.instances.tables.rows import find_rows
+from ermopt.instances.tables.table import Table, find_name
+
+_STEPS = (0.0, 0.1, 0.5, 0.9, 1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A rule, estimator or function, asked about rows of a sample with other reports in them.
+
+    Attributes
+    ----------
+    frame : pandas or Polars frame, optional
+        The user's own form of the table. The model sees that, in its own types and spellings.
+    """
+
+    model: Any
+    favourable: Any
+    table: Table
+    frame: Any
+    relation: Relation | None
+
+    def approves(self, rows: Array, reports: Array | None = None) -> Array:
+        """Return the model's decisions."""
+        if isinstance(self.model, Classifier):
+            return self.model.predict(self._table(rows, reports)).astype(bool)
+        found = getattr(self.model, "predict", self.model)(self._input(rows, reports))
+        return approvals(Column.of(found, "the model's predictions"), self.favourable)
+
+    def leaning(self, rows: Array, reports: Array | None = None) -> Array:
+        """Return how near each row is to approval, as far as the model says."""
+        classes = [spelling(label) for label in getattr(self.model, "classes_", ())]
+        if not hasattr(self.model, "predict_proba") or spelling(self.favourable) not in classes:
+            return self.approves(rows, reports).astype(float)
+        chances = np.asarray(self.model.predict_proba(self._input(rows, reports)))
+        return chances[:, classes.index(spelling(self.favourable))]
+
+    def _table(self, rows: Array, reports: Array | None) -> Table:
+        lies = () if self.relation is None or reports is None else self.relation.table(reports)
+        changed = {column.name: column for column in lies}
+        return Table(tuple(changed.get(c.name) or c.take(rows) for c in self.table))
+
+    def _input(self, rows: Array, reports: Array | None) -> Any:
+        wanted = list(getattr(self.model, "feature_names_in_", ()))
+        on_arrays = hasattr(self.model, "n_features_in_") and not wanted
+        if self.frame is not None:
+            frame = self._frame(rows, reports)
+        elif on_arrays or self.table.unnamed:
+            return np.column_stack([column.cells() for column in self._table(rows, reports)])
+        else:
+            frame = self._table(rows, reports).to_frame()
+        if missing := [name for name in wanted if name not in frame.columns]:
+            raise InputError(
+                f"The model also reads {listing(missing)}; give audit the whole table as X."
+            )
+        return frame.to_numpy() if on_arrays else frame[wanted or list(frame.columns)]
+
+    def _frame(self, rows: Array, reports: Array | None) -> Any:
+        in_pandas = hasattr(self.frame, "iloc")
+        frame = self.frame.iloc[rows].reset_index(drop=True) if in_pandas else self.frame[rows]
+        if self.relation is None or reports is None:
+            return frame
+        values, names = self.relation.values(self.table), list(map(str, frame.columns))
+        for k, lie in enumerate(self.relation.table(reports)):
+            changed = (reports[:, k] != values[rows, k]) & ~np.isnan(values[rows, k])
+            if not changed.any():
+                continue
+            # A value that some row has is copied from that row.
+            donors = np.where(changed, find_rows(values[:, [k]], reports[:, [k]]), rows)
+            name, new = frame.columns[find_name(lie.name, names)], np.flatnonzero(donors < 0)
+            cells = [lie[row] for row in new.tolist()]
+            if in_pandas:
+                series = self.frame[name].iloc[donors].reset_index(drop=True)
+                if any(cell is not None for cell in cells):
+                    series = series.astype(object if lie.words else float)
+                    frame[name] = series.mask(donors < 0, lie.cells())
+                else:
+                    frame[name] = series.mask(donors < 0)
+            else:
+                series = self.frame[name].gather(donors)
+                series = series.cast(float) if any(isinstance(c, float) for c in cells) else series
+                frame = frame.with_columns(series.scatter(new, cells) if cells else series)
+        return frame
+
+
+def probe(model: Model, rows: Array, encoding: Encoding) -> tuple[Array, Array]:
+    """Try each column in turn at a blank and at five values, keeping whatever helps most.
+
+    Returns the rows that got in, and the reports that did it.
+    """
+    values = encoding.values(model.table)
+    reports, won, leaning = values[rows], np.zeros(len(rows), bool), model.leaning(rows)
+    for k, feature in enumerate(encoding.features):
+        seen = values[~np.isnan(values[:, k]), k]
+        movable = len(seen) and (feature.move.down or feature.move.up)
+        targets = np.unique(np.quantile(seen, _STEPS, method="nearest")).tolist() if movable else []
+        for target in [np.nan] * feature.move.blank + targets:
+            trial = np.clip(target, *feature.limits(values[rows, k]))
+            who = np.flatnonzero(~won & (trial != reports[:, k]) & ~np.isnan(values[rows, k]))
+            if not len(who):
+                continue
+            attempt = reports[who]
+            attempt[:, k] = trial[who]
+            try:
+                found = model.leaning(rows[who], attempt)
+            except (ValueError, TypeError):
+                if np.isnan(target):  # a model that cannot take a blank cannot be gamed by one
+                    continue
+                raise
+            better = who[found > leaning[who]]
+            if len(better):
+                reports[better, k], leaning[better] = trial[better], found[found > leaning[who]]
+                won[better] = model.approves(rows[better], reports[better])
+    return rows[won], reports[won]

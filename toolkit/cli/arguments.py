@@ -1,0 +1,177 @@
+"""The command line's arguments. Nothing numerical loads until a command runs."""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any, NoReturn
+
+import ermopt
+from ermopt.instances.errors import InputError, SolverCrashed
+
+
+def parser() -> argparse.ArgumentParser:
+    """Describe the commands."""
+    top = argparse.ArgumentParser(
+        prog="ermopt",
+        description="Classifiers that cannot be gamed, or are fair, solved exactly and proved.",
+        epilog="Exit status: 0 an answer; 1 infeasible, no answer or a failed check; 2 bad input.",
+    )
+    top.add_argument("--version", action="version", version=f"ermopt {ermopt.__version__}")
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, *operands: str, json: bool = False) -> Any:
+        sub = commands.add_parser(name, help=summary, description=summary)
+        for operand in operands:
+            sub.add_argument(operand, metavar=operand.upper())
+        if json:
+            sub.add_argument("--json", action="store_true", help="print one JSON object")
+        if "table" in operands:
+            sub.add_argument(
+                "--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark"
+            )
+            sub.add_argument("--encoding", help="such as cp1252 or utf-16; by default utf-8")
+            sub.add_argument("--delimiter", help='such as ";", tab, or " " for runs of spaces')
+            sub.add_argument("--columns", metavar="A,B,...", help="names, if there is no header")
+            sub.add_argument("--sheet", help="which sheet of a workbook")
+        return sub.add_argument
+
+    option = {
+        "action": "append",
+        "default": [],
+        "metavar": "KEY=VALUE",
+        "help": "a solver's option",
+    }
+    command("demo", "solve the bundled examples, offline")
+
+    add = command("init", "write a commented problem file for a table", "table")
+    add("--label", metavar="COLUMN", help="the column of outcomes")
+    add("--favourable", metavar="VALUE", help="the outcome that people want")
+    add("--out", metavar="PROBLEM", help="by default, the table's name with .toml, in this folder")
+
+    add = command("solve", "solve a problem and check the answer", "problem", json=True)
+    add("--solver", default="auto", metavar="NAME", help="see: ermopt solvers")
+    add("--option", **option)
+    add("--time-limit", type=float, metavar="SECONDS")
+    add("--out", metavar="SOLUTION", help="save the rule and its certificate")
+    add("--plot", metavar="FILE", help="save a picture")
+    add(
+        "--holdout",
+        type=float,
+        nargs="?",
+        const=0.3,
+        metavar="FRACTION",
+        help="also solve without some rows (0.3), and test on them",
+    )
+    add("--compare", action="store_true", help="also fit plain ERM, and let people respond to it")
+
+    command("verify", "check a saved solution, without a solver", "problem", "solution", json=True)
+
+    add = command("predict", "print a table as CSV, with a prediction column", "solution", "table")
+    add("--respond", action="store_true", help="take rows as true, and add outcomes and reports")
+    add("--draw", action="store_true", help="decide by the member drawn from a mixture")
+
+    add = command("explain", "say why a row is approved or refused", "solution", "table", json=True)
+    add(
+        "--row",
+        type=int,
+        help="its number, counting the header but no empty line; by default the first",
+    )
+
+    add = command(
+        "audit", "find gaming and unfairness in a column of decisions", "problem", json=True
+    )
+    add(
+        "--predictions",
+        required=True,
+        metavar="COLUMN",
+        help="labels, or 1 to accept and 0 to refuse",
+    )
+    add("--approves", metavar="VALUE", help="the decision that approves, if that is unclear")
+    add("--out", metavar="CSV", help="list who can game them, and by what report")
+
+    add = command(
+        "inspect", "report sizes, transitivity, dimensions and bounds", "problem", json=True
+    )
+    add("--epsilon", type=float, default=0.05, help="the excess error to size a sample for")
+    add("--delta", type=float, default=0.05, help="the chance that a bound fails")
+
+    add = command("frontier", "print the least error at each gamma", "problem", json=True)
+    add("--points", type=int, help="at this many even steps, rather than at the vertices")
+    add("--plot", metavar="FILE", help="save a picture")
+    add("--scores", metavar="CSV", help="for the IC class, save each row's score")
+
+    add = command("export", "write a problem as .mps, .lp or .dimacs", "problem", "file")
+    add("--formulation", default="auto", help="such as strong or textbook, for free IA ERM")
+
+    command("solvers", "list the solvers, and what each can solve")
+
+    add = command("bench", "compare solvers on problems")
+    add(
+        "problems",
+        nargs="+",
+        metavar="PROBLEM",
+        help="a problem file, a folder of them, or a suite: tiny, small, medium, large, shapes",
+    )
+    add(
+        "--out",
+        required=True,
+        metavar="FOLDER",
+        help="for results.csv and report.html; a run resumes from it",
+    )
+    add("--solver", action="append", default=[], metavar="NAME", help="by default, auto")
+    add(
+        "--formulation",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="tried on the problems that it takes",
+    )
+    add("--option", **option)
+    add("--repeats", type=int, default=1)
+    add("--time-limit", type=float, default=60.0, metavar="SECONDS", help="for each run (60)")
+    add("--memory-limit", type=float, default=4096.0, metavar="MB", help="for each run (4096)")
+    add("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler")
+    add(
+        "--baselines",
+        action="store_true",
+        help="instead, time the comparisons named (ic, ia, fair, fair-ic, "
+        "accuracy) against what one would write without ermopt",
+    )
+    add(
+        "--data",
+        metavar="FOLDER",
+        help="with --baselines: where the Adult and credit problem files are",
+    )
+    return top
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    for stream in (sys.stdout, sys.stderr):  # a console may lack the letters in users' text
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    arguments = parser().parse_args(argv)
+    try:
+        status: int = getattr(import_module("ermopt.cli.commands"), arguments.command)(arguments)
+        sys.stdout.flush()
+        return status
+    except (InputError, SolverCrashed) as error:
+        from ermopt.formulations.describe import printable
+
+        print(f"ermopt: {printable(str(error))}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        print("ermopt: stopped.", file=sys.stderr)
+        return 130
+    except BrokenPipeError:  # as when piped into head
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+
+
+def run() -> NoReturn:
+    """Be the ``ermopt`` program, which tidies up when it is told to end."""
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    sys.exit(main())

@@ -1,0 +1,354 @@
+"""What each command does. Each takes the parsed arguments and returns the exit status."""
+
+import sys
+import tomllib
+from argparse import Namespace
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import ermopt
+from ermopt.cli.terminal import progress, write_csv
+from ermopt.formulations.classifiers.classifier import Classifier
+from ermopt.formulations.classifiers.mixture import Mixture
+from ermopt.formulations.describe import as_grid, as_text, figure_lines, printable
+from ermopt.formulations.fair.problem import FairERM
+from ermopt.instances.errors import InputError
+from ermopt.instances.tables.dialect import Dialect
+from ermopt.instances.tables.reading import Source, open_table
+from ermopt.instances.tables.table import Table
+from ermopt.io.problem_file import ProblemFile
+from ermopt.io.writing import as_json, replacing
+
+
+def demo(arguments: Namespace) -> int:
+    """Solve and verify the bundled examples."""
+    examples, verified = ermopt.examples, True
+    for title, problem, solver in (
+        ("Loans: the best rule that no misreport can beat", examples.loans(), "auto"),
+        (
+            "Three points: the best rule accepts a report that nobody has",
+            examples.three_points(),
+            "auto",
+        ),
+        (
+            "Scores: the most accurate mixture of thresholds that is fair",
+            examples.fair_scores(),
+            "auto",
+        ),
+        ("Loans again: fair, and impossible to game", examples.fair_loans(), "auto"),
+    ):
+        solution = ermopt.solve(problem, solver)
+        verified &= bool(ermopt.verify(problem, solution))
+        lines = solution.lines()
+        if not isinstance(problem, FairERM):
+            plain = ermopt.plain_erm(problem)
+            lines.append(
+                (
+                    "plain ERM",
+                    f"{plain.truthful_error:.4g} if nobody lies, "
+                    f"{plain.strategic_error:.4g} once they do",
+                )
+            )
+        print(f"{title}\n{'-' * len(title)}\n{as_text(lines)}\n")
+    return 0 if verified else 1
+
+
+def init(arguments: Namespace) -> int:
+    """Write a problem file to start from."""
+    from ermopt.io.starter import starter
+
+    table = Path(arguments.table)
+    target = Path(arguments.out or table.with_suffix(".toml").name)
+    if target.exists():
+        raise InputError(f"{target} exists; remove it, or choose another name with --out.")
+    text = starter(table, target, _dialect(arguments), arguments.label, arguments.favourable)
+    with replacing(target) as draft:
+        draft.write_text(text, encoding="utf-8")
+    print(printable(f"Wrote {target}. Check its guesses, then run: ermopt solve {target}"))
+    return 0
+
+
+def solve(arguments: Namespace) -> int:
+    """Solve a problem file."""
+    options = {"solver": arguments.solver, "time_limit": arguments.time_limit} | _options(arguments)
+    extra: dict[str, Any] = {}
+    with progress("solving"):
+        problem = _load(arguments.problem, arguments.out, arguments.plot)[1]
+        if ax := _canvas(arguments.plot):
+            ermopt.plots.view_for(problem)
+        if arguments.compare:
+            plain = ermopt.plain_erm(problem, time_limit=arguments.time_limit)
+            extra["plain_erm"] = {
+                "if_nobody_lies": plain.truthful_error,
+                "once_they_do": plain.strategic_error,
+            }
+        if arguments.holdout is not None:
+            extra |= ermopt.holdout(
+                problem, arguments.holdout, getattr(problem, "seed", 0), **options
+            )
+        solution = ermopt.solve(problem, **options)
+    _show(arguments, solution.summary() | extra, solution.lines() + figure_lines(extra))
+    if solution.crashed or solution.status == "unknown":
+        print("ermopt: the solver gave no final answer, so nothing was saved.", file=sys.stderr)
+        return 1
+    with progress("saving"):
+        if arguments.out:
+            ermopt.save(solution, arguments.out)
+        if arguments.plot:
+            _save_plot(arguments.plot, ermopt.plots.view_for(problem)(problem, solution, ax))
+    return 0 if solution.verified and solution.classifier is not None else 1
+
+
+def verify(arguments: Namespace) -> int:
+    """Check a solution file against a problem file."""
+    with progress("checking"):
+        solution = ermopt.load_solution(arguments.solution)
+        result = ermopt.verify(ermopt.load(arguments.problem), solution)
+    checks = [check._asdict() | {"holds": check.holds} for check in result]
+    verdict = solution.verdict() if result else "NOT verified"
+    fields = solution.summary() | {
+        "verified": bool(result),
+        "checks": checks,
+        "unchecked": result.unchecked,
+    }
+    fields["failed_checks"] = {check.name: check.residual for check in result.failed}
+    _show(arguments, fields, [*result.lines(), ("status", verdict)])
+    return 0 if result else 1
+
+
+def predict(arguments: Namespace) -> int:
+    """Print a table with the rule's decisions."""
+    rule, dialect = _saved_rule(arguments)
+    with open_table(arguments.table, rule.columns, dialect) as source:
+        table = _reports(rule, source)
+        added: dict[str, Any] = {"prediction": rule.predict(table).tolist()}
+        if arguments.respond:
+            added["outcome"] = rule.outcome(table).tolist()
+            added |= {
+                f"reported_{name}": cells for name, cells in rule.report(table).to_dict().items()
+            }
+        header = [f"{name}_input" if name in added else name for name in source.header]
+        if hasattr(sys.stdout, "reconfigure"):
+            sys.stdout.reconfigure(encoding="utf-8")
+        rows = zip(source.rows(), zip(*added.values(), strict=True), strict=True)
+        write_csv(sys.stdout, [*header, *added], (old + new for old, new in rows))
+    if count := int(rule.unseen(table).sum()):
+        print(
+            f"ermopt: {count:,} row{' has' if count == 1 else 's have'} a value in a fixed column "
+            "that the sample did not. Such a row is approved only if it would be with every value "
+            "that the sample had.",
+            file=sys.stderr,
+        )
+    return 0
+
+
+def explain(arguments: Namespace) -> int:
+    """Explain one row's decision."""
+    rule, dialect = _saved_rule(arguments)
+    with open_table(arguments.table, rule.columns, dialect) as source:
+        table = _reports(rule, source)
+    first, last = table.row_number(0), table.row_number(-1)
+    found = np.flatnonzero(
+        table.columns[0].origin.rows == (first if arguments.row is None else arguments.row)
+    )
+    if not len(found):
+        raise InputError(
+            f"{arguments.table} has no data in row {arguments.row}; choose from {first} to {last}."
+        )
+    reason = ermopt.explain(rule, table, int(found[0]))
+    person = table.row(int(found[0]))
+    values = ", ".join(
+        f"{name} {'blank' if value is None else value}" for name, value in person.items()
+    )
+    heading = f"row {table.row_number(found[0])}", values
+    _show(arguments, {"row": person} | vars(reason), [heading, *reason.lines()])
+    return 0
+
+
+def audit(arguments: Namespace) -> int:
+    """Audit a column of decisions."""
+    with progress("auditing"):
+        file, problem = _load(arguments.problem, arguments.out)
+        result = ermopt.audit(problem, file.decisions(arguments.predictions, arguments.approves))
+    _show(arguments, result.figures, result.lines())
+    if arguments.out:
+        reports = {} if result.reports is None else result.reports.to_dict()
+        numbers = [problem.sample.X.row_number(row) for row in result.gamers]
+        _save_csv(arguments.out, ["row", *reports], zip(numbers, *reports.values(), strict=True))
+    return 0
+
+
+def inspect(arguments: Namespace) -> int:
+    """Describe a problem."""
+    with progress("inspecting"):
+        facts = ermopt.inspect(ermopt.load(arguments.problem), arguments.epsilon, arguments.delta)
+    _show(arguments, facts, figure_lines(facts))
+    return 0
+
+
+def frontier(arguments: Namespace) -> int:
+    """Print error against gamma."""
+    with progress("solving"):
+        problem = _load(arguments.problem, arguments.plot, arguments.scores)[1]
+        ax = _canvas(arguments.plot)
+        result = ermopt.frontier(problem, arguments.points)
+    if arguments.scores:
+        if result.score is None:
+            raise InputError('Only class = "ic" has scores; leave out --scores.')
+        rows = (
+            (problem.sample.X.row_number(k), s)
+            for k, s in enumerate(result.score.on_sample.tolist())
+        )
+        _save_csv(arguments.scores, ["row", "score"], rows)
+    fields: dict[str, Any] = {"least_gamma": result.least_gamma, "verified": result.verified}
+    if result.score is not None:
+        fields["nested_rules"] = len(result.score.rates) + 1
+    if not arguments.json:
+        print(result, end="\n\n")
+    _show(arguments, fields | {"points": result.records()}, figure_lines(fields))
+    if arguments.plot:
+        _save_plot(arguments.plot, ermopt.plots.frontier(result, ax))
+    return 0 if result.verified else 1
+
+
+def export(arguments: Namespace) -> int:
+    """Write a problem for another solver."""
+    with progress("exporting"):
+        relation = ermopt.export(
+            _load(arguments.problem, arguments.file)[1], arguments.file, arguments.formulation
+        )
+    print(printable(f"Wrote {arguments.file}; {relation}."))
+    return 0
+
+
+def solvers(arguments: Namespace) -> int:
+    """List the solvers."""
+    records = [
+        {"solver": "auto", "installed": True, "solves": "everything, by the fastest exact route"}
+    ]
+    records += [
+        {"solver": s.name, "installed": s.installed(), "solves": s.solves}
+        for s in ermopt.available_solvers()
+    ]
+    print(as_grid(records))
+    return 0
+
+
+def bench(arguments: Namespace) -> int:
+    """Compare solvers, or time ermopt against baselines."""
+    if arguments.baselines:
+        from ermopt.benchmarks.headline import compare
+
+        with progress("timing"):
+            records = compare(arguments.problems, arguments.data)
+        Path(arguments.out).mkdir(parents=True, exist_ok=True)
+        _save_csv(
+            Path(arguments.out, "baselines.csv"),
+            list(records[0]),
+            (list(r.values()) for r in records),
+            private=False,
+        )
+        print(as_grid(records))
+        return 0
+    names = "repeats", "time_limit", "memory_limit", "scheduler"
+    with progress("starting"):
+        results = ermopt.bench(
+            arguments.problems,
+            arguments.solver or ["auto"],
+            arguments.out,
+            formulations=arguments.formulation or ["auto"],
+            options=_options(arguments),
+            **{name: getattr(arguments, name) for name in names},
+        )
+    if all(row["outcome"] in ("unsupported", "refused") for row in results.rows):
+        raise InputError(results.rows[0]["message"])
+    print(results, end="\n\n")
+    print(printable(f"Wrote results.csv and report.html in {arguments.out}."))
+    return 1 if results.disagreements else 0
+
+
+def _load(path: str, *outputs: str | None) -> tuple[ProblemFile, Any]:
+    """Read a problem, and refuse before any work an output that is one of its own files."""
+    file = ProblemFile(path)
+    problem = file.problem()
+    targets = [Path(output).resolve() for output in outputs if output]
+    if len(set(targets)) < len(targets):
+        raise InputError(f"{outputs[0]} is named for two outputs; give each its own path.")
+    for output in filter(None, outputs):
+        if Path(output).exists() and any(Path(output).samefile(read) for read in file.read):
+            raise InputError(f"{output} is one of the problem's own files; choose another path.")
+        if not Path(output).resolve().parent.is_dir():
+            raise InputError(f"The folder of {output} does not exist; create it first.")
+    return file, problem
+
+
+def _options(arguments: Namespace) -> dict[str, Any]:
+    options = {}
+    for option in arguments.option:
+        key, equals, text = option.partition("=")
+        if not equals or key.strip() in ("problem", "solver", "time_limit", "seed", "fraction"):
+            raise InputError(f"{option!r} is not a solver's option; write KEY=VALUE.")
+        try:
+            options[key.strip()] = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            options[key.strip()] = text
+    return options
+
+
+def _dialect(arguments: Namespace, **more: Any) -> Dialect:
+    given = {
+        key: getattr(arguments, key) for key in ("decimal", "encoding", "sheet", "delimiter")
+    } | more
+    given["names"] = arguments.columns and arguments.columns.split(",")
+    return Dialect(**{key: value for key, value in given.items() if value is not None})
+
+
+def _saved_rule(arguments: Namespace) -> tuple[Classifier, Dialect]:
+    solution = ermopt.load_solution(arguments.solution)
+    if solution.classifier is None:
+        raise InputError(
+            f"{arguments.solution} is {solution.status}, so it has no rule; solve another problem."
+        )
+    if any(check.is_seal and not check.holds for check in solution.checks):
+        raise InputError(f"{arguments.solution} was altered after it was saved; solve again.")
+    rule = solution.classifier
+    if getattr(arguments, "draw", False) and isinstance(rule, Mixture):
+        rule = rule.draw()
+    return rule, _dialect(arguments, blanks=solution.blanks)
+
+
+def _reports(rule: Classifier, source: Source) -> Table:
+    """Read a rule's columns. It knows its own codes for a blank; a constant one reads nothing."""
+    names = rule.columns or [next(name for name in source.header if name)]
+    return source.table(names, uncoded=names)
+
+
+def _show(arguments: Namespace, fields: dict[str, Any], lines: list[tuple[str, str]]) -> None:
+    print(as_json(fields) if arguments.json else as_text(lines), flush=True)
+
+
+def _save_csv(
+    path: str | Path, header: Sequence[str], rows: Iterable[Sequence[Any]], private: bool = True
+) -> None:
+    with replacing(path, private) as draft, draft.open("w", newline="", encoding="utf-8") as file:
+        write_csv(file, header, rows)
+
+
+def _canvas(path: str | None) -> Any:
+    """Return axes for a picture, refusing before any work a path that it could not be saved to."""
+    if path is None:
+        return None
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(6.4, 4.2), dpi=150, layout="constrained")
+    if Path(path).suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
+        raise InputError(f"{path} has no known picture ending; use .png, .svg or .pdf.")
+    return figure.subplots()
+
+
+def _save_plot(path: str, ax: Any) -> None:
+    with replacing(path, private=bool(ax.collections)) as draft:  # those draw the sample's rows
+        ax.figure.savefig(draft)

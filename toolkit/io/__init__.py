@@ -1,0 +1,1 @@
+"""Problem files, solution files and exports."""

@@ -1,0 +1,89 @@
+"""Problems as files for other solvers."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from ermopt.formulations.kinds import CUTS
+from ermopt.formulations.problem import Problem
+from ermopt.formulations.strategic.closure import Closure
+from ermopt.formulations.strategic.problems import StrategicERM
+from ermopt.instances.errors import InputError
+from ermopt.io.writing import replacing
+
+# HiGHS shortens these in ways that CBC, GLPK or Gurobi take for the names of variables.
+_HEADINGS = {b"bin": b"Binaries\n", b"gen": b"Generals\n", b"semi": b"", b"st": b"Subject To\n"}
+_HEADING = rb"(?m)^(bin|gen|semi|st)\r?\n"
+_EMPTY_SUM = rb"(?m)^( \w+:) *(?=[<=]|\r?$)"  # which GLPK refuses
+
+
+def export(problem: Problem, path: str | Path, formulation: str = "auto") -> str:
+    """Write a problem's program as ``.mps`` or ``.lp``, or its minimum cut as ``.dimacs``.
+
+    Returns
+    -------
+    str
+        How the file's optimum relates to a solution's objective.
+
+    Examples
+    --------
+    >>> ermopt.export(ermopt.examples.savings(), "savings.lp")
+    'objective = optimum / 8'
+    """
+    suffix = Path(path).suffix.lower()
+    if suffix == ".dimacs":
+        return _export_cut(problem, path)
+    if suffix not in (".mps", ".lp"):
+        raise InputError(f"{path} has no known ending; use .mps, .lp or .dimacs.")
+    program = problem.program(formulation)
+    highs = program.to_highs()
+    # Readers disagree on a constant in the objective, so a variable fixed at 1 carries it.
+    highs.changeObjectiveOffset(0.0)
+    highs.addCol(program.offset, 1.0, 1.0, 0, [], [])
+    highs.passColName(len(program.costs), "constant")
+    highs.addRow(1.0, 1.0, 1, [len(program.costs)], [1.0])  # GLPK refuses a file with no row
+    with replacing(path, private=True) as draft:
+        # HiGHS goes by the ending, and does not report a write that ran out of room.
+        written = draft.with_suffix(suffix)
+        highs.writeModel(str(written))
+        with written.open("rb") as file:
+            file.seek(max(written.stat().st_size - 16, 0))
+            if not file.read().rstrip().lower().endswith((b"endata", b"end")):
+                raise OSError(0, "the write was cut short")
+        if suffix == ".lp":
+            text = re.sub(_HEADING, lambda found: _HEADINGS[found[1]], written.read_bytes())
+            written.write_bytes(re.sub(_EMPTY_SUM, rb"\1 0 constant ", text))
+        written.replace(draft)
+    return f"objective = optimum / {program.total:.17g}"
+
+
+def _export_cut(problem: Problem, path: str | Path) -> str:
+    if not isinstance(problem, StrategicERM) or problem.kind not in CUTS:
+        raise InputError("This problem is not a minimum cut; export it as .mps or .lp.")
+    closure = Closure.of(problem)
+    net, weights, source, sink = (
+        closure.net,
+        closure.weights,
+        len(closure.net),
+        len(closure.net) + 1,
+    )
+    gains, losses = np.flatnonzero(net > 0), np.flatnonzero(net < 0)
+    # The arc from source to sink carries what equal rows with opposite labels must lose.
+    lost = np.where(net > 0, weights.negative, weights.positive)
+    groups = (
+        (*closure.order.implications(net), weights.total + 1),
+        (source, gains, net[gains]),
+        (losses, sink, -net[losses]),
+        ([source], sink, lost.sum()),
+    )
+    arcs = np.concatenate([np.column_stack(np.broadcast_arrays(*group)) for group in groups])
+    arcs[:, :2] += 1
+    relation = f"objective = maximum flow / {weights.scale * problem.sample.total:.17g}"
+    with replacing(path) as draft, draft.open("w", encoding="ascii") as file:
+        file.write(
+            f"c {relation}\np max {sink + 1} {len(arcs)}\nn {source + 1} s\nn {sink + 1} t\n"
+        )
+        for block in np.array_split(arcs, 1 + len(arcs) // 100_000):
+            file.write("a %d %d %d\n" * len(block) % tuple(block.ravel().tolist()))
+    return relation

@@ -1,0 +1,257 @@
+"""Problem files."""
+
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ermopt.formulations.fair.problem import FairERM
+from ermopt.formulations.hypotheses import Finite, Free, IncentiveCompatible, Scorecards, Thresholds
+from ermopt.formulations.problem import Problem
+from ermopt.formulations.strategic.problems import IAERM, ICERM
+from ermopt.instances.arrays import Array
+from ermopt.instances.errors import InputError, suggestion
+from ermopt.instances.reporting.graph import Graph
+from ermopt.instances.reporting.moves import Moves
+from ermopt.instances.sample import Sample, approvals, favoured, spelling, spellings
+from ermopt.instances.tables.columns import folded
+from ermopt.instances.tables.dialect import Dialect
+from ermopt.instances.tables.reading import EDGES, open_table
+from ermopt.instances.tables.table import Table
+
+_TEXT, _NUMBER, _TEXTS, _TABLE = (str,), (int, float), (str, list), (dict,)
+_KINDS: dict[Any, str] = {
+    _TEXT: "text in quotes",
+    _NUMBER: "a number",
+    _TEXTS: "text or a list of text",
+    _TABLE: "a table",
+    (bool,): "true or false",
+    (int,): "a whole number",
+}
+_DIALECT: dict[str, Any] = {"decimal": _TEXT, "encoding": _TEXT, "blanks": _TEXTS}
+_LAYOUT: dict[str, Any] = {"delimiter": _TEXT, "columns": _TEXTS}
+_SCHEMA: dict[str, Any] = {
+    "": {"problem": _TEXT, "seed": (int,)}
+    | dict.fromkeys(("costs", "data", "features", "graph", "hypotheses", "fairness"), _TABLE),
+    "costs": {"false_positive": _NUMBER, "false_negative": _NUMBER},
+    "data": dict.fromkeys(("path", "label", "weight", "must_accept", "must_reject"), _TEXT)
+    | {"favourable": (str, int, float, bool), "group": _TEXTS, "sheet": _TEXT}
+    | _DIALECT
+    | _LAYOUT,
+    "graph": {"node": _TEXT, "edges": _TEXT} | _LAYOUT,
+    "hypotheses": dict.fromkeys(("class", "reports", "score", "path"), _TEXT)
+    | {"max_weight": (int,), "columns": _TEXTS},
+    "fairness": dict.fromkeys(("alpha", "a", "c", "gamma", "between_gamma"), _NUMBER)
+    | {"randomized": (bool,)},
+}
+_CLASS_KEYS = {
+    "free": ["reports"],
+    "ic": [],
+    "scorecard": ["max_weight"],
+    "thresholds": ["score"],
+    "finite": ["columns", "path"],
+}
+
+
+def load(path: str | Path) -> Problem:
+    """Read a problem file and the tables it names.
+
+    Returns
+    -------
+    ICERM, IAERM or FairERM
+
+    Examples
+    --------
+    >>> ermopt.load("loans.toml").sample  # in docs/example
+    Sample(300 rows, 66.7% favourable)
+    """
+    return ProblemFile(path).problem()
+
+
+class ProblemFile:
+    """A problem file whose keys have been checked.
+
+    Attributes
+    ----------
+    read : list of Path
+        The file, and the tables read for it so far.
+    """
+
+    def __init__(self, path: str | Path) -> None:
+        self.path, self.read = Path(path), [Path(path)]
+        try:
+            self._top = tomllib.loads(self.path.read_text(encoding="utf-8-sig"))
+        except OSError as error:
+            raise InputError(f"{path} cannot be read ({error.strerror}); check the path.") from None
+        except UnicodeDecodeError:
+            raise InputError(
+                f"{path} is not UTF-8 text; give a problem file saved as UTF-8."
+            ) from None
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{path} is not valid TOML: {error}; correct that line.") from None
+        for name, kinds in _SCHEMA.items():
+            for key, value in self._section(name).items():
+                place = f"{key} in [{name}]" if name else key
+                if key not in kinds:
+                    raise self._error(f"the key {place} is unknown; {suggestion(key, kinds)}")
+                items = (str, int, float) if key == "blanks" else (str,)
+                listed = isinstance(value, list) and any(type(v) not in items for v in value)
+                if type(value) not in kinds[key] or listed:
+                    raise self._error(
+                        f"{place} is {value!r}; give {_KINDS.get(kinds[key], 'a label')}."
+                    )
+
+    def problem(self) -> Problem:
+        """Read the tables, and make the problem."""
+        kind, data, name = self._need("", "problem"), self._section("data"), self._class()
+        if kind not in ("ic", "ia", "fair"):
+            raise self._error(f"problem is {kind!r}; {suggestion(kind, ('ic', 'ia', 'fair'))}")
+        self._check_sections(kind, name)
+        features = list(self._section("features"))
+        if "graph" in self._top:
+            features = [self._need("graph", "node")]
+        own_columns = name == "finite" and "path" not in self._section("hypotheses")
+        candidates = _as_list(self._need("hypotheses", "columns")) if own_columns else []
+        features = features or candidates or [self._need("hypotheses", "score")]
+        label, groups = self._need("data", "label"), _as_list(data.get("group", []))
+        if folded(label) in map(folded, features) and features != candidates:
+            raise self._error(
+                f"the label {label!r} is also a feature; remove it from the features."
+            )
+        roles = {key: data[key] for key in ("weight", "must_accept", "must_reject") if key in data}
+        uncoded = [label, *roles.values(), *candidates, *features * ("graph" in self._top)]
+        table = self.data([*features, label, *groups, *roles.values(), *candidates], uncoded)
+        columns: dict[str, Any] = {role: table[column] for role, column in roles.items()}
+        y = favoured(table[label], self._need("data", "favourable"))
+        sample = Sample(
+            _part(table, features),
+            y,
+            columns.pop("weight", None),
+            _part(table, groups) if groups else None,
+        )
+        hypotheses = (
+            Finite(_part(table, candidates)) if candidates else self._hypotheses(name, features)
+        )
+        if kind == "fair":
+            for key in ("alpha", "a", "c", "gamma"):
+                self._need("fairness", key)
+            settings: Any = self._section("fairness") | {
+                "reporting": self._reporting(),
+                "seed": self._top.get("seed", 0),
+            }
+            return FairERM(sample, hypotheses, **settings)
+        if kind == "ia" and name != "ic":
+            return IAERM(sample, self._reporting(), hypotheses, **self._section("costs"))
+        return ICERM(
+            sample,
+            self._reporting(),
+            Free() if name == "ic" else hypotheses,
+            **self._section("costs"),
+            **columns,
+        )
+
+    def data(self, columns: Sequence[str], uncoded: Sequence[str]) -> Table:
+        """Read columns of the data table. In `uncoded` ones, no number stands for a blank."""
+        return self._table(self._need("data", "path"), columns, uncoded, self._section("data"))
+
+    def decisions(self, column: str, approves: str | None = None) -> Array:
+        """Read decisions: labels, or 1 to accept and 0 to refuse, or as `approves` says."""
+        label, favourable = self._need("data", "label"), self._need("data", "favourable")
+        table = self.data([column, label], [column, label])
+        if approves is not None:
+            return approvals(table[column], approves)
+        labels, found = spellings(table[label]), set(spellings(table[column]))
+        if found <= {"0", "1"} and found & set(labels) and spelling(favourable) != "1":
+            raise InputError(
+                f"{table[column].where()} could approve with 1, "
+                f"or with {favourable!r} as the label does; "
+                "say which with --approves."
+            )
+        if found <= set(labels):
+            return approvals(table[column], favourable)
+        return table[column].binary("name the decision that approves with --approves")
+
+    def _table(
+        self, relative: str, columns: Sequence[str], uncoded: Sequence[str], layout: dict[str, Any]
+    ) -> Table:
+        given = {key: value for key, value in self._section("data").items() if key in _DIALECT}
+        given |= {key: layout.get(key) for key in ("sheet", "delimiter")}
+        self.read.append(self.path.parent / relative)
+        dialect = Dialect(**given, names=layout.get("columns", ()))
+        with open_table(self.read[-1], columns, dialect) as source:
+            return source.table(columns, tuple(columns) == EDGES, uncoded)
+
+    def _class(self) -> str:
+        section = self._section("hypotheses")
+        name: str = section.get("class", "free")
+        if name not in _CLASS_KEYS:
+            raise self._error(f"class is {name!r}; {suggestion(name, _CLASS_KEYS)}")
+        for key in section.keys() - {"class", *_CLASS_KEYS[name]}:
+            raise self._error(f"{key} does not go with class = {name!r}; remove it.")
+        return name
+
+    def _check_sections(self, kind: str, name: str) -> None:
+        classes = (
+            ("thresholds", "finite", "ic")
+            if kind == "fair"
+            else ("free", "scorecard", "finite", "ic")
+        )
+        if kind == "fair" and "class" not in self._section("hypotheses"):
+            raise self._error(f"class is missing; in [hypotheses], {suggestion('', classes)}")
+        if name not in classes:
+            raise self._error(
+                f"problem = {kind!r} cannot have class = {name!r}; "
+                f"in [hypotheses], {suggestion('', classes)}"
+            )
+        misplaced = ["costs"] if kind == "fair" else ["fairness"]
+        misplaced += ["features", "graph"] if name == "thresholds" else []
+        for section in self._top.keys() & misplaced:
+            raise self._error(f"[{section}] does not go with this problem and class; remove it.")
+        for key in self._section("data").keys() & (
+            {"must_accept", "must_reject"} if kind != "ic" else set()
+        ):
+            raise self._error(f'{key} is for problem = "ic"; remove it.')
+        given = bool(self._section("features")) + ("graph" in self._top)
+        optional = kind == "fair" and name != "ic" and "path" not in self._section("hypotheses")
+        if given > 1 or not (given or optional):
+            raise self._error("it needs either [features] or [graph]; give one of the two.")
+
+    def _reporting(self) -> Moves | Graph | None:
+        if "graph" in self._top:
+            return Graph(
+                self._table(self._need("graph", "edges"), EDGES, EDGES, self._top["graph"])
+            )
+        return Moves(self._top["features"]) if self._section("features") else None
+
+    def _hypotheses(self, name: str, features: list[str]) -> Any:
+        if name == "finite":
+            candidates = _as_list(self._need("hypotheses", "columns"))
+            columns, path = [*features, *candidates], self._need("hypotheses", "path")
+            table = self._table(path, columns, columns if "graph" in self._top else candidates, {})
+            return Finite(_part(table, candidates), _part(table, features))
+        if name == "scorecard":
+            return Scorecards(self._need("hypotheses", "max_weight"))
+        if name == "free":
+            return Free(self._section("hypotheses").get("reports", "all"))
+        return IncentiveCompatible() if name == "ic" else Thresholds(features[0])
+
+    def _section(self, name: str) -> dict[str, Any]:
+        return dict(self._top.get(name, {}) if name else self._top)
+
+    def _need(self, section: str, key: str) -> Any:
+        if self._section(section).get(key, []) == []:
+            raise self._error(
+                f"{key} is missing; add it {f'to [{section}]' if section else 'at the top'}."
+            )
+        return self._section(section)[key]
+
+    def _error(self, message: str) -> InputError:
+        return InputError(f"{self.path.name}: {message}")
+
+
+def _as_list(value: str | list[str]) -> list[str]:
+    return [value] if isinstance(value, str) else value
+
+
+def _part(table: Table, names: Sequence[str]) -> Table:
+    return Table(tuple(table[name] for name in names))

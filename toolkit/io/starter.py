@@ -1,0 +1,109 @@
+"""A commented problem file to start from."""
+
+import json
+import os
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from ermopt.instances.arrays import Array
+from ermopt.instances.errors import InputError
+from ermopt.instances.sample import favoured, spellings
+from ermopt.instances.tables.columns import Column
+from ermopt.instances.tables.dialect import Dialect
+from ermopt.instances.tables.levels import Levels
+from ermopt.instances.tables.reading import open_table
+
+_TEMPLATE = """\
+# "ic": a rule that no misreport can beat. "ia": the best rule once people respond to it.
+problem = "ic"
+
+[data]
+path = {path}
+label = {label}
+# The outcome that people want{guess}. The labels are {labels}.
+favourable = {favourable}
+{dialect}# weight = "a column of row weights"
+# group = "a column to report rates by"
+
+# Say how each column can be misreported. A column that is not listed is not used.
+#   "understate"            the value, anything lower, or a blank
+#   "overstate"             the value, anything higher, or a blank
+#   "withhold"              the value or a blank
+#   "fixed"                 only the value
+#   {{ down = 1, up = 5 }}    anything within these limits, or a blank
+#   {{ move = "understate", order = ["low", "high"] }}    for ordered text
+# The moves below are guesses: that people can look worse than they are, and never better.
+# Check each one, and remove any column that must not affect a decision.
+[features]
+{features}
+"""
+
+
+def starter(
+    table: Path, target: Path, dialect: Dialect, label: str | None, favourable: str | None
+) -> str:
+    """Draft a problem file, to be saved at `target`, for a table."""
+    with open_table(table, [label] if label else [], dialect) as source:
+        counts = Counter(name for name in source.header if name)
+        names = [name for name, count in counts.items() if count == 1 or name == label]
+        data = source.table(names or list(counts))
+    repeated = [
+        f"# {_toml(name)} heads {n} columns; rename them to use one."
+        for name, n in counts.items()
+        if n > 1
+    ]
+    binary = [c for c in data if len(set(spellings(c))) == 2 and not c.blank.any()]
+    if label is None and not binary:
+        raise InputError(
+            f"{table.name} has no column with exactly two values; name the label with --label."
+        )
+    outcome = data[label] if label else binary[-1]
+    levels = Levels.of(outcome)
+    wanted = Column.from_cells("", [favourable])[0] if favourable else levels[len(levels) - 1]
+    y = favoured(outcome, wanted)
+    settings = {
+        {"names": "columns"}.get(key, key): value
+        for key, value in vars(dialect).items()
+        if value != getattr(Dialect, key)
+    }
+    return _TEMPLATE.format(
+        path=_toml(Path(os.path.relpath(table.resolve(), target.resolve().parent)).as_posix()),
+        label=_toml(outcome.name)
+        + ("" if label else "  # a guess: the last column with two values"),
+        guess="" if favourable else " (a guess, and the moves below depend on it: check it)",
+        labels=" and ".join(_toml(levels[k]) for k in range(min(len(levels), 4))),
+        favourable=_toml(wanted),
+        dialect="".join(f"{key} = {_toml(value)}\n" for key, value in settings.items()),
+        features="\n".join(
+            [_feature(column, y) for column in data if column is not outcome] + repeated
+        ),
+    )
+
+
+def _feature(column: Column, y: Array) -> str:
+    key, levels = _toml(column.name), Levels.of(column)
+    if column.words:
+        shown = ", ".join(_toml(levels[k]) for k in range(min(len(levels), 6)))
+        if len(levels.numbers) > len(levels.words):
+            shown = "numbers, and text such as " + _toml(levels.words[0])
+        return f'# {key} = "withhold"  # {len(levels):,} values: {shown}'
+    present = ~column.blank
+    if (
+        len(levels) < 2
+        or len(set(y[present])) < 2
+        or (len(levels) == len(column) > 20 and (np.diff(levels.numbers) == 1).all())
+    ):
+        return f'# {key} = "fixed"  # a constant or a row number'
+    ranks = levels.find(column)[present]
+    rising = ranks[y[present]].mean() >= ranks[~y[present]].mean()
+    return (
+        f'{key} = "{"understate" if rising else "overstate"}"  # '
+        f"{'higher' if rising else 'lower'} looks better"
+    )
+
+
+def _toml(value: object) -> str:
+    """JSON's strings and lists are TOML's too, once the delete character is escaped."""
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
