@@ -62,6 +62,24 @@ class IncentiveCompatible:
         return ["ic"]
 
 
+@dataclass(frozen=True)
+class Monotone:
+    """For fair ERM, every rule that is monotone as the moves' ``better`` says, judged on outcomes.
+
+    Examples
+    --------
+    >>> sample = ermopt.Sample({"x": [1, 2, 3, 4]}, [0, 1, 0, 1])
+    >>> moves = {"x": {"up": "20%", "better": "higher"}}
+    >>> problem = ermopt.FairERM(sample, ermopt.Monotone(), reporting=moves, gamma=0.1)
+    >>> ermopt.solve(problem).objective
+    0.25
+    """
+
+    def statement(self) -> list[Any]:
+        """Return what a fingerprint covers."""
+        return ["monotone"]
+
+
 @dataclass(frozen=True, eq=False, init=False)
 class Finite:
     """A table of candidate classifiers.

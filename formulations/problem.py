@@ -7,6 +7,7 @@ from functools import cached_property
 from importlib import import_module
 from typing import Any
 
+from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.kinds import Kind
 from ermopt.formulations.programs.program import Program
 from ermopt.formulations.stored.schema import digest
@@ -37,6 +38,14 @@ class Problem(ABC):
     @abstractmethod
     def notes(self, figures: Mapping[str, Any]) -> list[str]:
         """Return what a reader of a result with these figures should know."""
+
+    def cautions(self) -> list[tuple[str, str]]:
+        """Return lines for a reader to see before any result."""
+        return []
+
+    def if_nobody_lies(self, rule: Classifier) -> dict[str, float] | None:
+        """If a rule expects inflated reports, return its error and approval rate on honest ones."""
+        return None
 
     def program(self, formulation: str = "auto") -> Program:
         """State the problem as a linear or mixed-integer program, by a formulation's name."""

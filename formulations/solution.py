@@ -1,7 +1,8 @@
 """A checked answer."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from math import ceil
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
@@ -168,18 +169,53 @@ class Solution(Described):
             return f"optimal on the solver's word; the rule is {verified}"
         return f"{self.status}, {verified}"
 
+    @cached_property
+    def if_nobody_lies(self) -> Mapping[str, float] | None:
+        """For a rule that expects inflated reports, its error and approval rate on honest ones.
+
+        It is measured when first asked for, since it can need the rule's trees.
+        """
+        if isinstance(self.source, str) or self.classifier is None:
+            return self.figures.get("if_nobody_lies")
+        return self.source.if_nobody_lies(self.classifier)
+
+    @property
+    def _all_figures(self) -> dict[str, Any]:
+        honest = self.if_nobody_lies
+        return ({"if_nobody_lies": honest} if honest else {}) | dict(self.figures)
+
+    @cached_property
+    def cautions(self) -> list[tuple[str, str]]:
+        """Lines to read first, such as that the moves turn a column against the data."""
+        return [] if isinstance(self.source, str) else self.source.cautions()
+
+    def for_storage(self) -> "Solution":
+        """Return the same without its problem, and with nothing left to fit or to measure."""
+        source = self.source if isinstance(self.source, str) else self.fingerprint
+        rule, proof = (
+            self.classifier and self.classifier.for_storage(),
+            self.certificate and self.certificate.for_storage(),
+        )
+        return replace(
+            self, source=source, classifier=rule, certificate=proof, figures=self._all_figures
+        )
+
     def summary(self) -> dict[str, Any]:
         """Return the result's fields and figures, without the classifier and certificate."""
         names = "status objective bound checked_bound gap proof verified solver claim reason"
         fields = {name: getattr(self, name) for name in names.split()}
         failed = {check.name: check.residual for check in self.checks if not check.holds}
         extra = {"seconds": self.seconds._asdict(), "failed_checks": failed, "notes": self.notes}
-        return {**self.figures, **fields, **extra}
+        cautions = {"cautions": [text for _, text in self.cautions]} if self.cautions else {}
+        return {**cautions, **self._all_figures, **fields, **extra}
 
     def lines(self) -> list[tuple[str, str]]:
-        figures = self.figures
+        figures = self._all_figures
         verified = "verified when saved" if isinstance(self.source, str) else "verified"
-        rows = [("status", self.verdict(verified if self.verified else "NOT verified"))]
+        rows = [
+            *self.cautions,
+            ("status", self.verdict(verified if self.verified else "NOT verified")),
+        ]
         if self.objective is not None:
             headline = f"{self.objective:.10g}"
             if {"errors", "rows", "total_weight"} <= figures.keys():

@@ -7,6 +7,7 @@ import numpy as np
 
 from ermopt.instances.arrays import Array
 from ermopt.instances.reporting.binding import Relation
+from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.reporting.network import Network
 from ermopt.instances.reporting.reports import SHRINK, open_reports
 from ermopt.instances.sample import Sample
@@ -20,6 +21,8 @@ class Types:
 
     Attributes
     ----------
+    people : ndarray
+        Each type's true features, and any limits of its own.
     ids : ndarray
         Each type's first row, which names it in a certificate.
     of_row : ndarray
@@ -27,7 +30,7 @@ class Types:
     """
 
     relation: Relation
-    values: Array
+    people: Array
     ids: Array
     of_row: Array
     weights: Weights
@@ -37,24 +40,34 @@ class Types:
     def of(cls, sample: Sample, relation: Relation, costs: tuple[float, float]) -> "Types":
         """Merge a sample's rows."""
         rows, of_row = np.flatnonzero(sample.weights), np.zeros(len(sample), np.int64)
-        values = relation.values(sample.X)[rows]
+        values = relation.people(sample.X)[rows]
         first, of_row[rows] = distinct_rows(values)
-        weights = Weights.of(sample, of_row, len(first), costs)
+        weights = Weights.of(sample, of_row, len(first), costs, relation)
         return cls(relation, values[first], rows[first], of_row, weights, sample.total)
+
+    @property
+    def values(self) -> Array:
+        """Each type's truthful report."""
+        return self.people[:, : len(self.relation.names)]
 
     def reports(self, hopeful: Array, observed: bool) -> Array:
         """List the reports that a free rule may accept, or at least those open to `hopeful`."""
         if observed:
-            return self.values
+            reports = self.values[distinct_rows(self.values)[0]]
+            return (
+                reports[~self.relation.lacking(reports.T)]
+                if isinstance(self.relation, Encoding)
+                else reports
+            )
         if isinstance(self.relation, Network):
             return self.relation.everyone
-        return open_reports(self.relation, self.values, hopeful)
+        return open_reports(self.relation, self.people, hopeful)
 
     def incidence(self, reports: Array, members: Array) -> Any:
         """Return a sparse matrix of reports by the `members` who can make them."""
         from scipy import sparse
 
-        who, what = self.relation.pairs(self.values[members], reports, SHRINK)
+        who, what = self.relation.pairs(self.people[members], reports, SHRINK)
         return sparse.csr_array(
             (np.ones(len(who), np.int32), (what, who)), (len(reports), len(members))
         )

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from ermopt.instances.arrays import EXACT, Array, totals
+from ermopt.instances.reporting.binding import Relation
+from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.sample import Sample
 from ermopt.instances.tables.decimals import decimal_scale
 
@@ -23,21 +25,30 @@ class Weights:
         Units to one unit of weight.
     exact : bool
         If not, each row's cost was rounded down, so a bound in units is still a bound.
+    lost, spared : int
+        The units of the positives and negatives that every rule refuses. No point has them.
     """
 
     positive: Array
     negative: Array
     scale: float
     exact: bool
+    lost: int = 0
+    spared: int = 0
 
     @classmethod
     def of(
-        cls, sample: Sample, point: Array, size: int, costs: tuple[float, float] = (1.0, 1.0)
+        cls, sample: Sample, point: Array, size: int, costs: tuple[float, float], relation: Relation
     ) -> "Weights":
         """Sum rows by `point`. `costs` are those of a false positive and a false negative."""
         units, scale, exact = whole_units(sample, costs)
+        refused = [0, 0]
+        if isinstance(relation, Encoding) and relation.requires:
+            lacking = relation.lacking(relation.columns(sample.X))
+            refused = [int(units[lacking & rows].sum()) for rows in (sample.y, ~sample.y)]
+            units = units * ~lacking
         both = totals(2 * point + sample.y, units, 2 * size).reshape(size, 2)
-        return cls(both[:, 1].copy(), both[:, 0].copy(), scale, exact)
+        return cls(both[:, 1].copy(), both[:, 0].copy(), scale, exact, *refused)
 
     @cached_property
     def net(self) -> Array:
@@ -48,7 +59,7 @@ class Weights:
     @cached_property
     def total(self) -> int:
         """All the units."""
-        return int(self.positive.sum() + self.negative.sum())
+        return int(self.positive.sum() + self.negative.sum()) + self.lost + self.spared
 
     @cached_property
     def fine(self) -> int:
@@ -62,7 +73,7 @@ class Weights:
 
     def cost(self, accepted: Any) -> int:
         """Return the units lost by accepting exactly these points."""
-        return int(self.positive.sum() - self.net[accepted].sum())
+        return int(self.positive.sum() - self.net[accepted].sum()) + self.lost
 
 
 def whole_units(sample: Sample, costs: tuple[float, float]) -> tuple[Array, float, bool]:

@@ -12,9 +12,10 @@ from ermopt.formulations.hypotheses import Finite, Free
 from ermopt.formulations.strategic.finite_class import FiniteClass
 from ermopt.formulations.strategic.problems import IAERM, StrategicERM
 from ermopt.instances.errors import InputError
+from ermopt.instances.reporting.binding import bind
 from ermopt.instances.reporting.encoding import Encoding
-from ermopt.instances.reporting.moves import Move
-from ermopt.instances.tables.rows import find_rows
+from ermopt.instances.reporting.moves import Move, Moves
+from ermopt.instances.tables.rows import distinct_rows, find_rows
 from ermopt.solvers.solve import solve, solved_rule
 
 
@@ -50,23 +51,33 @@ def plain_erm(problem: StrategicERM, **options: Any) -> PlainERM:
     types, sample, hypotheses = problem.types(), problem.sample, problem.hypotheses
     rule: Classifier | None
     if isinstance(hypotheses, Free):
-        rule = ListedRule(problem.relation, types.values[types.weights.net > 0])
+        relation, moves = problem.relation, problem.reporting
+        if isinstance(moves, Moves):  # it knows nothing of directions either
+            relation = bind(moves.undirected(), sample.X, problem.counted)
+        kinds = distinct_rows(types.values)[1]
+        rule = ListedRule(relation, types.values[np.bincount(kinds, types.weights.net)[kinds] > 0])
     elif isinstance(hypotheses, Finite):
         finite = FiniteClass.of(problem, compatible_only=False)
         truthful = finite.choices[:, find_rows(finite.reports, types.values)]
         rule = finite.rule(int(np.argmax(truthful @ types.weights.net)))
     else:
-        moves = problem.relation
-        assert isinstance(moves, Encoding)
+        assert isinstance(problem.relation, Encoding)
         fixed = {
-            f.name: Move(blank=False, order=f.move.order, categorical=False) for f in moves.features
+            f.name: Move(
+                blank=False,
+                order=f.move.order,
+                categorical=False,
+                better=f.move.better,
+                required=f.move.required,
+            )
+            for f in problem.relation.features
         }
         costs = dict(zip(("false_positive", "false_negative"), problem.costs, strict=True))
         rule = solved_rule(
             solve(IAERM(sample, fixed, hypotheses, **costs), **options), "wait longer"
         )
         assert isinstance(rule, Scorecard)
-        rule = replace(rule, relation=moves)
+        rule = replace(rule, relation=problem.relation)
     errors = (
         problem.errors(problem.outcomes(rule, truthful)) / sample.total
         for truthful in (True, False)

@@ -12,6 +12,7 @@ from .estimators import ICClassifier as ICClassifier
 from .formulations.certificates.flow import FlowCertificate as FlowCertificate
 from .formulations.certificates.verification import verify as verify
 from .formulations.classifiers.classifier import Classifier as Classifier
+from .formulations.classifiers.score import ScoreRule as ScoreRule
 from .formulations.fair.entropy import Entropy as Entropy
 from .formulations.fair.entropy import deviation_bound as deviation_bound
 from .formulations.fair.entropy import entropy_of_benefits as entropy_of_benefits
@@ -23,6 +24,7 @@ from .formulations.hypotheses import Finite as Finite
 from .formulations.hypotheses import Free as Free
 from .formulations.hypotheses import IncentiveCompatible as IncentiveCompatible
 from .formulations.hypotheses import Learner as Learner
+from .formulations.hypotheses import Monotone as Monotone
 from .formulations.hypotheses import Scorecards as Scorecards
 from .formulations.hypotheses import Thresholds as Thresholds
 from .formulations.kinds import Kind as Kind
@@ -55,11 +57,13 @@ from .instances.tables.table import Table as Table
 from .io.exporting import export as export
 from .io.old_pickles import convert_pickle as convert_pickle
 from .io.problem_file import load as load
+from .io.report import report as report
 from .io.solution_file import load_solution as load_solution
 from .io.solution_file import save as save
 from .solvers.fair.frontier import frontier as frontier
 from .solvers.interface import Result as Result
 from .solvers.interface import Solver as Solver
+from .solvers.learning.fit import fit as fit
 from .solvers.mincut.dimensions import intrinsic_dimension as intrinsic_dimension
 from .solvers.mincut.dimensions import vc_dimension as vc_dimension
 from .solvers.plain import plain_erm as plain_erm

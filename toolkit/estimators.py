@@ -2,6 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from numbers import Integral
 from typing import Any, Self
 
@@ -9,6 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import (
     check_is_fitted,
@@ -19,18 +21,29 @@ from sklearn.utils.validation import (
 
 from ermopt.formulations.certificates.certificate import Certificate
 from ermopt.formulations.classifiers.classifier import Classifier
+from ermopt.formulations.classifiers.score import ScoreRule
 from ermopt.formulations.fair.problem import FairERM
-from ermopt.formulations.hypotheses import Free, Learner, Scorecards, Thresholds
+from ermopt.formulations.hypotheses import (
+    Free,
+    IncentiveCompatible,
+    Learner,
+    Monotone,
+    Scorecards,
+    Thresholds,
+)
+from ermopt.formulations.kinds import Kind
 from ermopt.formulations.problem import Problem
 from ermopt.formulations.settings import number
+from ermopt.formulations.solution import Solution
 from ermopt.formulations.strategic.problems import IAERM, ICERM
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError, listing
 from ermopt.instances.reporting.binding import Reporting, as_reporting
+from ermopt.instances.reporting.graph import Graph
 from ermopt.instances.sample import Sample
 from ermopt.instances.tables.columns import Column
 from ermopt.instances.tables.table import Table, refuse_misaligned
-from ermopt.smoothing import smoothed
+from ermopt.solvers.learning.fit import NoCutoff, fit
 from ermopt.solvers.solve import solve, solved_rule
 
 
@@ -40,6 +53,9 @@ class _Estimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     favourable: Any
     solver: str
     time_limit: float | None
+    moves: Any
+    smoothing: float
+    model: str
 
     @abstractmethod
     def _problem(self, X: Table, y: Array, weights: Any) -> Problem: ...
@@ -50,7 +66,7 @@ class _Estimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         self._names = table.names
         refuse_misaligned({"X": table, "y": y, "sample_weight": sample_weight})
         self.problem_ = self._problem(table, self._labels(y), sample_weight)
-        solution = solve(self.problem_, self.solver, self.time_limit)
+        solution = self._solution(self.problem_)
         least = solution.figures.get("least_gamma")
         solved_rule(
             solution,
@@ -58,6 +74,51 @@ class _Estimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         )
         self.solution_ = solution
         return self
+
+    def _solution(self, problem: Any) -> Solution:
+        if number(self.smoothing, "smoothing") > 1:
+            raise InputError(f"smoothing is {self.smoothing!r}; give a number from 0 to 1.")
+        strategic = getattr(problem, "strategic", problem)
+        if self._may_score() and strategic.kind is Kind.TABLE_CUT and not strategic.observed:
+            with suppress(NoCutoff):  # some exact rule may still meet gamma
+                return fit(problem, self.model, solver=self.solver, time_limit=self.time_limit)
+        return solve(problem, self.solver, self.time_limit)
+
+    def _may_score(self) -> bool:
+        return bool(self.smoothing) and self.moves is not None and not isinstance(self.moves, Graph)
+
+    def _has_score(self) -> bool:
+        fitted = hasattr(self, "solution_")
+        return isinstance(self.solution_.classifier, ScoreRule) if fitted else self._may_score()
+
+    @available_if(_has_score)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Array:
+        """Return each class's probability, from reports. `predict` has its own cut-off."""
+        chances = self._score_rule.probability(self._table(X))
+        both = np.column_stack([1 - chances, chances])[:, :: self._side]
+        return both if len(self.classes_) > 1 else np.ones((len(both), 1))
+
+    @available_if(_has_score)  # type: ignore[untyped-decorator]
+    def decision_function(self, X: Any) -> Array:
+        """Return the score less the cut-off, turned so that above 0 predicts the second class."""
+        return self._score_rule.margin(self._table(X)) * self._side
+
+    @property
+    def _side(self) -> int:
+        return 1 if self.classes_[-1] == self.favourable_ else -1
+
+    @property
+    def _score_rule(self) -> ScoreRule:
+        rule = self._rule
+        assert isinstance(rule, ScoreRule)
+        return rule
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A pickle holds no training rows.
+        state = {
+            name: value for name, value in super().__getstate__().items() if name != "problem_"
+        }
+        return state | ({"solution_": self.solution_.for_storage()} if "solution_" in state else {})
 
     @property
     def certificate_(self) -> Certificate | None:
@@ -91,7 +152,8 @@ class _Estimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
                 validate_data(self, X, skip_check_array=True)
                 return Table.of(X)
             labels = {str(label): label for label in getattr(X, "column_names", X.columns)}
-            if set(needed := self._rule.columns) <= set(labels) and needed:
+            needed = self._rule.columns + [n for n in self._rule.limit_columns if n in labels]
+            if set(needed) <= set(labels) and needed:
                 X = {name: X[labels[name]] for name in needed}
             return Table.of(X)
         if np.ma.isMaskedArray(X):  # scikit-learn would drop the mask
@@ -148,19 +210,17 @@ def _reporting(moves: Any, X: Table) -> Reporting:
 
 
 class ICClassifier(_Estimator):
-    r"""A classifier that no misreport can beat.
-
-    It minimises, exactly and over all incentive-compatible rules, the error against labels that
-    are shrunk toward a monotone model g:
-
-    .. math:: \sum_i w_i \, \big|f(x_i) - \big((1 - s) y_i + s \, g(x_i)\big)\big|
+    """A classifier that no misreport can beat: by default, the rule that `fit` gives.
 
     Parameters
     ----------
     moves : Moves, Graph, list, dict or str
         How features can be misreported. One move by name applies to every column.
     smoothing : float
-        s, from 0 to 1. At 0 this is plain IC ERM, which fits noise. A graph is not smoothed.
+        0 gives the exact optimum, which fits noise and has no probabilities; so does a graph. Any
+        other value, up to 1, selects `fit`.
+    model : {"auto", "linear", "additive", "trees"}
+        As in `fit`.
     false_positive, false_negative : float
         The cost of each kind of error.
     favourable : label, optional
@@ -171,7 +231,7 @@ class ICClassifier(_Estimator):
     Attributes
     ----------
     problem_, solution_, certificate_
-        The problem stated, and its checked solution.
+        The problem stated, which a pickle leaves out, and its checked solution.
 
     References
     ----------
@@ -189,22 +249,20 @@ class ICClassifier(_Estimator):
         moves: Any = "understate",
         *,
         smoothing: float = 0.95,
+        model: str = "auto",
         false_positive: float = 1.0,
         false_negative: float = 1.0,
         favourable: Any = None,
         solver: str = "auto",
         time_limit: float | None = None,
     ) -> None:
-        self.moves, self.smoothing = moves, smoothing
+        self.moves, self.smoothing, self.model = moves, smoothing, model
         self.false_positive, self.false_negative = false_positive, false_negative
         self.favourable, self.solver, self.time_limit = favourable, solver, time_limit
 
     def _problem(self, X: Table, y: Array, weights: Any) -> Problem:
-        if number(self.smoothing, "smoothing") > 1:
-            raise InputError(f"smoothing is {self.smoothing!r}; give a number from 0 to 1.")
         costs = {"false_positive": self.false_positive, "false_negative": self.false_negative}
-        problem = ICERM(Sample(X, y, weights), _reporting(self.moves, X), Free(), **costs)
-        return smoothed(problem, self.smoothing)
+        return ICERM(Sample(X, y, weights), _reporting(self.moves, X), Free(), **costs)
 
 
 class IAClassifier(_Estimator):
@@ -214,8 +272,9 @@ class IAClassifier(_Estimator):
 
     Parameters
     ----------
-    moves, false_positive, false_negative, favourable, solver, time_limit
-        As in `ICClassifier`.
+    moves, smoothing, model, false_positive, false_negative, favourable, solver, time_limit
+        As in `ICClassifier`. `fit` is used for the free class, if every bounded move has a
+        direction.
     max_weight : int, optional
         Choose among scorecards with weights up to this, rather than among all rules.
     reports : {"all", "observed"}
@@ -237,6 +296,8 @@ class IAClassifier(_Estimator):
         self,
         moves: Any = "understate",
         *,
+        smoothing: float = 0.95,
+        model: str = "auto",
         max_weight: int | None = None,
         reports: str = "all",
         false_positive: float = 1.0,
@@ -246,6 +307,7 @@ class IAClassifier(_Estimator):
         time_limit: float | None = None,
     ) -> None:
         self.moves, self.max_weight, self.reports = moves, max_weight, reports
+        self.smoothing, self.model = smoothing, model
         self.false_positive, self.false_negative = false_positive, false_negative
         self.favourable, self.solver, self.time_limit = favourable, solver, time_limit
 
@@ -263,7 +325,10 @@ class FairClassifier(_Estimator):
     estimator : scikit-learn classifier, optional
         Reweighted to produce the candidates. It is logistic regression if no class is given.
     moves : Moves, Graph, list, dict or str, optional
-        Instead, choose among all incentive-compatible classifiers.
+        Instead, choose an incentive-compatible rule; or if a column can be inflated toward its
+        ``better`` side, a monotone one judged on outcomes.
+    smoothing, model
+        With moves, as in `ICClassifier`. The exact rule is used if no cut-off meets gamma.
     score_column : str, optional
         Instead, choose among the thresholds of this column.
     gamma, alpha, a, c, between_gamma
@@ -293,6 +358,8 @@ class FairClassifier(_Estimator):
         estimator: Any = None,
         *,
         moves: Any = None,
+        smoothing: float = 0.95,
+        model: str = "auto",
         score_column: str | None = None,
         gamma: float = 0.1,
         alpha: float = 2.0,
@@ -307,6 +374,7 @@ class FairClassifier(_Estimator):
         time_limit: float | None = None,
     ) -> None:
         self.estimator, self.moves, self.score_column = estimator, moves, score_column
+        self.smoothing, self.model = smoothing, model
         self.gamma, self.alpha, self.a, self.c, self.between_gamma = (
             gamma,
             alpha,
@@ -324,9 +392,14 @@ class FairClassifier(_Estimator):
             X[name] for name in ([self.group] if isinstance(self.group, str) else self.group or [])
         ]
         X = Table(tuple(column for column in X if column not in groups))
+        self._features = X.names
         hypotheses: Any = Thresholds(self.score_column)
-        if self.moves is not None:
-            hypotheses = _reporting(self.moves, X)
+        reporting = None if self.moves is None else _reporting(self.moves, X)
+        if reporting is not None:
+            inflated = any(
+                m.better and m.directed().inflates for m in getattr(reporting, "moves", ())
+            )
+            hypotheses = Monotone() if inflated else IncentiveCompatible()
         elif self.score_column is None:
             hypotheses = Learner(
                 LogisticRegression(max_iter=1000) if self.estimator is None else self.estimator
@@ -336,12 +409,18 @@ class FairClassifier(_Estimator):
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31 - 1)
-        return FairERM(sample, hypotheses, seed=seed, **{n: getattr(self, n) for n in names})
+        return FairERM(
+            sample,
+            hypotheses,
+            seed=seed,
+            reporting=reporting,
+            **{n: getattr(self, n) for n in names},
+        )
 
     def _table(self, X: Any, reset: bool = False) -> Table:
         plain = isinstance(X, np.ndarray) and not reset and self.group is not None
-        if plain and X.shape[1:] == (len(self.problem_.sample.X.columns),):  # without the groups
-            return Table.of(dict(zip(self.problem_.sample.X.names, X.T, strict=True)))
+        if plain and X.shape[1:] == (len(self._features),):  # without the groups
+            return Table.of(dict(zip(self._features, X.T, strict=True)))
         return super()._table(X, reset)
 
     def __sklearn_tags__(self) -> Any:

@@ -25,7 +25,7 @@ def too_fine(parts: int, weights: Weights) -> bool:
 def bound_of(terms: Array, parts: int, weights: Weights) -> float:
     """Add up terms given in parts, round up to a whole unit, and convert to weight."""
     total = int(terms.sum()) if np.abs(terms).sum(dtype=float) < 2 * _ROOM else 0
-    return -(-total // parts) / weights.scale
+    return (weights.lost - (-total // parts)) / weights.scale
 
 
 def on_points(order: Order, flow: Flow) -> tuple[Flow, int]:

@@ -20,6 +20,8 @@ from ermopt.formulations.kinds import STRATEGIC, Kind
 from ermopt.formulations.strategic.finite_class import FiniteClass
 from ermopt.formulations.strategic.scorecard_class import ScorecardClass
 from ermopt.instances.arrays import Array
+from ermopt.instances.reporting.encoding import Encoding
+from ermopt.instances.reporting.features import Feature
 from ermopt.instances.tables.rows import find_rows
 
 _FAIR_CLASSES = {
@@ -44,7 +46,7 @@ def _run(given: Given, rule: Classifier) -> tuple[Array, list[Check]]:
             inside = (rule.score, rule.blank_codes) == (scores.name, scores.origin.codes)
         return problem.outcomes(rule), [_in_class(inside)]
     # Either nobody gains by lying, or the rule says how people respond, under the problem's moves.
-    expected = getattr(rule, "relation", None)
+    expected = rule.expects
     truthful = expected is None or (strategic.compatible_only and not strategic.on_listed_space)
     if truthful:
         checks = [
@@ -146,3 +148,23 @@ def _fair(given: Given, rule: Classifier) -> Finding:
         not (o & counted).any() or (o | ~counted).all() for o in (outcomes[k] for k in members)
     )
     return Finding(float(weights @ measured.errors[members]), tuple(checks), figures)
+
+
+def seen_values(given: Given, rule: Classifier) -> Check:
+    """Check that a rule takes as unseen, in fixed columns, just what the sample did not have."""
+
+    def summary(feature: Feature) -> Any:
+        if (seen := feature.seen) is None:
+            return None
+        cells = feature.column(seen)
+        return (
+            {cells[k] for k in range(len(seen))}
+            if feature.categorical
+            else bool(np.isnan(seen[-1]))
+        )
+
+    expected, wrong = list(map(summary, given.strategic.relation.features)), 0
+    for each in getattr(rule, "rules", [rule]):
+        if isinstance(encoding := getattr(each, "encoding", each.expects), Encoding):
+            wrong += list(map(summary, encoding.features)) != expected
+    return Check("rule.seen", "the rule knows which values the sample had", wrong)

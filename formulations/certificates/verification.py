@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from ermopt.formulations.certificates.certificate import Certificate, Check, Finding
+from ermopt.formulations.certificates.duals import PairDuals, ReportDuals
 from ermopt.formulations.certificates.given import Given
-from ermopt.formulations.certificates.rules import evaluate
+from ermopt.formulations.certificates.rules import evaluate, seen_values
 from ermopt.formulations.describe import Described
 from ermopt.formulations.fair.candidates import slack
 from ermopt.formulations.kinds import CUTS, Kind
@@ -39,7 +40,7 @@ def conclude(given: Given, answer: Answer) -> Solution:
             checked = bound = found.value
         if (
             answer.bound is not None
-            and _is_branched_on(given)
+            and _is_branched_on(given, answer.certificate)
             and abs(answer.bound) < inf
             and -excess > tolerance
         ):
@@ -88,10 +89,13 @@ def _proved(given: Given, certificate: Certificate | None) -> Finding:
     return proved._replace(checks=(*proved.checks, suits))
 
 
-def _is_branched_on(given: Given) -> bool:
-    """Whether any route to the problem is a MILP whose optimum has no certificate."""
-    free_ia = given.kind in (*CUTS, Kind.FREE_IA) and not given.strategic.compatible_only
-    return free_ia or given.kind is Kind.SCORECARD
+def _is_branched_on(given: Given, certificate: Certificate | None) -> bool:
+    """Whether the answer can be a MILP's. A minimum cut has one only by a named formulation."""
+    if given.kind in CUTS:
+        return not given.strategic.compatible_only and isinstance(
+            certificate, PairDuals | ReportDuals
+        )
+    return given.kind in (Kind.FREE_IA, Kind.SCORECARD)
 
 
 @dataclass(frozen=True, repr=False)
@@ -169,7 +173,9 @@ def verify(problem: Problem, solution: Solution) -> Verification:
                 _ROUNDING,
             )
         )
-    stated, found = solution.figures, again.figures
+    stated, found = solution.figures, dict(again.figures)
+    if "if_nobody_lies" in stated:
+        found["if_nobody_lies"] = again.if_nobody_lies
     differences = [_difference(stated[key], found[key]) for key in stated.keys() & found.keys()]
     checks.append(
         Check(
@@ -182,6 +188,11 @@ def verify(problem: Problem, solution: Solution) -> Verification:
         )
     )
     unchecked = []
+    if getattr(getattr(given.strategic, "relation", None), "fixed", 0) and solution.classifier:
+        if _in_format_1(solution):
+            unchecked.append("which values of the fixed columns the rule takes as seen")
+        else:
+            checks.append(seen_values(given, solution.classifier))
     if again.proof == "solver":
         unchecked.append(f"the bound above {again.checked_bound:.10g}, which is the solver's word")
     if solution.blanks is not None and again.blanks is not None:

@@ -1,15 +1,19 @@
 """What every classifier can do."""
 
 from abc import ABC, abstractmethod
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from ermopt.formulations.classifiers.advice import Reason
+from ermopt.formulations.classifiers.sql import refuse_long_sql
 from ermopt.instances.arrays import Array
+from ermopt.instances.errors import InputError
 from ermopt.instances.reporting.binding import Relation
 from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.reporting.network import Network
+from ermopt.instances.tables.columns import Column
 from ermopt.instances.tables.levels import replaced
 from ermopt.instances.tables.table import Table
 
@@ -37,6 +41,16 @@ class Classifier(ABC):
     @abstractmethod
     def columns(self) -> list[str]:
         """The columns that the rule reads."""
+
+    @property
+    def expects(self) -> Relation | None:
+        """The moves that `outcome` lets people make; None if it takes nobody to gain by any."""
+        return None
+
+    @property
+    def limit_columns(self) -> list[str]:
+        """The columns of people's own limits, which `outcome` and `report` read too."""
+        return list(getattr(self.expects, "limit_columns", ()))
 
     @abstractmethod
     def _predict(self, table: Table) -> Array:
@@ -75,6 +89,44 @@ class Classifier(ABC):
         if not isinstance(encoding, Encoding) or not encoding.fixed:
             return np.zeros(len(Table.of(X)), bool)
         return np.asarray(encoding.unseen(encoding.values(X)).any(axis=1))
+
+    def reasons(self, X: Any, most: int = 4) -> Table:
+        """Name the columns that cost each refused row most, in ``reason_1``, ``reason_2``, ...
+
+        A column costs what the row's score would gain if that column alone were at its best.
+        """
+        if not isinstance(most, Integral) or not 1 <= most <= 1000:
+            raise InputError(f"The number of reasons is {most!r}; ask for 1 to 1,000.")
+        refused = np.flatnonzero(~self._predict(table := Table.of(X)))
+        named = np.full((len(table), most), -1)
+        if len(refused) and self.columns:
+            costs = self._shortfalls(table.take(refused))
+            order = np.argsort(-costs, axis=1, kind="stable")[:, :most]
+            named[refused, : order.shape[1]] = np.where(
+                np.take_along_axis(costs, order, 1) > 0, order, -1
+            )
+        blank, words = np.full(len(table), np.nan), tuple(self.columns)
+        return Table(
+            tuple(Column(f"reason_{k + 1}", blank, codes, words) for k, codes in enumerate(named.T))
+        )
+
+    def _shortfalls(self, table: Table) -> Array:
+        """Return what each column costs each row."""
+        if len(self.columns) == 1:
+            return np.ones((len(table), 1))
+        raise InputError(
+            "This rule has no score to rank its columns by; use explain, or a rule from fit."
+        )
+
+    def to_sql(self) -> str:
+        """Return one SQL expression that gives `predict`'s 0 or 1, from the rule's columns."""
+        text = f"CASE WHEN {self._sql()} THEN 1 ELSE 0 END"
+        refuse_long_sql(len(text))
+        return text
+
+    def _sql(self) -> str:
+        """Return the condition for approval."""
+        raise InputError(f"This rule is {self}, which is code and has no SQL; use a rule from fit.")
 
     def reason(self, person: Table) -> Reason:
         """Explain the decision on a table of one row."""

@@ -36,7 +36,10 @@ class Constant(Classifier):
         return np.full(len(table), self.accept)
 
     def ic_violations(self, relation: Relation) -> int:
-        return 0
+        return int(self.accept and getattr(relation, "requires", False))
+
+    def _sql(self) -> str:
+        return f"1 = {int(self.accept)}"
 
     def __str__(self) -> str:
         return "accept everyone" if self.accept else "refuse everyone"

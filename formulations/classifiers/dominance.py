@@ -1,4 +1,4 @@
-"""An incentive-compatible rule on a table."""
+"""The exact rule on a table: the points that it accepts and refuses, and trees for the rest."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,20 +7,25 @@ import numpy as np
 
 from ermopt.formulations.classifiers.advice import (
     SUGGESTIONS,
-    Adviser,
     Change,
-    Ladder,
     Reason,
     as_changes,
     nearest,
 )
-from ermopt.formulations.classifiers.classifier import Classifier
-from ermopt.formulations.classifiers.trees import PendingTrees, Trees, chance
+from ermopt.formulations.classifiers.monotone import MonotoneRule
+from ermopt.formulations.classifiers.sql import (
+    joined,
+    literal,
+    over_values,
+    refuse_long_sql,
+    with_required,
+)
+from ermopt.formulations.classifiers.trees import PendingTrees, Trees
 from ermopt.formulations.stored.schema import POINTS, REAL, optional, record, require, stored
 from ermopt.instances.arrays import Array
 from ermopt.instances.reporting.binding import Relation
 from ermopt.instances.reporting.dominance import Dominance
-from ermopt.instances.reporting.encoding import BLANK, Encoding
+from ermopt.instances.reporting.encoding import BLANK, Axis, Encoding
 from ermopt.instances.reporting.unseen import by_unseen_columns, least_over
 from ermopt.instances.tables.table import Table
 
@@ -34,13 +39,13 @@ from ermopt.instances.tables.table import Table
     cutoff=REAL,
 )
 @dataclass(frozen=True, eq=False, repr=False)
-class DominanceRule(Classifier):
-    r"""An incentive-compatible rule on a table.
+class DominanceRule(MonotoneRule):
+    r"""A monotone rule on a table.
 
     .. math:: f(x) = [x \ge \text{some accepted point}] \lor
               ([x \le \text{no refused point}] \land [\text{fill}(x) > \text{cutoff}])
 
-    Each term can only rise with x, so no report gains anything, whatever the points are.
+    Each term can only rise with x, whatever the points are.
     """
 
     encoding: Encoding
@@ -55,17 +60,14 @@ class DominanceRule(Classifier):
             self.accepted.shape[1:] == self.refused.shape[1:] == (axes,),
             "its points do not match its columns",
         )
+        require(self.encoding.has_best_reports, "its moves leave people no best report")
         if isinstance(self.fill, Trees):
             require(self.fill.axes.max() < axes, "its trees do not match its columns")
-            require(not self.fill.descents(self.encoding.fixed), "its trees are not monotone")
+            require(not self.fill.descents(2 * self.encoding.fixed), "its trees are not monotone")
 
     @property
     def holds_records(self) -> bool:
         return True
-
-    @property
-    def columns(self) -> list[str]:
-        return self.encoding.names
 
     @cached_property
     def floor(self) -> Dominance:
@@ -77,10 +79,7 @@ class DominanceRule(Classifier):
         """The refused points, indexed."""
         return Dominance(self.refused, self.encoding.fixed, above=True)
 
-    def _predict(self, table: Table) -> Array:
-        return self._accepts(self.encoding.columns(table))
-
-    def _accepts(self, columns: list[Array]) -> Array:
+    def approves(self, columns: list[Array]) -> Array:
         encoding = self.encoding
         accepted = self.decide(encoding.place_columns(columns))
         if any(f.unseen(v).any() for f, v in zip(encoding.features, columns, strict=True)):
@@ -99,7 +98,7 @@ class DominanceRule(Classifier):
             points[:, [axis.feature in seen for axis in axes]] = BLANK
             # The floor may overrule the ceiling, but not at the points of the ceiling itself.
             open_ = ~self.ceiling.any(points)
-            alike = {k: trees.representatives(axes.index((k, 1)), v) for k, v in seen.items()}
+            alike = {k: trees.representatives(axes.index(Axis(k, 1)), v) for k, v in seen.items()}
             by_trees = least_over(
                 lambda v: trees.scores(place(v)) > self.cutoff, values[open_], alike
             )
@@ -120,21 +119,19 @@ class DominanceRule(Classifier):
 
     def reason(self, person: Table) -> Reason:
         truth, accepted = self.encoding.values(person), bool(self._predict(person)[0])
-        point, unseen = self.encoding.place(truth), self.encoding.unseen(truth)[0]
-        if unseen.any():
-            names = " and ".join(np.compress(unseen, self.columns))
-            verdict = "approved with every" if accepted else "refused with some"
-            because = f"the sample had no such {names}, and it would be {verdict} that it had"
+        point = self.encoding.place(truth)
+        if special := self._special_reason(truth[0], accepted):
+            because = special
         elif (self.floor if accepted else self.ceiling).any(point)[0]:
             words = "at least as good as an approved" if accepted else "no better than a refused"
             because = f"in every column it is {words} case"
         elif self.fill is None:
             because = "it is not at least as good as any approved case"
         else:
-            given, needed = chance(np.append(self.fill.fitted.scores(point), self.cutoff))
+            score = self.fill.fitted.scores(point)[0]
             because = (
-                f"no past case settles it, and the monotone model gives {given:.1%}, "
-                f"where over {needed:.1%} is approved"
+                f"no past case settles it, and the monotone model scores it {score:.2f}, "
+                f"where over {self.cutoff:.2f} is approved"
             )
         return Reason(accepted, because, [] if accepted else self._improvements(truth[0]))
 
@@ -142,33 +139,77 @@ class DominanceRule(Classifier):
         """Find single columns that are enough; then start from the nearest approved cases."""
         encoding, stored = self.encoding, self.for_storage()
         cases = encoding.unplace(np.concatenate([stored.accepted, stored.refused]))
-        ladders, disclosures = {}, {}
-        for k, feature in enumerate(encoding.features):
-            move, known = feature.move, np.unique(cases[~np.isnan(cases[:, k]), k])
-            if len(known) and bool(move.down) != bool(move.up):
-                ladders[k] = Ladder.of(1 if move.down else -1, known, whole=bool(feature.time))
-            elif len(known) and move.blank and np.isnan(truth[k]):
-                disclosures[k] = known
-        adviser = Adviser(
-            lambda values: stored._accepts(list(values.T)), truth, ladders, disclosures
+        adviser = stored._adviser(
+            truth, [np.unique(values[~np.isnan(values)]) for values in cases.T]
         )
         found = adviser.in_one_column()
         if len(found) < SUGGESTIONS:
             raised = np.maximum(stored.accepted, encoding.place(truth[None]))
             targets = encoding.unplace(raised)
-            stuck = [k for k in range(len(truth)) if k not in ladders | disclosures]
+            stuck = [
+                k for k in range(len(truth)) if k not in {*adviser.ladders, *adviser.disclosures}
+            ]
             targets[:, stuck] = truth[stuck]
             targets = targets[(encoding.place(targets) >= raised).all(axis=1)]
             found += adviser.in_several(nearest(truth, targets, cases, 2 * SUGGESTIONS), cases)
         best = nearest(truth, np.reshape(found, (-1, len(truth))), cases, SUGGESTIONS)
         return as_changes(encoding, truth, best)
 
+    def _shortfalls(self, table: Table) -> Array:
+        if self.fill is None:
+            return super()._shortfalls(table)
+        values, trees = self.encoding.values(table), self.fill.fitted
+        points, costs = self.encoding.place(values), np.zeros(values.shape)
+        cases, now = np.concatenate([self.accepted, self.refused]), trees.scores(points)
+        for k in range(len(self.columns)):
+            own = [place for place, axis in enumerate(self.encoding.axes) if axis.feature == k]
+            options = np.unique(cases[:, own], axis=0)
+            for option in options[-1:] if len(own) == 1 else options[:: 1 + len(options) // 32]:
+                changed = points.copy()
+                changed[:, own] = option
+                costs[:, k] = np.maximum(costs[:, k], trees.scores(changed) - now)
+        return self._with_required_first(costs, values)
+
+    def _sql(self) -> str:
+        rule, encoding = self.for_storage(), self.encoding
+        refuse_long_sql(8 * (rule.accepted.size + rule.refused.size))
+
+        def coordinates(values: list[str]) -> list[str]:
+            written = []
+            for place, (k, sign, by_sign) in enumerate(encoding.axes):
+                if not sign:
+                    cases = (
+                        f"WHEN {values[k]} {test} 0 THEN {n}"
+                        for test, n in zip("<=>", by_sign, strict=True)
+                    )
+                    value = f"CASE {' '.join(cases)} END"
+                blank = BLANK * (sign if place < 2 * encoding.fixed else 1)
+                written.append(
+                    f"COALESCE({f'{sign} * ({values[k]})' if sign else value}, {literal(blank)})"
+                )
+            return written
+
+        def any_of(points: Array, test: str) -> str:
+            cases = (
+                " AND ".join(f"v{k} {test} {literal(v)}" for k, v in enumerate(p))
+                for p in points.tolist()
+            )
+            return joined("\n OR ", [f"({case})" for case in cases], "1 = 0")
+
+        condition = any_of(rule.accepted, ">=")
+        if rule.fill is not None:
+            condition += (
+                f"\n OR (NOT {any_of(rule.refused, '<=')}\n AND {rule.fill.fitted.to_sql()} > "
+                f"{literal(rule.cutoff)})"
+            )
+        return with_required(encoding, over_values(encoding, coordinates, condition))
+
     def ic_violations(self, relation: Relation) -> int:
-        if not isinstance(relation, Encoding) or not relation.closure().same_moves(self.encoding):
+        if super().ic_violations(relation):
             return 1
         if not np.isfinite([self.accepted.max(initial=0), self.refused.max(initial=0)]).all():
             return 1  # a NaN is in no order
-        return self.fill.descents(self.encoding.fixed) if isinstance(self.fill, Trees) else 0
+        return self.fill.descents(2 * self.encoding.fixed) if isinstance(self.fill, Trees) else 0
 
     def for_storage(self) -> "DominanceRule":
         if self.fill is None:
@@ -180,4 +221,9 @@ class DominanceRule(Classifier):
         return replace(self, fill=None)
 
     def __repr__(self) -> str:
-        return f"an incentive-compatible rule on {len(self.columns)} columns"
+        kind = (
+            "an incentive-compatible rule"
+            if self.expects is None
+            else "a monotone rule, expecting inflation,"
+        )
+        return f"{kind} on {len(self.columns)} columns"

@@ -1,12 +1,15 @@
 """A rule that accepts the reports on a list."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import prod
 
 import numpy as np
 
 from ermopt.formulations.classifiers.advice import SUGGESTIONS, Reason, as_changes, differs, nearest
 from ermopt.formulations.classifiers.classifier import Classifier
+from ermopt.formulations.classifiers.dominance import DominanceRule
+from ermopt.formulations.classifiers.nodes import NodeRule
 from ermopt.formulations.stored.schema import TEXT, VALUES, record, require, stored
 from ermopt.instances.arrays import Array
 from ermopt.instances.reporting.binding import Relation
@@ -22,7 +25,7 @@ _UNSEEN = -1e250  # beyond any value that a table can hold
 @stored("listed_rule", reporting=record(Encoding, Network), reports=VALUES, name=TEXT)
 @dataclass(frozen=True, eq=False, repr=False)
 class ListedRule(Classifier):
-    """Accepts exactly `reports`. People respond within `relation`."""
+    """Accepts `reports`, and whatever is `better` than one. People respond within `relation`."""
 
     relation: Relation
     reports: Array
@@ -37,6 +40,7 @@ class ListedRule(Classifier):
             possible = np.array(
                 [f.can_hold(v) for f, v in zip(relation.features, reports.T, strict=True)]
             )
+            possible &= ~relation.lacking(reports.T)
         require(possible.all(), "it lists a report that nobody could make")
 
     @property
@@ -48,36 +52,67 @@ class ListedRule(Classifier):
         return self.relation.names
 
     @property
+    def expects(self) -> Relation:
+        return self.relation
+
+    @property
     def accepted(self) -> Table:
         """The accepted reports, in the user's terms."""
         return self.relation.table(self.reports)
 
     def _predict(self, table: Table) -> Array:
-        values, reports = self._lists(table)
+        if any(feature.move.better for feature in getattr(self.relation, "features", ())):
+            return self._as_points._predict(table)
+        values, reports = self._lists(self.relation.values(table))
         return find_rows(reports, values) >= 0
 
+    @cached_property
+    def _as_points(self) -> DominanceRule:
+        assert isinstance(self.relation, Encoding)
+        points = (published := self.relation.published()).place(self.reports)
+        return DominanceRule(published, points, points[:0], None)
+
     def _outcome(self, table: Table) -> Array:
-        return self.relation.reaches(*self._lists(table))
+        return self.relation.reaches(*self._lists(self.relation.people(table)))
 
     def respond(self, table: Table) -> tuple[Array, Table]:
-        truth, reports = self._lists(table)
-        found = self.relation.witness(truth, reports)
-        liars = np.flatnonzero((found >= 0) & (find_rows(reports, truth) < 0))
+        people, reports = self._lists(self.relation.people(table))
+        found = self.relation.witness(people, reports)
+        liars = np.flatnonzero((found >= 0) & ~self._predict(table))
+        lies = reports[found[liars]]
         if isinstance(self.relation, Network):
-            return liars, self.relation.table(reports[found[liars]])
-        return liars, self.relation.reports(reports[found[liars]], table.take(liars))
+            return liars, self.relation.table(lies)
+        for k, feature in enumerate(self.relation.features):
+            if sign := feature.move.better:  # nobody need report worse than the truth
+                lies[:, k] = sign * np.fmax(sign * lies[:, k], sign * people[liars, k])
+        return liars, self.relation.reports(lies, table.take(liars))
+
+    def _sql(self) -> str:
+        if isinstance(self.relation, Encoding):
+            return self._as_points._sql()
+        accepted = self._predict(self.relation.table(self.relation.everyone))
+        return NodeRule(self.relation, accepted, accepted)._sql()
 
     def reason(self, person: Table) -> Reason:
         if self._predict(person)[0]:
             return Reason(True, "this report is on the approved list")
-        relation, (truth, reports) = self.relation, self._lists(person)
-        open_ = reports[relation.pairs(truth, reports, "")[1]]
+        relation = self.relation
+        # Without their own limits, a person is taken to be unable to move.
+        own = [
+            person[name].numeric() if name in person.names else [0] for name in self.limit_columns
+        ]
+        people, reports = self._lists(np.column_stack([relation.values(person), *own]))
+        truth = people[:, : len(self.columns)]
+        open_ = reports[relation.pairs(people, reports, "")[1]]
         because = "this report is not on the approved list, but one open to this person is"
         if not len(open_):
             because = "no report open to this person is on the approved list"
-            if not isinstance(relation, Network):
-                fixed = [not feature.move.blank for feature in relation.features]
-                open_ = reports[~differs(reports, truth)[:, fixed].any(axis=1)]
+            open_ = open_ if isinstance(relation, Network) else reports.copy()
+        for k, feature in enumerate(getattr(relation, "features", ())):
+            if sign := feature.move.better:
+                open_[:, k] = sign * np.fmax(sign * open_[:, k], sign * truth[0, k])
+            if not feature.move.alterable:
+                open_ = open_[~differs(open_[:, k], truth[:, k])]
         # A listed report cannot be rounded, and two of its values could be somebody's record.
         open_ = open_[(differs(open_, truth) & ~np.isnan(open_)).sum(axis=1) <= 1]
         best = nearest(truth[0], open_, reports, SUGGESTIONS)
@@ -89,9 +124,9 @@ class ListedRule(Classifier):
         reports = (published := self.relation.published).values(self.accepted)
         return replace(self, relation=published, reports=reports[reports[:, 0] >= 0])
 
-    def _lists(self, table: Table) -> tuple[Array, Array]:
-        """Read people, and list for unseen values the reports listed with every seen one."""
-        values, lists = self.relation.values(table), [self.reports]
+    def _lists(self, values: Array) -> tuple[Array, Array]:
+        """Mark unseen values, and list for those the reports listed with every seen one."""
+        lists = [self.reports]
         if isinstance(self.relation, Network) or not self.relation.fixed:
             return values, self.reports
         for rows, seen in list(by_unseen_columns(self.relation, values)):

@@ -114,6 +114,16 @@ class Mixture(Classifier):
     def respond(self, table: Table) -> tuple[Array, Table]:
         return self.deciding.respond(table)
 
+    @property
+    def limit_columns(self) -> list[str]:
+        return self.deciding.limit_columns
+
+    def _shortfalls(self, table: Table) -> Array:
+        return self.deciding._shortfalls(table)
+
+    def _sql(self) -> str:
+        return self.deciding._sql()
+
     def unseen(self, X: Any) -> Array:
         return self.deciding.unseen(X)
 

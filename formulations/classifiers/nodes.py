@@ -6,6 +6,7 @@ import numpy as np
 
 from ermopt.formulations.classifiers.advice import Reason
 from ermopt.formulations.classifiers.classifier import Classifier
+from ermopt.formulations.classifiers.sql import MAX_SQL, spellings_of, text_of
 from ermopt.formulations.stored.schema import FLAGS, record, require, stored
 from ermopt.instances.arrays import Array
 from ermopt.instances.reporting.network import Network
@@ -45,6 +46,13 @@ class NodeRule(Classifier):
 
     def _predict(self, table: Table) -> Array:
         return np.append(self.accepted, False).take(self.nodes.nodes(table))
+
+    def _sql(self) -> str:
+        nodes = self.nodes.graph.nodes
+        listed = [
+            spellings_of(nodes[node]) for node in np.flatnonzero(self.accepted)[:MAX_SQL].tolist()
+        ]
+        return f"{text_of(self.nodes.column)} IN ({', '.join(listed) or 'NULL'})"
 
     def reason(self, person: Table) -> Reason:
         if self.nodes.nodes(person)[0] < 0:

@@ -1,33 +1,50 @@
 """A linear rule with small whole weights."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from math import inf
 
 import numpy as np
 
 from ermopt.formulations.classifiers.advice import Adviser, Ladder, Reason, as_changes
 from ermopt.formulations.classifiers.classifier import Classifier
+from ermopt.formulations.classifiers.sql import literal, value_of, with_required
 from ermopt.formulations.describe import printable, shown
-from ermopt.formulations.stored.schema import INTEGERS, REAL, REALS, record, require, stored
+from ermopt.formulations.stored.schema import (
+    INTEGERS,
+    REAL,
+    REALS,
+    optional,
+    record,
+    require,
+    stored,
+)
 from ermopt.instances.arrays import Array
 from ermopt.instances.reporting.binding import Relation
-from ermopt.instances.reporting.encoding import Encoding
+from ermopt.instances.reporting.encoding import BLANK, Encoding
 from ermopt.instances.tables.table import Table
 
 
-@stored("scorecard", columns=record(Encoding), weights=INTEGERS, cutoff=REAL, worst=REALS)
+@stored(
+    "scorecard",
+    columns=record(Encoding),
+    weights=INTEGERS,
+    cutoff=REAL,
+    worst=REALS,
+    best=optional(REALS),
+)
 @dataclass(frozen=True, eq=False, repr=False)
 class Scorecard(Classifier):
     r"""Accepts if :math:`\sum_k w_k x_k \ge` `cutoff`.
 
     A blank scores as `worst`, the column's worst value in the sample, and so does anything worse,
-    or a code that the sample did not have.
+    or a code that the sample did not have. `best` only ranks a refusal's reasons.
     """
 
     relation: Encoding
     weights: Array
     cutoff: float
     worst: Array
+    best: Array | None = None
 
     def __post_init__(self) -> None:
         require(
@@ -39,6 +56,22 @@ class Scorecard(Classifier):
             "a number is too large",
         )
 
+        require(
+            self.best is None or self.best.shape == self.worst.shape,
+            "it has not one best value a column",
+        )
+        require(
+            all(
+                w * f.move.better >= 0
+                for w, f in zip(self.weights, self.relation.features, strict=True)
+            ),
+            "a weight has the wrong sign",
+        )
+
+    @property
+    def expects(self) -> Encoding:
+        return self.relation
+
     @property
     def columns(self) -> list[str]:
         return self.relation.names
@@ -48,41 +81,74 @@ class Scorecard(Classifier):
         terms = zip(self.weights, values.T, self.worst, strict=True)
         return sum((np.fmax(w * v, w * worst) for w, v, worst in terms if w), np.zeros(len(values)))
 
-    def best_reports(self, values: Array) -> Array:
-        """Move each value as far as helps."""
-        reports = values.copy()
+    def best_reports(self, table: Table) -> Array:
+        """Move each person's values as far as helps."""
+        people = self.relation.people(table)
+        reports, limits = people[:, : len(self.columns)].copy(), self.relation.limits(people.T)
         for k in np.flatnonzero(self.weights):
-            reports[:, k] = self.relation.features[k].limits(values[:, k])[int(self.weights[k] > 0)]
+            reports[:, k] = limits[k][int(self.weights[k] > 0)]
         return reports
 
+    def _approves(self, values: Array) -> Array:
+        return (self.scores(self._seen(values)) >= self.cutoff) & ~self.relation.lacking(values.T)
+
     def _predict(self, table: Table) -> Array:
-        return self.scores(self._values(table)) >= self.cutoff
+        return self._approves(self.relation.values(table))
 
     def _outcome(self, table: Table) -> Array:
-        return self.scores(self.best_reports(self._values(table))) >= self.cutoff
+        return self._approves(self.best_reports(table))
 
     def respond(self, table: Table) -> tuple[Array, Table]:
-        liars = np.flatnonzero(self._outcome(table) > self._predict(table))
-        people = table.take(liars)
-        return liars, self.relation.reports(self.best_reports(self._values(people)), people)
+        people = table.take(liars := np.flatnonzero(self._outcome(table) > self._predict(table)))
+        return liars, self.relation.reports(self.best_reports(people), people)
+
+    def _shortfalls(self, table: Table) -> Array:
+        values = self._values(table)
+        terms = np.fmax(self.weights * values, self.weights * self.worst)
+        costs = (terms.max(axis=0) if self.best is None else self.weights * self.best) - terms
+        return np.where(
+            np.isnan(values) & [f.move.required for f in self.relation.features], inf, costs
+        )
+
+    def _sql(self) -> str:
+        terms = []
+        for weight, feature, worst in zip(
+            self.weights.tolist(), self.relation.features, self.worst, strict=True
+        ):
+            value, test = f"({value_of(feature)})", ">" if weight > 0 else "<"
+            if feature.categorical and feature.seen is not None:
+                test = (
+                    f"IN ({', '.join(map(literal, np.fmax(feature.seen, BLANK)))}) AND {value} "
+                    f"{test}"
+                )
+            terms += [
+                f"{literal(weight)} * CASE WHEN {value} {test} {literal(worst)} THEN "
+                f"{value} ELSE {literal(worst)} END"
+            ] * bool(weight)
+        total = "\n + ".join(terms) or "0"
+        return with_required(self.relation, f"{total} >= {literal(self.cutoff)}")
 
     def reason(self, person: Table) -> Reason:
         truth, ladders = self.relation.values(person)[0], {}
         score = float(self.scores(self._values(person))[0])
         for k in np.flatnonzero(self.weights * (score < self.cutoff)).tolist():
             feature, weight = self.relation.features[k], int(self.weights[k])
+            if not feature.move.alterable:
+                continue
             known = np.array([self.worst[k], np.nan_to_num(truth[k], nan=self.worst[k])])
             enough = (np.max(weight * known) + 2 * (self.cutoff - score)) / weight + np.sign(weight)
-            if feature.move.order or feature.categorical:
-                levels: Any = (
-                    feature.seen if feature.categorical else np.arange(len(feature.move.order))
-                )
-                enough = np.clip(enough, np.nanmin(levels), np.nanmax(levels))
+            if feature.move.order:
+                enough = np.clip(enough, 0, len(feature.move.order) - 1)
             ladders[k] = Ladder.of(int(np.sign(weight)), known, enough, bool(feature.time))
-        adviser = Adviser(lambda v: self.scores(self._seen(v)) >= self.cutoff, truth, ladders)
+        adviser = Adviser(self._approves, truth, ladders)
         changes = as_changes(self.relation, truth, adviser.in_one_column())
         because = f"the score is {shown(score)}, and the rule is: {self}"
-        return Reason(score >= self.cutoff, because, changes)
+        lacking = self.relation.lacking(truth[:, None])[0]
+        return Reason(
+            bool(self._predict(person)[0]),
+            "a required value is blank" if lacking else because,
+            changes,
+        )
 
     def for_storage(self) -> "Scorecard":
         # Of a column of amounts, it needs to know only whether a blank was seen.

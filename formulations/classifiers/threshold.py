@@ -6,6 +6,7 @@ import numpy as np
 
 from ermopt.formulations.classifiers.advice import Change, Ladder, Reason, typed
 from ermopt.formulations.classifiers.classifier import Classifier
+from ermopt.formulations.classifiers.sql import literal, number_of
 from ermopt.formulations.describe import printable
 from ermopt.formulations.stored.schema import REAL, TEXT, many, stored
 from ermopt.instances.arrays import Array
@@ -28,6 +29,9 @@ class Threshold(Classifier):
 
     def _predict(self, table: Table) -> Array:
         return table.select(self.columns)[0].without(self.blank_codes).numeric() >= self.cutoff
+
+    def _sql(self) -> str:
+        return f"{number_of(self.score, self.blank_codes)} >= {literal(self.cutoff)}"
 
     def reason(self, person: Table) -> Reason:
         now, accepted = person.select(self.columns)[0][0], bool(self._predict(person)[0])

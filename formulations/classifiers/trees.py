@@ -1,18 +1,21 @@
 """Monotone boosted trees, which fill in what a sample leaves undecided."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from ermopt.formulations.classifiers.sql import literal, refuse_long_sql
 from ermopt.formulations.stored.schema import INTEGERS, REALS, WHOLES, require, stored
 from ermopt.instances.arrays import Array
 from ermopt.instances.compiled.kernels import Kernel, in_slices
+from ermopt.instances.compiled.lanes import lowest_bit
 from ermopt.instances.reporting.encoding import BLANK
 from ermopt.instances.weights import Weights
 
 _MOST_POINTS = 200_000
+_MOST_LEAVES = 32
 _LEAF = -1
 
 
@@ -41,31 +44,83 @@ class Trees:
         return self
 
     def scores(self, points: Array) -> Array:
-        """Add up each point's leaves."""
-        scores, points = np.zeros(len(points)), np.ascontiguousarray(points)
-        walk = _walk.sized(len(points) * len(self.roots) * 4)
-        nodes = self.roots, self.axes, self.values, np.column_stack([self.left, self.right])
-        in_slices(lambda part: walk(*nodes, points[part], scores[part]), len(points), 256)
+        """Add up each point's leaves, as Lucchese et al.'s QuickScorer does."""
+        scores, (splits, masks, leaves) = np.zeros(len(points)), self._leaf_masks
+        add_up = _add_up.sized(len(points) * len(self.roots) * (2 + len(splits)))
+
+        def score(part: slice) -> None:
+            ranges = np.zeros((len(scores[part]), len(splits) + 1), np.int64)
+            for k, (axis, thresholds, start) in enumerate(splits):
+                ranges[:, k] = start + np.searchsorted(thresholds, points[part, axis])
+            add_up(masks, leaves, ranges, scores[part])
+
+        in_slices(score, len(points), 2048)
         return scores
+
+    @cached_property
+    def _leaf_masks(self) -> tuple[list[tuple[int, Array, int]], Array, Array]:
+        """For each range between an axis's thresholds, keep a bit for each leaf still in reach."""
+        splits, start = {}, 1
+        for axis in np.unique(self.axes[self.axes != _LEAF]).tolist():
+            splits[axis] = axis, np.unique(self.values[self.axes == axis]), start
+            start += len(splits[axis][1]) + 1
+        masks = np.full((start, len(self.roots)), 2**_MOST_LEAVES - 1, np.uint32)
+        leaves, counts = np.zeros((len(self.roots), _MOST_LEAVES)), self._leaf_counts()
+        for tree, root in enumerate(self.roots.tolist()):
+            waiting = [(root, 0)]
+            while waiting:
+                node, first = waiting.pop()
+                if self.axes[node] == _LEAF:
+                    leaves[tree, first] = self.values[node]
+                    continue
+                (_, thresholds, start), on_left = splits[self.axes[node]], counts[self.left[node]]
+                past = start + thresholds.searchsorted(self.values[node]) + 1
+                masks[past : start + len(thresholds) + 1, tree] &= ~np.uint32(
+                    (2**on_left - 1) << first
+                )
+                waiting += [(self.left[node], first), (self.right[node], first + on_left)]
+        return list(splits.values()), masks, leaves
+
+    def _leaf_counts(self) -> list[int]:
+        counts, left, right = [1] * len(self.axes), self.left.tolist(), self.right.tolist()
+        for node in np.flatnonzero(self.axes != _LEAF)[::-1].tolist():
+            counts[node] = min(counts[left[node]] + counts[right[node]], 2 * _MOST_LEAVES)
+        return counts
 
     def representatives(self, axis: int, values: Array) -> Array:
         """Keep one of the values in each range that the splits on an axis cut out."""
         ranges = np.searchsorted(np.sort(self.values[self.axes == axis]), np.fmax(values, BLANK))
         return values[np.unique(ranges, return_index=True)[1]]
 
-    def descents(self, fixed: int) -> int:
-        """Count the splits, on axes that can move, with a left leaf above a right one."""
+    def to_sql(self, prefix: str = "v") -> str:
+        """Write the sum, on coordinates that are named by a prefix and a position."""
+        axes, values, left, right = (
+            a.tolist() for a in (self.axes, self.values, self.left, self.right)
+        )
+        texts = [""] * len(axes)
+        for node in reversed(range(len(axes))):
+            texts[node] = value = literal(values[node])
+            if axes[node] != _LEAF:
+                texts[node] = (
+                    f"CASE WHEN {prefix}{axes[node]} <= {value} THEN {texts[left[node]]} "
+                    f"ELSE {texts[right[node]]} END"
+                )
+                refuse_long_sql(len(texts[node]))
+        return "(" + "\n + ".join(texts[root] for root in self.roots) + ")"
+
+    def descents(self, free: int) -> int:
+        """Count the splits, past the first `free` axes, with a left leaf above a right one."""
         axes, left, right = self.axes.tolist(), self.left.tolist(), self.right.tolist()
         low, high, count = self.values.tolist(), self.values.tolist(), 0
         for node in reversed(range(len(axes))):
             if axes[node] != _LEAF:
                 lower, upper = left[node], right[node]
-                count += axes[node] >= 2 * fixed and not high[lower] <= low[upper]
+                count += axes[node] >= free and not high[lower] <= low[upper]
                 low[node], high[node] = min(low[lower], low[upper]), max(high[lower], high[upper])
         return count
 
     def __post_init__(self) -> None:
-        # The compiled walk checks no index, and these arrays may come from a file.
+        # The compiled sum checks no index, and these arrays may come from a file.
         nodes, inner = np.arange(len(self.axes)), self.axes != _LEAF
         require(
             {len(self.values), len(self.left), len(self.right)} == {len(nodes)} != {0},
@@ -79,6 +134,12 @@ class Trees:
             require(
                 ((nodes < child) & (child < len(nodes)))[inner].all(), "a child is out of place"
             )
+        require(
+            0 < len(self.roots) <= 1000
+            and len(nodes) <= 64_000
+            and max(self._leaf_counts()) <= _MOST_LEAVES,
+            "it is too large",
+        )
         # Any sum of such leaves is finite, and so rises with each of them.
         require(
             (np.abs(self.values) <= np.where(inner, 1e301, 1e100)).all(), "a value is not finite"
@@ -109,7 +170,7 @@ class PendingTrees:
         # Each point stands for at least one person, and for more if its weight says so.
         weights = weights[rows] / min(weights[rows].mean(), 1)
         trees = _boost(X[canonical], labels[canonical], weights[canonical], self.fixed)
-        if trees.descents(self.fixed):
+        if trees.descents(2 * self.fixed):
             raise RuntimeError("scikit-learn's trees are not monotone, so the rule could be gamed")
         return trees
 
@@ -130,41 +191,67 @@ def _boost(X: Array, labels: Array, weights: Array, fixed: int) -> Trees:
         zero = np.zeros(1, int)
         odds = (weights @ labels + 1e-9) / (weights @ (1 - labels) + 1e-9)
         return Trees(zero, zero + _LEAF, np.log([odds]), zero, zero)
-    from sklearn.ensemble import HistGradientBoostingClassifier
-    from threadpoolctl import threadpool_limits
-
     used = np.r_[0 : 2 * fixed : 2, 2 * fixed : X.shape[1]]
-    booster = HistGradientBoostingClassifier(
+    trees = boosted(
+        X[:, used],
+        labels,
+        weights,
+        fixed,
         max_iter=int(np.clip(np.sqrt(people), 30, 150)),
         max_leaf_nodes=int(np.clip(people // 1000, 4, 12)),
         min_samples_leaf=max(int(20 * len(labels) / people), 1),
         max_features=0.5,
-        l2_regularization=1.0,
-        monotonic_cst=(used >= 2 * fixed).astype(int),
-        early_stopping=False,
-        random_state=0,
     )
+    return replace(trees, axes=np.where(trees.axes == _LEAF, _LEAF, used[trees.axes]))
+
+
+def boosted(
+    X: Array,
+    y: Array,
+    weights: Array,
+    free: int,
+    held: dict[str, Array] | None = None,
+    **settings: Any,
+) -> Trees:
+    """Fit scikit-learn's booster, rising in all but the first `free` columns.
+
+    With `held` rows, given as its ``X_val`` and so on, it stops when it no longer gains on those.
+    """
+    from sklearn.ensemble import HistGradientBoostingClassifier
+    from threadpoolctl import threadpool_limits
+
+    booster = HistGradientBoostingClassifier(
+        l2_regularization=1.0,
+        monotonic_cst=(np.arange(X.shape[1]) >= free).astype(int),
+        early_stopping=held is not None,
+        random_state=0,
+    ).set_params(**settings)
     with threadpool_limits(1, "openmp"):  # its threads would hang a process that was or is forked
-        booster.fit(X[:, used], labels, sample_weight=None if (weights == 1).all() else weights)
+        booster.fit(X, y, sample_weight=None if (weights == 1).all() else weights, **held or {})
     # scikit-learn has no public view of these trees; a test holds ours to its predictions.
     trees = [predictor.nodes for (predictor,) in booster._predictors]
+    trees = trees[: max(int(np.argmax(booster.validation_score_)), 1)] if held else trees
     sizes = [len(tree) for tree in trees]
     nodes, roots = np.concatenate(trees), np.cumsum([0, *sizes[:-1]])
     leaf, shift = nodes["is_leaf"] == 1, np.repeat(roots, sizes)
     values = np.where(leaf, nodes["value"], nodes["num_threshold"])
     values[: sizes[0]] += leaf[: sizes[0]] * booster._baseline_prediction.item()
-    axes = np.where(leaf, _LEAF, used[nodes["feature_idx"]])
+    axes = np.where(leaf, _LEAF, nodes["feature_idx"].astype(int))
     return Trees(roots, axes, values, nodes["left"] + shift, nodes["right"] + shift)
 
 
 @Kernel
-def _walk(
-    roots: Array, axes: Array, values: Array, children: Array, points: Array, scores: Array
-) -> None:
-    last = points.shape[1] - 1
-    for root in roots:
-        for row in range(len(points)):
-            node = root
-            while axes[node] != _LEAF:
-                node = children[node, int(points[row, min(axes[node], last)] > values[node])]
-            scores[row] += values[node]
+def _add_up(masks: Array, leaves: Array, ranges: Array, scores: Array) -> None:
+    """A point ends at the first leaf that none of its ranges rules out."""
+    reached = np.empty(masks.shape[1], np.uint32)
+    for row in range(len(ranges)):
+        for tree in range(len(reached)):
+            reached[tree] = masks[0, tree]
+        for k in range(ranges.shape[1]):
+            mask = masks[ranges[row, k]]
+            for tree in range(len(reached)):
+                reached[tree] &= mask[tree]
+        total = 0.0
+        for tree in range(len(reached)):
+            total += float(leaves[tree, lowest_bit(np.int64(reached[tree]))])
+        scores[row] = total

@@ -36,10 +36,10 @@ class Envelope:
     play: float = 0.0
 
     @classmethod
-    def of(cls, steps: Array, entropy: Entropy) -> "Envelope":
+    def of(cls, steps: Array, entropy: Entropy, weights: Weights) -> "Envelope":
         """Start from refusing everyone; each column of `steps` accepts (negatives, positives)."""
         walked = np.cumsum(np.column_stack([[0.0, 0.0], steps]), axis=1)
-        corners = np.array([walked[0], walked[1, -1] - walked[1]]) / walked[:, -1].sum()
+        corners = np.array([walked[0], weights.lost + walked[1, -1] - walked[1]]) / weights.total
         return cls(corners[:, :-1], corners[:, 1:], entropy)
 
     def at(self, along: Array | float) -> tuple[Array, Array]:

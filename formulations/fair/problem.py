@@ -15,7 +15,13 @@ from ermopt.formulations.classifiers.fitted import Fitted
 from ermopt.formulations.classifiers.mixture import Mixture
 from ermopt.formulations.fair.candidates import Candidates, Limits
 from ermopt.formulations.fair.entropy import Entropy
-from ermopt.formulations.hypotheses import Finite, IncentiveCompatible, Learner, Thresholds
+from ermopt.formulations.hypotheses import (
+    Finite,
+    IncentiveCompatible,
+    Learner,
+    Monotone,
+    Thresholds,
+)
 from ermopt.formulations.kinds import Kind
 from ermopt.formulations.problem import Problem
 from ermopt.formulations.settings import number
@@ -41,7 +47,7 @@ class FairERM(Problem):
     Parameters
     ----------
     sample : Sample
-    hypotheses : Thresholds, Finite, Learner, or Moves or Graph
+    hypotheses : Thresholds, Finite, Learner, Monotone, or Moves or Graph
         A reporting structure stands for all of its incentive-compatible classifiers.
     gamma : float
     alpha, a, c : float
@@ -51,7 +57,7 @@ class FairERM(Problem):
     between_gamma : float, optional
         For thresholds and finite classes, a limit on the between-group term too.
     reporting : Moves or Graph, optional
-        With a finite class, judge each candidate by people's outcomes once they respond.
+        With a finite or monotone class, judge each rule by people's outcomes once they respond.
     seed : int
         Seeds a learner, and a mixture's `draw`.
 
@@ -95,7 +101,10 @@ class FairERM(Problem):
         elif isinstance(self.hypotheses, Finite) and self.hypotheses.reports is None:
             self.sample.refuse_misaligned(predictions=self.hypotheses.predictions)
         strategic: StrategicERM | None = None
-        if self.reporting is not None and self.listed:
+        if self.reporting is not None and isinstance(self.hypotheses, Monotone):
+            strategic = IAERM(self.sample, self.reporting)
+            strategic.refuse_undirected()
+        elif self.reporting is not None and self.listed:
             strategic = IAERM(self.sample, self.reporting, self.hypotheses)
         elif self.reporting is not None:
             strategic = ICERM(self.sample, self.reporting)
@@ -110,7 +119,7 @@ class FairERM(Problem):
                 "The first argument is not a sample; give Sample(X, y).",
             ),
             (
-                kind not in (Thresholds, Finite, Learner, IncentiveCompatible),
+                kind not in (Thresholds, Finite, Learner, IncentiveCompatible, Monotone),
                 f"The class is {self.hypotheses!r}; give Thresholds, Finite, Learner or Moves.",
             ),
             (
@@ -126,8 +135,8 @@ class FairERM(Problem):
                 "seed is not a whole number of 0 or more; make it one.",
             ),
             (
-                kind is IncentiveCompatible and not gamed,
-                "The IC class needs a reporting structure; give moves or a graph.",
+                kind in (IncentiveCompatible, Monotone) and not gamed,
+                "This class needs a reporting structure; give moves or a graph.",
             ),
             (
                 kind in (Thresholds, Learner) and gamed,
@@ -223,6 +232,19 @@ class FairERM(Problem):
             return member.decide(self.inputs)
         table = self.hypotheses.predictions if isinstance(member, ColumnRule) else self.sample.X
         return member.predict(table) > 0
+
+    def cautions(self) -> list[tuple[str, str]]:
+        lines = self.strategic.cautions() if self.strategic else []
+        return [
+            (label, text.replace('problem = "ia"', 'class = "monotone"')) for label, text in lines
+        ]
+
+    def if_nobody_lies(self, rule: Classifier) -> dict[str, float] | None:
+        if self.strategic is None or (
+            isinstance(rule, Mixture) and not (rule.single or rule.by_draw)
+        ):
+            return None
+        return self.strategic.if_nobody_lies(rule)
 
     def notes(self, figures: Mapping[str, Any]) -> list[str]:
         notes = (

@@ -46,7 +46,7 @@ class ICScore:
         scores = self._of_values(values)
         for rows, seen in by_unseen_columns(order.encoding, values):
             scores[rows] = least_over(self._of_values, values[rows], seen)
-        return scores
+        return scores * ~order.encoding.lacking(values.T)
 
     def _of_values(self, values: Array) -> Array:
         order = self.closure.order

@@ -14,6 +14,7 @@ from ermopt.formulations.solution import FORMAT_1_PREFIX
 from ermopt.formulations.stored.schema import record
 from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.tables.columns import Column
+from ermopt.instances.tables.decimals import widened
 
 # Each old type's new tag, the keys that were renamed, and the keys that are new.
 _TYPES: dict[str, tuple[str, dict[str, str], dict[str, Any]]] = {
@@ -24,7 +25,7 @@ _TYPES: dict[str, tuple[str, dict[str, str], dict[str, Any]]] = {
     "ColumnRule": ("column_rule", {}, {}),
     "Mixture": ("mixture", {}, {"single": None, "by_draw": True}),
     "Threshold": ("threshold", {}, {"blank_codes": []}),
-    "Scorecard": ("scorecard", {"relation": "columns"}, {}),
+    "Scorecard": ("scorecard", {"relation": "columns"}, {"best": None}),
     "Trees": ("trees", {}, {}),
     "FlowCertificate": ("flow_certificate", {}, {}),
     "Flow": ("flow", {}, {}),
@@ -53,7 +54,18 @@ _TYPES: dict[str, tuple[str, dict[str, str], dict[str, Any]]] = {
     ),
     "Graph": ("graph", {}, {}),
     "Network": ("network", {}, {}),
-    "Move": ("move", {}, {"categorical": None}),
+    "Move": (
+        "move",
+        {},
+        {
+            "categorical": None,
+            "better": 0,
+            "required": False,
+            "percent": [0, 0],
+            "per_person": ["", ""],
+            "verified": False,
+        },
+    ),
 }
 _SEAL = "is as it was saved"
 
@@ -106,7 +118,9 @@ def _converted(tree: Any) -> Any:
         new["levels"] = _as_read_now([*new["levels"]["numbers"]["values"], *new["levels"]["words"]])
     elif tag == "move":
         new["order"] = _as_read_now(new["order"])
-    return _with_seen_values(new) if tag == "dominance_rule" else new
+    if tag == "dominance_rule":
+        return _in_either_precision(_with_seen_values(new))
+    return _in_either_precision(new) if tag == "listed_rule" and not new["name"] else new
 
 
 def _as_read_now(cells: list[Any]) -> list[Any]:
@@ -124,6 +138,26 @@ def _with_seen_values(tree: dict[str, Any]) -> Any:
     pairs = zip(rule.encoding.features, values.T, strict=True)
     features = tuple(f if f.move.blank else f.having_seen(seen) for f, seen in pairs)
     return tree | {"columns": record(Encoding).write(Encoding(features))}
+
+
+def _in_either_precision(tree: dict[str, Any]) -> Any:
+    """Single precision was read with its binary noise, so let its points hold without that too."""
+    rule = record(DominanceRule, ListedRule).read(tree)
+    listed = isinstance(rule, ListedRule)
+    old = rule.reports if listed else np.concatenate([rule.accepted, rule.refused])
+    new = old.copy()
+    for axis in new.T:
+        given = np.abs(axis) < 1e30
+        if (axis[given].astype(np.float32) == axis[given]).all() and (axis[given] % 1).any():
+            axis[given] = widened(axis[given].astype(np.float32))
+    if listed:
+        changed = new[((new != old) & ~np.isnan(old)).any(axis=1)]
+        return record(ListedRule).write(replace(rule, reports=np.concatenate([old, changed])))
+    floor, ceiling = (
+        np.minimum(old, new)[: len(rule.accepted)],
+        np.maximum(old, new)[len(rule.accepted) :],
+    )
+    return record(DominanceRule).write(replace(rule, accepted=floor, refused=ceiling))
 
 
 def _within_reach(tree: dict[str, Any]) -> Any:

@@ -11,6 +11,7 @@ from ermopt.formulations.fair.problem import FairERM
 from ermopt.formulations.hypotheses import Finite
 from ermopt.instances.reporting.binding import Reporting
 from ermopt.instances.reporting.graph import Graph
+from ermopt.instances.reporting.moves import Move
 from ermopt.instances.tables.table import Table
 
 
@@ -96,6 +97,8 @@ class _Names(NamedTuple):
             return None
         moves = tuple(
             _Record("Move", {"down": m.down, "up": m.up, "blank": m.blank, "order": m.order})
+            if m == Move(m.down, m.up, m.blank, m.order, m.categorical)
+            else "a move that format 1 did not have"
             for m in given.moves
         )
         names = given.names and tuple(map(self.name, given.names))
@@ -114,7 +117,7 @@ class _Names(NamedTuple):
             "thresholds": ("Thresholds", "score"),
             "learner": ("Learner", "costs"),
             "ic": ("IncentiveCompatible", ""),
-        }[given.statement()[0]]
+        }.get(given.statement()[0], ("", ""))
         return _Record(name, {key: getattr(given, key)} if key else {})
 
 

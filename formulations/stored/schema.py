@@ -227,7 +227,17 @@ def _flow(tails: Array, heads: Array, amounts: Array) -> Flow:
 
 
 stored(
-    "move", down=UNBOUNDED, up=UNBOUNDED, blank=FLAG, order=many(CELL), categorical=optional(FLAG)
+    "move",
+    down=UNBOUNDED,
+    up=UNBOUNDED,
+    blank=FLAG,
+    order=many(CELL),
+    categorical=optional(FLAG),
+    better=scalar(Literal[-1, 0, 1], int),
+    required=FLAG,
+    percent=many(REAL),
+    per_person=many(TEXT),
+    verified=FLAG,
 )(Move)
 stored(
     "feature",

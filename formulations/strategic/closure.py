@@ -1,4 +1,4 @@
-"""Free IC ERM as a minimum-weight closure."""
+"""Free IC ERM, and IA ERM on best reports, as a minimum-weight closure."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -50,8 +50,10 @@ class Closure:
     @classmethod
     def of(cls, problem: StrategicERM) -> "Closure":
         """Order and weigh a problem's sample."""
-        order = order_of(problem.relation, problem.sample.X)
-        weights = Weights.of(problem.sample, order.point, len(order), problem.costs)
+        order = order_of(problem.relation, problem.sample.X, problem.compatible_only)
+        weights = Weights.of(
+            problem.sample, order.point, len(order), problem.costs, problem.relation
+        )
         return cls(problem, order, weights, *(order.point[rows] for rows in problem.forced))
 
     @cached_property
@@ -94,6 +96,6 @@ class Closure:
         p, q = unions.sums(weights.negative), weights.positive.sum() - unions.sums(weights.positive)
         return (
             p / weights.total,
-            q / weights.total,
+            (q + weights.lost) / weights.total,
             lambda k: self.extension.rule(points(k), points(k) & binding),
         )

@@ -44,7 +44,7 @@ def textbook_milp(problem: IAERM, free: FreeClass | None = None) -> Program:
         return ReportDuals(ids[free.positives], whole[entries], *on_leaks, weights.fine, columns)
 
     return builder.program(
-        offset=weights.positive.sum() / weights.scale,
+        offset=weights.cost([]) / weights.scale,
         total=free.types.total,
         integral=True,
         decode=lambda x: free.rule(free.open_to_negatives.T @ (x[f] > 0.5) > 0),

@@ -12,9 +12,11 @@ from ermopt.formulations.kinds import Kind
 from ermopt.formulations.problem import TOLERANCE, Problem
 from ermopt.formulations.settings import number
 from ermopt.formulations.stored.fingerprint import of_relation, of_sample
+from ermopt.formulations.strategic.directions import against_the_data, evident_direction
 from ermopt.instances.arrays import Array, frozen
 from ermopt.instances.errors import InputError
 from ermopt.instances.reporting.binding import Relation, as_reporting, bind
+from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.reporting.graph import Graph
 from ermopt.instances.reporting.network import Network
 from ermopt.instances.reporting.order import unusable_columns
@@ -51,6 +53,18 @@ class StrategicERM(Problem):
         self._set(relation=self._bound())
 
     def _bound(self) -> Relation:
+        moves = getattr(self.reporting, "moves", ())
+        if self.observed and any(move.better for move in moves):
+            raise InputError(
+                'A monotone rule accepts more than the sample; leave out reports = "observed".'
+            )
+        if isinstance(self.hypotheses, Finite) and any(
+            m.better or m.required or any(m.per_person) for m in moves
+        ):
+            raise InputError(
+                "A finite class is taken as it is given, on reports; leave out better, required "
+                "and limits from a column."
+            )
         if not isinstance(self.hypotheses, Finite):
             return bind(self.reporting, self.sample.X, self.counted)
         # Candidates are known on rows without weight too, and on any list of reports.
@@ -84,7 +98,9 @@ class StrategicERM(Problem):
     def kind(self) -> Kind:
         if not isinstance(self.hypotheses, Free):
             return Kind.FINITE if isinstance(self.hypotheses, Finite) else Kind.SCORECARD
-        if not (self.compatible_only or self.relation.transitive):  # their Proposition 3
+        # Their Proposition 3, which holds of best reports too if the rule may accept those.
+        one_cut = self.relation.transitive if self.observed else self.relation.has_best_reports
+        if not (self.compatible_only or one_cut):
             return Kind.FREE_IA
         return Kind.GRAPH_CUT if isinstance(self.relation, Network) else Kind.TABLE_CUT
 
@@ -117,6 +133,38 @@ class StrategicERM(Problem):
         # In step with the costs; under one unit where there are units; and above rounding.
         loosest = TOLERANCE * min(*self.costs, 10.0)
         return max(min(loosest, self.unit / 2 or loosest), 1e-14 * min(max(self.costs), 1e8))
+
+    def refuse_undirected(self) -> None:
+        """Refuse moves that leave people no one best report, and say what the data suggest."""
+        if self.compatible_only or self.relation.has_best_reports:
+            return
+        if isinstance(self.relation, Network):
+            raise InputError(
+                "This needs each person to have a best report; give a transitive graph."
+            )
+        pairs = zip(self.relation.features, self.relation.columns(self.sample.X), strict=True)
+        cures = (
+            "better = "
+            f'"{"higher" if evident_direction(values, self.sample)[0] > 0 else "lower"}" '
+            f"for {feature.name!r}"
+            for feature, values in pairs
+            if not feature.move.has_best_report
+        )
+        raise InputError(
+            f"A bounded move needs a direction here; the data suggest {' and '.join(cures)}."
+        )
+
+    def if_nobody_lies(self, rule: Classifier) -> dict[str, float] | None:
+        if (
+            not any(f.move.inflates for f in getattr(self.relation, "features", ()))
+            or self.compatible_only
+        ):
+            return None
+        accepted, sample = self.outcomes(rule, truthful=True), self.sample
+        return {
+            "error": self.errors(accepted) / sample.total,
+            "approved": float(sample.weights @ accepted) / sample.total,
+        }
 
     def errors(self, accepted: Array) -> float:
         """Return the weighted errors of one outcome a row."""
@@ -216,6 +264,9 @@ class ICERM(StrategicERM):
 
     compatible_only = True
 
+    def cautions(self) -> list[tuple[str, str]]:
+        return against_the_data(self.sample, self.reporting, self.relation)
+
     def _bound(self) -> Relation:
         if self.observed:
             raise InputError('An IC rule covers every report; leave out reports = "observed".')
@@ -228,7 +279,15 @@ class ICERM(StrategicERM):
             self.sample.refuse_misaligned(**{name: given})
             marks = replace(column, numbers=np.where(column.blank, 0, column.numbers))
             self._set(**{name: frozen(marks.binary("mark a row with 1, and the others with 0"))})
-        return super()._bound()
+        relation, required = super()._bound(), self.forced[0]
+        if isinstance(relation, Encoding) and len(required) and relation.requires:
+            lacking = required[relation.lacking(relation.columns(self.sample.X))[required]]
+            for row in lacking[:1]:
+                raise InputError(
+                    f"Row {self.sample.X.row_number(row)} must be accepted, but lacks a "
+                    "required value; fill it in."
+                )
+        return relation
 
     @property
     def forced(self) -> tuple[Array, Array]:

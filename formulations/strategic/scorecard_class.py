@@ -51,9 +51,8 @@ class ScorecardClass:
         limits = np.array([(f.move.down, f.move.up) for f in encoding.features])
         ordered = np.array([[bool(f.move.order)] for f in encoding.features])
         reach = max_weight * (limits == 0 if compatible_only else (limits < inf) | ordered)
-        ends = np.array(
-            [f.limits(v) for f, v in zip(encoding.features, types.values.T, strict=True)]
-        )
+        reach *= np.array([[f.move.better <= 0, f.move.better >= 0] for f in encoding.features])
+        ends: Array = np.array(encoding.limits(types.people.T))
         lowest, highest = _extremes(types.values)
         low, high = np.fmin(ends[:, 0].T, highest), np.fmax(ends[:, 1].T, lowest)
         low, high = np.where(reach[:, 0], low, 0), np.where(reach[:, 1], high, 0)
@@ -87,7 +86,7 @@ class ScorecardClass:
             scores[rows, np.minimum(cut, scores.shape[1] - 1)],
         )
         beyond = (np.abs(below) + 1) * (cut == scores.shape[1]) - (np.abs(above) + 1) * (cut == 0)
-        return units.negative.sum() + refused[rows, cut], (below + above) / 2 + beyond
+        return units.lost + units.negative.sum() + refused[rows, cut], (below + above) / 2 + beyond
 
     @cached_property
     def _by_column(self) -> Array:
@@ -104,7 +103,9 @@ class ScorecardClass:
     def rule(self, weights: Array) -> Scorecard:
         """Return the best scorecard with these weights."""
         cutoff = float(self.fit(weights[None])[1][0])
-        return Scorecard(self.encoding, weights, cutoff, self._worst(weights))
+        return Scorecard(
+            self.encoding, weights, cutoff, self._worst(weights), self._worst(-weights)
+        )
 
     def _worst(self, weights: Array) -> Array:
         return np.where(weights > 0, *_extremes(self.types.values))

@@ -45,7 +45,7 @@ def scorecard_milp(problem: StrategicERM) -> Program:
     score = rows[:, None], weights, -side[:, None] * terms
     builder.rows(-1.0 * (side < 0), score, (rows, cutoff, side), (rows, miss, -2 * top - 1))
     return builder.program(
-        offset=np.minimum(units.positive, units.negative).sum() / units.scale,
+        offset=units.cost(units.net > 0) / units.scale,
         total=cards.types.total,
         integral=True,
         decode=lambda x: cards.rule(weights_at(cards, x)),

@@ -18,7 +18,9 @@ from ermopt.formulations.strategic.problems import IAERM
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError
 from ermopt.instances.reporting.binding import as_reporting, bind
+from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.reporting.graph import Graph
+from ermopt.instances.reporting.moves import Moves
 from ermopt.instances.reporting.network import Network
 from ermopt.instances.sample import Sample, as_labels
 from ermopt.instances.tables.rows import find_rows
@@ -55,6 +57,8 @@ def is_transitive(reporting: Any) -> Verdict:
         if not move.transitive:
             step = move.up if 0 < move.up < inf else -move.down
             values: list[Any] = [0.0, step, 2 * step]
+            if percent := move.percent[step > 0]:
+                values = [np.sign(step) * (1 + percent / 100) ** k for k in range(3)]
             if move.order:
                 levels = move.order if step > 0 else move.order[::-1]
                 values = [levels[0], levels[int(abs(step))], levels[int(abs(step)) + 1]]
@@ -84,7 +88,8 @@ def is_incentive_compatible(rule: Any, reporting: Any, space: Any = None) -> Ver
     Verdict(counterexample=('a', 'b'))
     """
     space = _space(reporting, space)
-    relation = bind(reporting, space)
+    given = reporting if isinstance(reporting, Encoding | Network) else as_reporting(reporting)
+    relation = bind(given.undirected() if isinstance(given, Moves) else given, space)
     accepted = (
         rule.predict(space).astype(bool)
         if isinstance(rule, Classifier)
@@ -94,15 +99,14 @@ def is_incentive_compatible(rule: Any, reporting: Any, space: Any = None) -> Ver
         raise InputError(
             f"There are {len(accepted)} decisions for {len(space)} points; match them."
         )
-    values = relation.values(space)
-    truths, lies = values[~accepted], values[accepted]
+    truths, lies = relation.people(space)[~accepted], relation.values(space)[accepted]
     if isinstance(rule, Classifier) and len((response := rule.respond(space.take(~accepted)))[0]):
         lies = np.concatenate([lies, relation.values(response[1])])  # it knows of reports elsewhere
     found = relation.witness(truths, lies)
     if found.max(initial=-1) < 0:
         return Verdict()
     liar = int(np.argmax(found >= 0))
-    pair = relation.table(np.array([truths[liar], lies[found[liar]]]))
+    pair = relation.table(np.array([truths[liar, : lies.shape[1]], lies[found[liar]]]))
     return Verdict(
         tuple(pair.columns[0][k] if isinstance(relation, Network) else pair.row(k) for k in (0, 1))
     )
@@ -174,7 +178,7 @@ def revelation(classifier: Classifier) -> Classifier:
     >>> ermopt.revelation(rule).predict({"savings": [100, 300]})
     array([0, 1])
     """
-    relation = getattr(classifier, "relation", None)
+    relation = classifier.expects
     if relation is not None and not relation.transitive:
         raise InputError(
             "The moves are not transitive, so no IC rule need be equivalent; keep this one."

@@ -13,7 +13,7 @@ def lanes_at_most(boxes: Array, node: int, query: Array, row: int) -> int:
     return int.from_bytes(np.packbits(fits, bitorder="little").tobytes(), "little")
 
 
-def lowest_bit(mask: int) -> int:
+def lowest_bit(mask: int | np.int64) -> int:
     """Return the position of the lowest bit that is set."""
     return int(mask & -mask).bit_length() - 1
 

@@ -1,5 +1,6 @@
 """Coordinates in which "can report" becomes "is at least as large in every coordinate"."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,7 +12,7 @@ import numpy as np
 from ermopt.instances.arrays import Array
 from ermopt.instances.reporting.dominance import Dominance
 from ermopt.instances.reporting.features import Feature
-from ermopt.instances.reporting.moves import Moves
+from ermopt.instances.reporting.moves import Move, Moves
 from ermopt.instances.tables.table import Table
 
 # A blank's coordinate: below all data, yet finite, so that it survives arithmetic and JSON.
@@ -19,10 +20,14 @@ BLANK = -1e300
 
 
 class Axis(NamedTuple):
-    """A coordinate: a feature's value times `sign`. With sign 0 it says only "not blank"."""
+    """A coordinate: a feature's value times `sign`.
+
+    With sign 0, it is `by_sign`'s entry for a negative, a zero or a positive value.
+    """
 
     feature: int
     sign: int
+    by_sign: tuple[int, ...] = (0, 0, 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +43,11 @@ class Encoding:
     @classmethod
     def fit(cls, moves: Moves, table: Table, counted: Array | None = None) -> "Encoding":
         """Bind the moves. Only the rows that are `counted` say what a column holds."""
-        return cls(tuple(Feature.fit(move, column, counted) for column, move in moves.bind(table)))
+        encoding = cls(
+            tuple(Feature.fit(move, column, counted) for column, move in moves.bind(table))
+        )
+        encoding.own_limits(table)  # so that a bad cell is refused now
+        return encoding
 
     def covering(self, reports: Table) -> "Encoding":
         """Return the same, with the values in more rows as good as seen."""
@@ -47,9 +56,17 @@ class Encoding:
 
     def same_moves(self, other: object) -> bool:
         """Whether another encoding reads the same columns, and lets them move in the same way."""
-        return isinstance(other, Encoding) and [
-            (f.name, f.move, f.time, f.blank_codes) for f in self.features
-        ] == [(f.name, f.move, f.time, f.blank_codes) for f in other.features]
+        if not isinstance(other, Encoding):
+            return False
+        ours, theirs = (
+            # An array's column x2 is a frame's 2.
+            [
+                (re.sub(r"^x(?=\d+$)", "", f.name), f.move, f.time, f.blank_codes)
+                for f in each.features
+            ]
+            for each in (self, other)
+        )
+        return ours == theirs
 
     def closure(self) -> "Encoding":
         """Return the encoding of chains of moves, for which `reach` equals `place`."""
@@ -65,6 +82,20 @@ class Encoding:
         """Whether two moves reach no further than one, on the whole space."""
         return all(feature.move.transitive for feature in self.features)
 
+    @property
+    def has_best_reports(self) -> bool:
+        """Whether each person has one best report, so that IA ERM is a minimum cut on those."""
+        return all(feature.move.has_best_report for feature in self.features)
+
+    @property
+    def limit_columns(self) -> list[str]:
+        """The columns that hold people's own limits."""
+        return [name for feature in self.features for name in feature.move.per_person if name]
+
+    def published(self) -> "Encoding":
+        """Return the order in which a rule that is `better` in some columns extends a list."""
+        return Encoding(tuple(replace(f, move=f.move.published()) for f in self.features))
+
     @cached_property
     def fixed(self) -> int:
         """The number of fixed columns. Each has two opposite axes, and these come first."""
@@ -76,25 +107,65 @@ class Encoding:
         axes: list[Axis] = []
         for k, feature in sorted(enumerate(self.features), key=lambda item: item[1].move.blank):
             limited = ((1, feature.move.up), (-1, feature.move.down))
-            axes += [Axis(k, sign) for sign, limit in limited if limit < inf] or [Axis(k, 0)]
+            valued = [Axis(k, sign) for sign, limit in limited if limit < inf]
+            axes += valued + [Axis(k, 0, row) for row in _sign_axes(feature.move)] or [Axis(k, 0)]
         return tuple(axes)
 
     def values(self, X: Any) -> Array:
         """Read a table as a matrix with one column a feature and NaN for blanks."""
         return np.array(self.columns(X)).T
 
+    def people(self, X: Any) -> Array:
+        """Read true features: `values`, and after them the `limit_columns`."""
+        table = Table.of(X)
+        return np.array(self.columns(table) + self.own_limits(table)).T
+
+    def own_limits(self, table: Table) -> list[Array]:
+        """Read the `limit_columns`."""
+        for column in (columns := [table[name] for name in self.limit_columns]):
+            column.refuse(~(column.numeric() >= 0), "is not a limit; give a number of 0 or more.")
+        return [column.numeric() for column in columns]
+
+    def limits(self, people: Iterable[Array]) -> list[tuple[Array, Array]]:
+        """From the columns of `people`, return each feature's least and greatest report."""
+        columns = list(people)
+        own = iter(columns[len(self.features) :])
+        return [
+            f.limits(values, [next(own) if name else None for name in f.move.per_person])
+            for f, values in zip(self.features, columns, strict=False)
+        ]
+
+    def best_reports(self, people: Array) -> Array:
+        """Move each value as far as helps, where `has_best_reports`."""
+        reports = people[:, : len(self.features)].copy()
+        for k, (low, high) in enumerate(self.limits(people.T)):
+            if (move := self.features[k].move).inflates:
+                reports[:, k] = high if move.down == inf else low
+        return reports
+
+    def lacking(self, columns: Iterable[Array]) -> Array:
+        """Mark the rows, given by column, that have a blank where a value is required."""
+        pairs = list(zip(self.features, columns, strict=False))
+        blanks = [np.isnan(values) for feature, values in pairs if feature.move.required]
+        return np.any(blanks, axis=0) if blanks else np.zeros(len(pairs[0][1]), bool)
+
+    @property
+    def requires(self) -> bool:
+        """Whether any column is required."""
+        return any(feature.move.required for feature in self.features)
+
     def unseen(self, values: Array) -> Array:
         """Mark, by row and feature, the values of fixed columns that the sample did not have."""
-        return np.array([f.unseen(v) for f, v in zip(self.features, values.T, strict=True)]).T
+        return np.array([f.unseen(v) for f, v in zip(self.features, values.T, strict=False)]).T
 
     def table(self, values: Array) -> Table:
         """Undo `values`."""
-        return Table(tuple(f.column(v) for f, v in zip(self.features, values.T, strict=True)))
+        return Table(tuple(f.column(v) for f, v in zip(self.features, values.T, strict=False)))
 
     def reports(self, values: Array, people: Table) -> Table:
         """Undo `values` for people's reports. Fixed cells, even unseen ones, stay their own."""
         rows = zip(self.features, values.T, people.select(self.names), strict=True)
-        return Table(tuple(f.column(v) if f.move.blank else own for f, v, own in rows))
+        return Table(tuple(f.column(v) if f.move.alterable else own for f, v, own in rows))
 
     def place(self, values: Array) -> Array:
         """Return the coordinates of reports."""
@@ -111,19 +182,33 @@ class Encoding:
 
     def place_columns(self, columns: Iterable[Array]) -> Array:
         """Return the `place` of reports that are given by column."""
-        return self._coordinates([(column, column) for column in columns])
+        columns = list(columns)
+        return self._coordinates([(column, column) for column in columns], columns)
 
     def unplace(self, points: Array) -> Array:
-        """Undo `place`. A column of which only presence is known gets 0."""
+        """Undo `place`. A column of which only the sign or presence is known gets -1, 0 or 1."""
         values = np.empty((len(points), len(self.features)))
-        for k, (feature, sign) in reversed(list(enumerate(self.axes))):
-            values[:, feature] = np.where(points[:, k] == BLANK, np.nan, sign * points[:, k] + 0.0)
+        for feature in range(len(self.features)):
+            own = [k for k, axis in enumerate(self.axes) if axis.feature == feature]
+            if not (sign := self.axes[own[0]].sign):
+                signs = np.array([self.axes[k].by_sign for k in own]).T[[1, 2, 0]]
+                found = np.array([0, 1, -1])[
+                    (points[:, None, own] == signs).all(axis=2).argmax(axis=1)
+                ]
+            value = sign * points[:, own[0]] + 0.0 if sign else found
+            values[:, feature] = np.where(points[:, own[0]] == BLANK, np.nan, value)
         return values
 
-    def reach(self, values: Array) -> Array:
+    def reach(self, people: Array) -> Array:
         """Return the largest coordinates that each person can report."""
-        return self._coordinates(
-            [f.limits(v) for f, v in zip(self.features, values.T, strict=True)]
+        return self.reach_columns(list(people.T))
+
+    def reach_columns(self, columns: list[Array]) -> Array:
+        """Return the `reach` of people who are given by column."""
+        return (
+            self.place_columns(columns)
+            if self.transitive
+            else self._coordinates(self.limits(columns), columns)
         )
 
     def reaches(self, people: Array, reports: Array) -> Array:
@@ -138,15 +223,18 @@ class Encoding:
         """List each person with each of `reports` that they can make."""
         return Dominance(self.place(reports), self.fixed).pairs(self.reach(people), cure)
 
-    def _coordinates(self, limits: list[tuple[Array, Array]]) -> Array:
+    def _coordinates(self, limits: list[tuple[Array, Array]], values: list[Array]) -> Array:
         points = np.empty((len(limits[0][0]), len(self.axes)))
 
         def fill(part: slice) -> None:
             block = np.empty(points[part].shape[::-1])
-            for k, ((feature, sign), out) in enumerate(zip(self.axes, block, strict=True)):
+            for k, ((feature, sign, by_sign), out) in enumerate(zip(self.axes, block, strict=True)):
                 low, high = limits[feature]
                 if sign == 0:
-                    out[:] = np.where(np.isnan(low[part]), BLANK, 0.0)
+                    value = values[feature][part]
+                    out[:] = np.where(
+                        np.isnan(value), BLANK, np.take(by_sign, 1 + (value > 0) - (value < 0))
+                    )
                 elif sign > 0:
                     np.fmax(high[part], BLANK, out=out)
                 elif k < 2 * self.fixed:  # here a blank equals only a blank
@@ -158,3 +246,22 @@ class Encoding:
         for start in range(0, len(points), 4096):  # a block is transposed within the cache
             fill(slice(start, start + 4096))
         return points
+
+
+def _sign_axes(move: Move) -> list[tuple[int, ...]]:
+    """For chains of percent moves, say which of negative, zero and positive can reach each sign.
+
+    Zero never moves by a percent, and a value reaches zero at 100% and crosses it only past that.
+    """
+    if not any(move.percent) or not move.transitive:
+        return []
+    reach = np.eye(3, dtype=bool)
+    for (start, end), limit, percent in zip(
+        ((2, 0), (0, 2)), (move.down, move.up), move.percent, strict=True
+    ):
+        if limit:
+            reach[start, 1] |= not percent or percent >= 100
+            reach[start, end] |= not percent or percent > 100
+            reach[1, end] |= not percent
+    columns = (tuple(map(int, column)) for column in (reach @ reach).T if not column.all())
+    return list(dict.fromkeys(columns))

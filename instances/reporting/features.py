@@ -1,16 +1,17 @@
 """A column bound to its move: how its cells become numbers, and how far those can go."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import isnan
+from math import inf, isnan
 
 import numpy as np
 
 from ermopt.instances.arrays import Array, positions
-from ermopt.instances.errors import listing
+from ermopt.instances.errors import InputError, listing
 from ermopt.instances.reporting.moves import Move
 from ermopt.instances.tables.columns import Cell, Column, folded
-from ermopt.instances.tables.decimals import add_as_decimals
+from ermopt.instances.tables.decimals import add_as_decimals, add_percent
 from ermopt.instances.tables.levels import Levels
 from ermopt.instances.tables.times import TIMES, Time, add_days, from_days, in_days
 
@@ -60,6 +61,7 @@ class Feature:
     @classmethod
     def fit(cls, move: Move, column: Column, counted: Array | None = None) -> "Feature":
         """Learn what a column holds, keeping values only from the rows that are `counted`."""
+        move = move.directed()
         shifts = bool(move.down or move.up)
         if shifts and column.origin.order and not move.order:
             move = move.ordered(column.origin.order, f"The move for {column.name!r}")
@@ -74,6 +76,8 @@ class Feature:
                 column.refuse_lookalikes()
                 kept = column if counted is None else column.take(counted)
                 feature = replace(feature, levels=tuple(Levels.of(kept)))
+        if feature.time and any(move.percent):
+            raise InputError(f"{column.where()} holds times; give its limits in days, not percent.")
         values = feature.values(column)  # so that a bad cell is refused now, not by a solver
         if move.blank:
             return feature
@@ -150,10 +154,29 @@ class Feature:
             np.where((values >= 0) & (values < len(named)), values, -1).astype(np.intp)
         )
 
-    def limits(self, values: Array) -> tuple[Array, Array]:
+    def limits(
+        self, values: Array, own: Sequence[Array | None] = (None, None)
+    ) -> tuple[Array, Array]:
         """Return the least and the greatest value that each person can report."""
-        add = add_days if self.time else add_as_decimals
-        low, high = (add(values, by) if by else values for by in (-self.move.down, self.move.up))
+        add, ends = add_days if self.time else add_as_decimals, []
+        sides = (-1, 1), (self.move.down, self.move.up), self.move.percent, own
+        for sign, limit, percent, amounts in zip(*sides, strict=True):
+            if not limit:
+                end = values
+            elif percent and limit < inf:
+                end = add_percent(values, sign * percent)
+            else:
+                whole = amounts is not None and self.move.order
+                end = add(
+                    values,
+                    sign * (limit if amounts is None else np.floor(amounts) if whole else amounts),
+                )
+            for code in self.blank_codes[::-sign] if limit else ():  # that would be read as a blank
+                end = np.where(
+                    end == code, np.where(values % 1, np.nextafter(code, values), code - sign), end
+                )
+            ends.append(end)
+        low, high = ends
         if self.move.order and self.move.blank:
             return np.maximum(low, 0), np.minimum(high, len(self.move.order) - 1)
         return low, high

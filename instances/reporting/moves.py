@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from math import inf
-from numbers import Real
 from typing import Any
+
+import numpy as np
 
 from ermopt.instances.errors import InputError, listing, suggestion
 from ermopt.instances.tables.columns import Cell, Column, folded
@@ -25,6 +27,16 @@ class Move:
         The levels of an ordered text column, lowest first. Limits then count levels.
     categorical : bool, optional
         Whether a fixed column's numbers are codes; by default, if they are few and whole.
+    better : int
+        1 if a rule may only rise with the value, -1 if it may only fall, and 0 if it is free.
+    required : bool
+        Whether a rule must refuse a blank.
+    percent : pair of float
+        For `down` and `up`, the limit as a percentage of the value's size; 0 if it is not one.
+    per_person : pair of str
+        For `down` and `up`, the column that holds each person's own limit; "" if there is none.
+    verified : bool
+        Whether it was given as fixed, before `directed` opened its worse side.
     """
 
     down: float = 0.0
@@ -32,11 +44,18 @@ class Move:
     blank: bool = True
     order: tuple[Cell, ...] = ()
     categorical: bool | None = None
+    better: int = 0
+    required: bool = False
+    percent: tuple[float, ...] = (0.0, 0.0)
+    per_person: tuple[str, ...] = ("", "")
+    verified: bool = False
 
     def __post_init__(self) -> None:
         for limit in (self.down, self.up):
             if not (0 <= limit <= 1e200 or limit == inf) or (limit and not self.blank):
                 raise ValueError("a move's limit is out of range, or the move is fixed")
+        if self.better not in (-1, 0, 1) or not len(self.percent) == len(self.per_person) == 2:
+            raise ValueError("a move has no such direction, or not two sides")
 
     @property
     def transitive(self) -> bool:
@@ -45,14 +64,50 @@ class Move:
 
     def closure(self) -> "Move":
         """Return the move that a chain of these moves amounts to."""
-        return replace(self, down=inf if self.down else 0.0, up=inf if self.up else 0.0)
+        down, up = (inf if limit else 0.0 for limit in (self.down, self.up))
+        return replace(self, down=down, up=up, per_person=("", ""))
+
+    @property
+    def has_best_report(self) -> bool:
+        """Whether one report is as good for a person as any, whatever the rule may be made."""
+        return self.transitive or inf in (self.down, self.up)
+
+    @property
+    def inflates(self) -> bool:
+        """Whether that best report is a bounded lie."""
+        return self.has_best_report and not self.transitive
+
+    @property
+    def alterable(self) -> bool:
+        """Whether it was given as anything but fixed."""
+        return self.blank and not self.verified
+
+    def directed(self) -> "Move":
+        """Let people also report anything worse. They gain by that what `better` gives them."""
+        if not self.better:
+            return self
+        side = {"down" if self.better > 0 else "up": inf}
+        percent, per_person = (
+            (none, pair[1]) if self.better > 0 else (pair[0], none)
+            for pair, none in ((self.percent, 0.0), (self.per_person, ""))
+        )
+        more: Any = side | {"percent": percent, "per_person": per_person}
+        return replace(self, blank=True, verified=not self.alterable, **more)
+
+    def published(self) -> "Move":
+        """Return the move to the reports that a rule must accept if it accepts the one moved to."""
+        if not self.better:
+            return Move(blank=False, order=self.order, required=self.required)
+        down, up = (inf if limit == inf else 0.0 for limit in (self.down, self.up))
+        return Move(down, up, order=self.order, required=self.required)
 
     def ordered(self, levels: Any, place: str) -> "Move":
         """Return the same move on these levels. A limit that spans them all is none."""
         order = _order(levels, place)
-        if any(limit < inf and limit % 1 for limit in (self.down, self.up)):
+        if any(self.percent) or any(limit < inf and limit % 1 for limit in (self.down, self.up)):
             raise InputError(f"{place} has a fraction for a limit; give a whole number of levels.")
-        down, up = (inf if d >= max(len(order) - 1, 1) else d for d in (self.down, self.up))
+        sides = zip((self.down, self.up), self.per_person, strict=True)
+        down, up = (inf if d >= max(len(order) - 1, 1) and not own else d for d, own in sides)
         return replace(self, down=down, up=up, order=order)
 
 
@@ -76,6 +131,10 @@ class Moves:
         ``{"down": D, "up": U}``. An ordered text column gives its levels:
         ``{"move": "understate", "order": ["low", "high"]}``. A fixed column can say whether its
         numbers are codes: ``{"move": "fixed", "categorical": True}``.
+
+        A limit may be a percentage of the value's size, ``"20%"``, or each person's own,
+        ``{"column": "hideable"}``. ``"better": "higher"`` or ``"lower"`` allows only rules that
+        are monotone that way, and ``"required": True`` only rules that refuse a blank.
 
     References
     ----------
@@ -102,6 +161,16 @@ class Moves:
             parsed, names = tuple(every.values()), tuple(every) if by_name else None
         object.__setattr__(self, "moves", parsed)
         object.__setattr__(self, "names", names)
+
+    @property
+    def limit_columns(self) -> list[str]:
+        """The columns that hold people's own limits."""
+        return [name for move in self.moves for name in move.per_person if name]
+
+    def undirected(self) -> "Moves":
+        """Return what people can do, without what is asked of a rule."""
+        moves = [replace(move, better=0, required=False) for move in self.moves]
+        return Moves(moves if self.names is None else dict(zip(self.names, moves, strict=True)))
 
     def bind(self, table: Table) -> list[tuple[Column, Move]]:
         """Pair each move with its column, in the table's order."""
@@ -135,19 +204,28 @@ def _parse(entry: Any, column: str) -> Move:
     if not isinstance(entry, Mapping):
         raise InputError(f"{place} is {entry!r}; name a move, or give down and up.")
     for key in entry:
-        if key not in (keys := ("move", "down", "up", "order", "categorical")):
+        if key not in (
+            keys := ("move", "down", "up", "order", "categorical", "better", "required")
+        ):
             raise InputError(f"{place} has the unknown key {key!r}; {suggestion(str(key), keys)}")
     limits = {key: entry[key] for key in ("down", "up") if key in entry}
     if ("move" in entry) == bool(limits):
         raise InputError(f"{place} needs either move, or down and up; give one of the two.")
-    for key, limit in limits.items():
-        real = isinstance(limit, Real) and not isinstance(limit, bool)
-        if not real or not (0 <= limit <= 1e200 or limit == inf):
-            raise InputError(f"{place} has {key} = {limit!r}; give a number from 0 to inf.")
     if "move" in entry:
         move = _parse(str(entry["move"]), column)
     else:
-        move = Move(_limit(limits.get("down", 0)), _limit(limits.get("up", 0)))
+        amounts, percent, own = zip(
+            *(_limit(limits.get(k, 0), k, place) for k in ("down", "up")), strict=True
+        )
+        move = Move(amounts[0], amounts[1], percent=percent, per_person=own)
+    better, required = entry.get("better"), entry.get("required", False)
+    if better not in (None, "higher", "lower"):
+        raise InputError(f'{place} has better = {better!r}; give "higher" or "lower".')
+    if not isinstance(required, bool):
+        raise InputError(f"{place} has required = {required!r}; give true or false.")
+    move = replace(move, better=(better == "higher") - (better == "lower"), required=required)
+    if better and entry.get("categorical"):
+        raise InputError(f"{place} has better, but codes have no order; remove it or categorical.")
     if "categorical" in entry:
         if move.blank or not isinstance(entry["categorical"], bool):
             raise InputError(f'{place} has categorical; give true or false, with move = "fixed".')
@@ -155,8 +233,28 @@ def _parse(entry: Any, column: str) -> Move:
     return move.ordered(entry["order"], place) if "order" in entry else move
 
 
-def _limit(value: Any) -> float:
-    return float(Column.from_cells("limit", [value])[0] or 0)  # keeps a float32's decimals
+def _limit(limit: Any, key: str, place: str) -> tuple[float, float, str]:
+    """Return a limit's amount, its percentage, and its column."""
+    if (
+        isinstance(limit, Mapping)
+        and list(limit) == ["column"]
+        and isinstance(limit["column"], str | int)
+    ):
+        return 1.0, 0.0, str(limit["column"])
+    in_percent = isinstance(limit, str) and limit.strip().endswith("%")
+    if in_percent or (
+        isinstance(limit, int | float | np.number | Fraction)
+        and not isinstance(limit, bool)
+        and (-1e200 <= limit <= 1e200 or limit == inf)
+    ):
+        cell = Column.from_cells("limit", [limit])  # keeps a float32's decimals
+        amount = inf if limit == inf else float(cell.numeric(text=-1)[0])
+        if 0 <= amount <= 1e6 or (amount >= 0 and not in_percent):
+            return amount, amount if in_percent else 0.0, ""
+    raise InputError(
+        f"{place} has {key} = {limit!r}; give a number from 0 to inf, a percentage such as "
+        '"20%", or { column = "name" }.'
+    )
 
 
 def _order(levels: Any, place: str) -> tuple[Cell, ...]:

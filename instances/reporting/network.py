@@ -56,6 +56,11 @@ class Network:
         return self.graph.shortcut() is None
 
     @property
+    def has_best_reports(self) -> bool:
+        """Whether IA ERM is a minimum cut."""
+        return self.transitive
+
+    @property
     def everyone(self) -> Array:
         """The `values` of all the nodes."""
         return np.arange(len(self.graph), dtype=float)[:, None]
@@ -97,6 +102,8 @@ class Network:
     def values(self, X: Any) -> Array:
         """Return `nodes` as a matrix of one column."""
         return self.nodes(X).astype(float)[:, None]
+
+    people = values
 
     def table(self, values: Array) -> Table:
         """Undo `values`."""

@@ -161,22 +161,29 @@ class GraphOrder:
 Order: TypeAlias = TableOrder | GraphOrder
 
 
-def order_of(relation: Relation, table: Table) -> Order:
-    """Order the rows of a table."""
+def order_of(relation: Relation, table: Table, chains: bool = True) -> Order:
+    """Order the rows of a table by `chains` of reports, or else by their one best report."""
     if isinstance(relation, Network):
         return GraphOrder(relation, relation.nodes(table).astype(np.int64))
-    encoding = relation.closure()
-    points = encoding.points(table)
+    encoding = relation.closure() if chains else relation
+    points = encoding.reach_columns(encoding.columns(table) + encoding.own_limits(table))
     first, point = distinct_rows(points)
     distinct = points if len(first) == len(points) else points.take(first, 0)
     return TableOrder(encoding, distinct, point, first)
 
 
 def unusable_columns(relation: Relation) -> list[str]:
-    """Say which columns can be moved both ways."""
+    """Say which columns an IC rule cannot use as they were given."""
     features = relation.features if isinstance(relation, Encoding) else ()
-    return [
-        f"{f.name!r} can be moved both ways, so an IC rule can use only whether it is blank."
-        for f in features
-        if f.move.down and f.move.up
-    ]
+    notes = []
+    for name, move in ((f.name, f.move) for f in features):
+        if move.down and move.up:
+            cause = "can be moved to its better side" if move.better else "can be moved both ways"
+            usable = "its sign, and whether" if any(move.percent) else "whether"
+            notes.append(f"{name!r} {cause}, so an IC rule can use only {usable} it is blank.")
+        if any(move.per_person):
+            notes.append(
+                f"{name!r} has a limit for each person; an IC rule takes everyone to be "
+                "able to move."
+            )
+    return notes

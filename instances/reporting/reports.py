@@ -24,14 +24,14 @@ class Options(NamedTuple):
     blank: Array
 
 
-def column_options(feature: Feature, people: Array) -> Options:
+def column_options(feature: Feature, people: Array, low: Array, high: Array) -> Options:
     """Choose one value in each cell that people's limits cut out of a column."""
     move, present = feature.move, ~np.isnan(people)
-    low, high = feature.limits(people)
     ends = np.concatenate([low[present], high[present], people[present][:1]])
     ends = np.unique(ends[np.isfinite(ends)])
     opens, closes = low[np.isfinite(low)], np.unique(high[np.isfinite(high)])
-    if whole := (ends % 1 == 0).all() and (people[present] % 1 == 0).all():
+    whole = not (ends % 1).any() and not (people[present] % 1).any() and not any(move.percent)
+    if whole:
         after = closes + 1
     else:
         following = np.append(ends, ends[-1:] + 2)[np.searchsorted(ends, closes, "right")]
@@ -45,12 +45,14 @@ def column_options(feature: Feature, people: Array) -> Options:
     count = np.where(present, np.searchsorted(values, high, "right") - first, 0)
     # A blank is open to all, so it tells people apart only if someone has nothing else.
     blank = ~present | (move.blank and (not present.all() or not (move.down or move.up)))
+    blank &= not move.required
     return Options(values, first, count, blank)
 
 
 def open_reports(encoding: Encoding, people: Array, hopeful: Array) -> Array:
     """List one report for each cell of the space that one of the `hopeful` people can reach."""
-    columns = [column_options(f, v) for f, v in zip(encoding.features, people.T, strict=True)]
+    given = zip(encoding.features, people.T, encoding.limits(people.T), strict=False)
+    columns = [column_options(feature, values, *limits) for feature, values, limits in given]
     choices = [(column.span + column.blank)[hopeful] for column in columns]
     size = np.prod(np.array(choices, float), axis=0).sum()
     if size * len(columns) > MAX_REPORT_CELLS:

@@ -154,6 +154,17 @@ class Column:
             return self.words[int(self.codes[row])]
         return plain(self.numbers[row])
 
+    def to_list(self) -> list[Cell]:
+        """Return every cell, looking at each distinct number once."""
+        numbers, which = np.unique(self.numbers, return_inverse=True)
+        cells = np.array([*map(plain, numbers.tolist()), *self.words], object)
+        which = (
+            which
+            if self.codes is None
+            else np.where(self.codes < 0, which, len(numbers) + self.codes)
+        )
+        return list(cells[which])
+
     def take(self, rows: Array) -> "Column":
         """Select rows."""
         numbered = None if self.origin.rows is None else self.origin.rows[rows]

@@ -38,7 +38,7 @@ def as_plain_text(path: Path, dialect: Dialect, folder: str, comments: bool) -> 
     target, encoding = Path(folder, "table.csv"), dialect.encoding
     try:
         with path.open(encoding=encoding) as text, target.open("w", encoding="utf-8") as copy:
-            lines = (line for line in text if not _COMMENT.match(line)) if comments else text
+            lines = _uncommented(path, text.readlines()) if comments else text
             if dialect.delimiter == " ":
                 spaced = (line.replace("\t", " ").strip(" \n\ufeff") for line in lines)
                 rows = csv.reader(spaced, delimiter=" ", skipinitialspace=True)
@@ -59,6 +59,23 @@ def as_plain_text(path: Path, dialect: Dialect, folder: str, comments: bool) -> 
     except OSError as error:
         raise InputError(f"{path} cannot be read ({error.strerror}); check the file.") from None
     return target
+
+
+def _uncommented(path: Path, lines: list[str]) -> list[str]:
+    """Drop an edge list's comments. Under a header, #name is a node."""
+    headers = (
+        k
+        for k, line in enumerate(lines[:50])
+        if {"from", "to"} <= set(re.findall(r"[#%\w]+", line.lower())) and not _COMMENT.match(line)
+    )
+    header = next(headers, len(lines))
+    kept = [line for line in lines[:header] if not line.lstrip("\ufeff").startswith(("#", "%"))]
+    if len(kept) < header and any("#" in line for line in kept):
+        raise InputError(
+            f"{path.name} has # in comments or in nodes; add a header, from and to, above "
+            "the edges."
+        )
+    return kept + [line for line in lines[header:] if not _COMMENT.match(line)]
 
 
 def sheet_as_csv(path: Path, sheet: str | None, folder: str) -> Path:

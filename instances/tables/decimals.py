@@ -22,20 +22,29 @@ def decimal_scale(values: Array, largest: float) -> float | None:
     return None
 
 
-def add_as_decimals(values: Array, by: float) -> Array:
+def add_as_decimals(values: Array, by: float | Array) -> Array:
     """Add so that 0.7 + 0.1 is 0.8: exactly, wherever 15 digits hold both terms."""
     moved: Array = values + by
-    if by == 0 or abs(by) == inf:
+    if np.ndim(by) == 0 and abs(by) in (0, inf):
         return moved
-    scale, ordinary = _scale(np.maximum(np.abs(values), abs(by)), 15)
+    scale, ordinary = _scale(np.maximum(np.abs(values), np.abs(by)), 15)
     units, step = np.rint(values * scale), np.rint(by * scale)
     moved = np.where(
         (units / scale == values) & (step / scale == by), (units + step) / scale, moved
     )
     if (extreme := ~ordinary & np.isfinite(values)).any():
-        distinct, which = np.unique(values[extreme], return_inverse=True)
-        moved[extreme] = np.array([_exact_sum(value, by) for value in distinct.tolist()])[which]
+        distinct, which = np.unique((values + 1j * by)[extreme], return_inverse=True)
+        moved[extreme] = np.array([_exact_sum(z.real, z.imag) for z in distinct.tolist()])[which]
     return moved
+
+
+def add_percent(values: Array, percent: float) -> Array:
+    """Add a percentage of each value's size, so that 0.35 + 20% is 0.42."""
+    moved: Array = values + np.abs(values) * (percent / 100)
+    scale, ordinary = _scale(np.maximum(np.abs(values), np.abs(moved)), 14)
+    coarser = scale / 1000
+    short = ordinary & (np.rint(values * coarser) / coarser == values) & (scale >= 1000)
+    return np.where(short & (round(percent, 1) == percent), np.rint(moved * scale) / scale, moved)
 
 
 def widened(narrow: Array) -> Array:
@@ -55,7 +64,7 @@ def widened(narrow: Array) -> Array:
 
 def _scale(sizes: Array, digits: int) -> tuple[Array, Array]:
     """Return the power of ten that gives each size so many whole digits, and if it is exact."""
-    places = digits - 1 - np.floor(np.log10(np.nan_to_num(sizes, nan=1.0)))
+    places = digits - 1 - np.floor(np.log10(np.where(sizes > 0, sizes, 1.0)))
     places += sizes * _POWERS.take(places.astype(np.intp), mode="clip") < 10.0 ** (digits - 1)
     exact = (places >= 0) & (places < len(_POWERS))
     return _POWERS.take(places.astype(np.intp), mode="clip"), exact

@@ -78,12 +78,16 @@ def is_number(cell: str | None) -> bool:
     return bool(re.fullmatch(f"0*{NUMBER}({PERCENT})?", (cell or "").strip().replace(",", ".")))
 
 
+def _is_amount(cell: str | None) -> bool:
+    return is_number(cell) or bool(re.match(r"\s*\d{1,4}[-/.]\d\d?[-/.]\d{1,4}\b", cell or ""))
+
+
 def looks_like_data(rows: Rows) -> bool:
     """Whether the first row is like the others: numbers where they have them, or their words."""
     columns = [(first, rest) for first, *rest in zip(*rows, strict=True) if (first or "").strip()]
-    numeric = [first for first, rest in columns if 2 * sum(map(is_number, rest)) > len(rest)]
+    numeric = [first for first, rest in columns if 2 * sum(map(_is_amount, rest)) > len(rest)]
     if numeric:  # a blank's spelling is no name either
-        named = [first for first in numeric if not is_number(first)]
+        named = [first for first in numeric if not _is_amount(first)]
         return len(named) < len(numeric) and all(str(n).strip() in (*BLANKS, "?") for n in named)
     return any(first in rest for first, rest in columns)
 

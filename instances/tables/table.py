@@ -123,7 +123,7 @@ class Table:
 
     def to_dict(self) -> dict[str, list[Cell]]:
         """Return the columns as lists, ready for ``pandas.DataFrame`` or ``polars.DataFrame``."""
-        return {column.name: [column[row] for row in range(len(self))] for column in self.columns}
+        return {column.name: column.to_list() for column in self.columns}
 
 
 def _at(position: int, values: Any) -> Column:

@@ -45,7 +45,7 @@ def from_days(days: float, kind: Time) -> str:
     return spelled(_EPOCH + timedelta(min(max(days, -719_162), 2_932_896)))
 
 
-def add_days(values: Array, by: float) -> Array:
+def add_days(values: Array, by: float | Array) -> Array:
     """Add on the grid of microseconds, since an hour is no decimal of a day."""
     microseconds: Array = np.rint(values * _MICROSECONDS) + np.rint(by * _MICROSECONDS)
     return microseconds / _MICROSECONDS

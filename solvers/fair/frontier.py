@@ -19,6 +19,7 @@ from ermopt.formulations.fair.score import ICScore
 from ermopt.formulations.solution import Solution
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError
+from ermopt.instances.reporting.encoding import Encoding
 from ermopt.solvers.fair.hull import Hull, Mix, best_single
 from ermopt.solvers.fair.nested import NestedOracle
 from ermopt.solvers.fair.oracles import Oracle
@@ -190,6 +191,12 @@ def _measure_cuts(problem: FairERM, score: ICScore, used: Array) -> Candidates:
     """Measure all cut-offs of the score in one pass over the sample's own rows and weights."""
     sample, cells = problem.sample, 2 * len(score.rates) + 2
     rows = 2 * (score.blocks[score.closure.order.point] + 1) + sample.y
+    relation = score.closure.problem.relation
+    if isinstance(relation, Encoding) and relation.requires:  # a last block, which no cut-off takes
+        rows, cells = (
+            np.where(relation.lacking(relation.columns(sample.X)), cells + sample.y, rows),
+            cells + 2,
+        )
     taken = np.bincount(rows, sample.weights, cells).reshape(-1, 2).cumsum(axis=0) / sample.total
     return Candidates.of_shares(
         taken[used, 0], taken[-1, 1] - taken[used, 1], problem.entropy, score.rule

@@ -51,7 +51,9 @@ class NestedOracle(Oracle):
         if self._clock.left <= 0:
             return False
         envelope = Envelope.of(
-            corner_steps(self.sizes, self.steep, self.shallow), self._problem.entropy
+            corner_steps(self.sizes, self.steep, self.shallow),
+            self._problem.entropy,
+            self.closure.weights,
         )
         floors = envelope.minima(multipliers).reshape(-1, 2).min(axis=1)
         return self._split(floors < self.candidates.lowest(multipliers) - 1e-14)
@@ -63,7 +65,7 @@ class NestedOracle(Oracle):
     def seek(self, gamma: float) -> None:
         """Also try rules between two vertices, which accept part of a block."""
         self.complete()
-        edges = Envelope.of(self.sizes, self._problem.entropy)
+        edges = Envelope.of(self.sizes, self._problem.entropy, self.closure.weights)
         floors = np.minimum(edges.starts.sum(axis=0), edges.ends.sum(axis=0))
         for block in np.argsort(floors)[edges.could_meet(gamma)[np.argsort(floors)]]:
             if floors[block] >= self.candidates.least_error(Limits(gamma)) or self._clock.left <= 0:
@@ -128,6 +130,9 @@ class NestedOracle(Oracle):
 
         def member(k: int) -> Classifier:
             count = sizes.shape[1]
+            if k == count and getattr(self.closure.problem.relation, "requires", False):
+                everyone = self.closure.extension.binding
+                return self.closure.extension.rule(everyone, everyone, 0.0)
             if k in (0, count):
                 return Constant(bool(k))
             accepted = blocks < k if k < count else others[k - count - 1]
@@ -137,7 +142,10 @@ class NestedOracle(Oracle):
             extension = self.closure.extension
             return extension.rule(accepted, accepted & extension.binding, rise / max(run, 1e-9))
 
-        shares = negatives / weights.total, (taken[1, -1] - positives) / weights.total
+        shares = (
+            negatives / weights.total,
+            (weights.lost + taken[1, -1] - positives) / weights.total,
+        )
         self.candidates = Candidates.of_shares(*shares, self._problem.entropy, member)
 
     def _seek_within(self, block: int, start: Array, gamma: float) -> None:

@@ -136,12 +136,19 @@ class LearnerOracle(Oracle):
 def _fit_weighted(estimator: Any, problem: FairERM, weights: Array) -> None:
     """Send the weights where the user has routed them; or else, to the classifier inside."""
     from sklearn import config_context
+    from sklearn.base import is_classifier
     from sklearn.utils.metadata_routing import get_routing_for_object
+    from sklearn.utils.validation import has_fit_parameter
 
     with config_context(enable_metadata_routing=True):
         routed = problem.hypotheses.routed and bool(
             get_routing_for_object(estimator).consumes("fit", ["sample_weight"])
         )
+        inner = [part for part in estimator.get_params().values() if hasattr(part, "fit")]
+        if not routed and hasattr(estimator, "estimators") and problem.hypotheses.composite:
+            routed = True  # an ensemble has no other way to reach the end of a pipeline
+            for part in (part for part in inner if has_fit_parameter(part, "sample_weight")):
+                part.set_fit_request(sample_weight=is_classifier(part))
     name = "sample_weight" if routed else _weight_argument(estimator)
     try:
         with config_context(enable_metadata_routing=routed):

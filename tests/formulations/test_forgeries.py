@@ -90,6 +90,9 @@ def test_whatever_verifies_is_true(seed, on_graph, tmp_path):
             )
         )
     if not on_graph:
+        routes += [
+            (routes[0][0], risks.min(), {"model": model}) for model in ("linear", "additive")
+        ]
         problem = IAERM(sample, reporting, ermopt.Scorecards(2))
         routes.append((problem, solve(problem, "highs").objective, {}))
     for gamma, randomized in itertools.product(
@@ -105,7 +108,7 @@ def test_whatever_verifies_is_true(seed, on_graph, tmp_path):
 
     trees = []
     for problem, _, options in routes:
-        found = solve(problem, **options)
+        found = ermopt.fit(problem, **options) if "model" in options else solve(problem, **options)
         parts = {name: getattr(found, name) for name in ("classifier", "certificate")}
         parts = {name: part and part.for_storage() for name, part in parts.items()}
         trees.append(record(Solution).write(replace(found, source="", **parts)))

@@ -120,7 +120,9 @@ def test_tabs_between_cells_that_all_hold_commas(tmp_path):
     assert table(tmp_path, content, delimiter="tab")["city, state"] == ["Reno, NV", "Waco, TX"]
 
 
-@pytest.mark.parametrize("content", ["a,x\nb,x\na,y\n", "39, ?, a\n50, 7, b\n38, 8, c\n"])
+@pytest.mark.parametrize(
+    "content", ["a,x\nb,x\na,y\n", "2020-01-01,a\n2020-01-02,b\n", "39, ?, a\n50, 7, b\n38, 8, c\n"]
+)
 def test_a_first_row_like_the_others_is_no_header(tmp_path, content):
     with pytest.raises(InputError, match="no header"):
         table(tmp_path, content)

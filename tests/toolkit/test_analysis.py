@@ -133,7 +133,7 @@ def test_a_model_sees_the_users_own_frame(library):
         ermopt.audit(problem, model)
 
 
-def test_an_audit_follows_the_favourable_label_the_costs_and_the_unsmoothed_rows():
+def test_an_audit_follows_the_favourable_label_and_the_costs():
     fitted = ermopt.ICClassifier(LOANS.reporting, favourable=0, false_positive=4).fit(
         FRAME, 1 - LOANS.sample.y
     )

@@ -151,7 +151,7 @@ def test_frontier_inspect_and_audit(run, loans):
 
 def test_init_writes_a_problem_that_solves(run, loans):
     assert run("init", "loans.csv", "--label", "repaid", "--out", "new.toml")[0] == 0
-    assert '"income" = "understate"' in Path("new.toml").read_text()
+    assert '"income" = { move = "understate", better = "higher" }' in Path("new.toml").read_text()
     assert run("solve", "new.toml", "--plot", "region.svg")[0] == 0
 
 

@@ -22,8 +22,25 @@ DATA = LOANS.X.to_dict() | LOANS.groups.to_dict()
 MOVES = {"income": "understate", "debt": "overstate"}
 
 
+def excused(estimator):
+    """What scikit-learn excuses its own threshold classifiers."""
+    names = "check_classifiers_train", "check_sample_weight_equivalence_on_dense_data"
+    return dict.fromkeys(
+        names if hasattr(estimator, "predict_proba") else (), "its cut-off is tuned"
+    )
+
+
 @pytest.mark.filterwarnings("ignore:Taking")
-@parametrize_with_checks([ICClassifier(), IAClassifier(), FairClassifier()])
+@parametrize_with_checks(
+    [
+        ICClassifier(),
+        IAClassifier(),
+        FairClassifier(),
+        FairClassifier(moves="understate", gamma=1),
+        ICClassifier(smoothing=0),
+    ],
+    expected_failed_checks=excused,
+)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
@@ -101,6 +118,7 @@ def encoded():
         (GridSearchCV(encoded(), {"logisticregression__C": [1]}, cv=2), list(DATA)),
         (VotingClassifier([("a", LogisticRegression()), ("b", GaussianNB())]), list(MOVES)),
         (encoded(), list(DATA)),
+        (VotingClassifier([("a", encoded())]), list(DATA)),
     ],
 )
 @pytest.mark.filterwarnings("ignore:The scoring")

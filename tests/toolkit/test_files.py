@@ -15,6 +15,7 @@ from sklearn.linear_model import LogisticRegression
 
 import ermopt
 from ermopt import IAERM, FairERM, InputError, examples, generators, solve
+from ermopt.instances.reporting.encoding import Encoding
 from ermopt.io.writing import as_json, replacing
 from ermopt.solvers.backends.pulp import cbc_path
 
@@ -92,6 +93,21 @@ def test_a_rule_in_format_1_keeps_its_decisions_but_for_unseen_values():
         assert rule.predict({"x": x, "branch": [unseen] * 9}).tolist() == always.tolist()
     mixture = ermopt.load_solution(STORED / "format1" / "fair-ic.json").classifier
     assert mixture.deciding is mixture.members[mixture.drawn]
+
+
+def test_a_format_1_rule_keeps_its_decisions_in_single_precision():
+    X = {"x": np.float32([0.1, 0.2, 0.3, 0.4]), "k": np.float32([0.1, 0.7, 0.1, 0.7])}
+    rule = ermopt.load_solution(STORED / "format1" / "single.json").classifier
+    assert rule.predict(X).tolist() == [0, 0, 1, 1]
+
+
+def test_a_rule_that_forgets_what_was_seen_does_not_verify():
+    solution = solve(problem := branches())
+    features = tuple(replace(f, seen=None) for f in solution.classifier.encoding.features)
+    forgetful = replace(solution.classifier, encoding=Encoding(features))
+    assert [
+        c.id for c in ermopt.verify(problem, replace(solution, classifier=forgetful)).failed
+    ] == ["rule.seen"]
 
 
 def test_format_1_says_when_its_data_was_misread():
@@ -345,6 +361,7 @@ def test_a_code_for_a_blank_holds_for_features_and_stays_with_the_rule(blanks, t
     ("edges", "keys"),
     [
         ("# Nodes: 3\n# From\tTo\n0\t1\n# more\n1\t2\n", ""),
+        ("#Nodes: 3\n0,1\n#5,1\n1,2\n", 'columns = ["from", "to"]'),
         ("% asym\n0 1\n1  2\n", 'delimiter = " "'),
         ("1,0,9\n2,1,9\n", 'columns = ["to", "from", "cost"]'),
         ("# note\nfrom,to\n0,#tag\n#tag,2\n", ""),

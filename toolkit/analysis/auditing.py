@@ -17,8 +17,9 @@ from ermopt.formulations.hypotheses import Free
 from ermopt.formulations.strategic.problems import ICERM, StrategicERM
 from ermopt.instances.arrays import Array, mask_of
 from ermopt.instances.errors import InputError
-from ermopt.instances.reporting.binding import Relation
+from ermopt.instances.reporting.binding import Relation, bind
 from ermopt.instances.reporting.encoding import Encoding
+from ermopt.instances.reporting.moves import Moves
 from ermopt.instances.sample import Sample, approvals
 from ermopt.instances.tables.columns import Column
 from ermopt.instances.tables.table import Table
@@ -82,16 +83,17 @@ def audit(
     >>> ermopt.audit(ermopt.ICERM(sample, ["understate"]), [0, 1, 0, 1]).gamers
     array([2])
     """
-    problem = getattr(problem, "original", problem)
     sample, strategic = problem.sample, getattr(problem, "strategic", problem)
     favourable = getattr(decisions, "favourable_", 1) if favourable is None else favourable
     if X is not None and (not hasattr(X, "dtypes") or len(X) != len(sample)):
         raise InputError(f"X is not a data frame of the sample's {len(sample)} rows; give one.")
     sample.refuse_misaligned(**{"the table given": X, "decisions": decisions})
-    model = None
+    model, relation = None, strategic and strategic.relation
+    if strategic and isinstance(strategic.reporting, Moves):  # its decisions need not be monotone
+        relation = bind(strategic.reporting.undirected(), sample.X, strategic.counted)
     if hasattr(decisions, "predict") or callable(decisions):
         frame = sample.frame if X is None else X
-        model = Model(decisions, favourable, sample.X, frame, strategic and strategic.relation)
+        model = Model(decisions, favourable, sample.X, frame, relation)
         accepted = model.approves(np.arange(len(sample)))
     else:
         accepted = approvals(Column.of(decisions, "decisions"), favourable)
@@ -107,9 +109,9 @@ def audit(
     }
     gamers, reports = np.empty(0, np.intp), None
     if isinstance(strategic, StrategicERM):
-        gamers, lies = _gaming(strategic.relation, sample.X, accepted, model)
-        reports = strategic.relation.table(lies)
-        figures |= _gaming_figures(strategic, accepted, gamers, lies)
+        gamers, lies = gaming(relation, sample.X, accepted, model)
+        reports = relation.table(lies)
+        figures |= _gaming_figures(strategic, relation, accepted, gamers, lies)
     entropy = entropy or (problem.entropy if isinstance(problem, FairERM) else Entropy())
     figures["index"] = entropy.of_shares(p, q).item()
     if sample.groups is not None:
@@ -117,9 +119,10 @@ def audit(
     return Audit(figures, gamers, reports)
 
 
-def _gaming(
+def gaming(
     relation: Relation, X: Table, accepted: Array, model: Model | None
 ) -> tuple[Array, Array]:
+    """Find the refused rows that can make an approved report, and those reports."""
     values, refused = relation.values(X), np.flatnonzero(~accepted)
     parts, approved = [(refused[:0], values[:0])], values[accepted]
     if model and len(refused):
@@ -134,7 +137,7 @@ def _gaming(
                 model.approves(np.zeros(len(relation.graph), int), relation.everyone)
             ]
     refused = np.setdiff1d(refused, parts[-1][0])
-    found = relation.witness(values[refused], approved)
+    found = relation.witness(relation.people(X)[refused], approved)
     rows, lies = refused[found >= 0], approved[found[found >= 0]]
     if model and len(rows):  # the model may read columns that are not reported
         confirmed = model.approves(rows, lies)
@@ -144,9 +147,9 @@ def _gaming(
 
 
 def _gaming_figures(
-    problem: StrategicERM, accepted: Array, gamers: Array, lies: Array
+    problem: StrategicERM, relation: Relation, accepted: Array, gamers: Array, lies: Array
 ) -> dict[str, Any]:
-    sample, relation = problem.sample, problem.relation
+    sample = problem.sample
     truths = relation.values(sample.X.take(gamers))
     changed = (truths != lies) & ~np.isnan(truths)
     by_column = Counter(dict(zip(relation.names, changed.sum(axis=0).tolist(), strict=True)))
@@ -164,7 +167,12 @@ def _gaming_figures(
     kept: Any = {name: getattr(problem, name, None) for name in ("must_accept", "must_reject")}
     costs = {"false_positive": problem.false_positive, "false_negative": problem.false_negative}
     best = solve(ICERM(sample, problem.reporting, Free(), **kept, **costs), extension="paper")
-    nearest = solve(ICERM(Sample(sample.X, accepted, sample.weights), problem.reporting))
+    moves = (
+        problem.reporting.undirected()
+        if isinstance(problem.reporting, Moves)
+        else problem.reporting
+    )
+    nearest = solve(ICERM(Sample(sample.X, accepted, sample.weights), moves))
     if best.status == "infeasible":
         raise InputError(f"No IC rule obeys the forced rows: {best.figures['conflict']}.")
     ideal = solved_rule(best, "try again").predict(sample.X).astype(bool)

@@ -40,18 +40,8 @@ def holdout(problem: Any, fraction: float = 0.3, seed: int = 0, **options: Any) 
     >>> ermopt.holdout(ermopt.examples.loans(300))["held_out_rows"]
     90
     """
-    problem = getattr(problem, "original", problem)
     sample, random = problem.sample, np.random.default_rng(seed)
-    forced = np.concatenate(getattr(problem, "forced", ([], [])))  # the rule is told their outcomes
-    rows = random.permutation(np.setdiff1d(np.flatnonzero(sample.weights), forced))
-    held = rows[: round(number(fraction, "the held-out fraction") * len(rows))]
-    if not 0 < len(held) < len(rows):
-        raise InputError(
-            f"Holding out {fraction:g} of {len(rows):,} rows leaves a side empty; change it."
-        )
-    weights = sample.weights.copy()
-    weights[held] = 0  # a row without weight is as if absent
-    rest = replace(problem, sample=Sample(sample.X, sample.y, weights, sample.groups))
+    rest, held = split(problem, fraction, random)
     rule = solved_rule(solve(rest, **options), "loosen the problem, or hold out fewer rows")
     accepted = problem.outcomes(getattr(rule, "deciding", rule))
     test = sample.take(held)
@@ -69,6 +59,22 @@ def holdout(problem: Any, fraction: float = 0.3, seed: int = 0, **options: Any) 
         figures["held_out_error"] = _interval(float(np.dot(costs, (p, q))), draws[:, :2] @ costs)
     index = _interval(entropy.of_shares(p, q).item(), entropy.of_shares(*draws.T[:2]))
     return figures | {"held_out_index": index}
+
+
+def split(problem: Any, fraction: float, random: np.random.Generator) -> tuple[Any, Array]:
+    """Return the problem without a random fraction of its rows, and those rows."""
+    sample = problem.sample
+    forced = np.concatenate(getattr(problem, "forced", ([], [])))  # the rule is told their outcomes
+    rows = random.permutation(np.setdiff1d(np.flatnonzero(sample.weights), forced))
+    held = rows[: round(number(fraction, "the held-out fraction") * len(rows))]
+    if not 0 < len(held) < len(rows):
+        raise InputError(
+            f"Holding out {fraction:g} of {len(rows):,} rows leaves a side empty; change it."
+        )
+    weights = sample.weights.copy()
+    weights[held] = 0  # a row without weight is as if absent
+    rest = replace(problem, sample=Sample(sample.X, sample.y, weights, sample.groups))
+    return rest, held
 
 
 def _interval(value: float, draws: Array) -> dict[str, float]:

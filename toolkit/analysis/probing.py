@@ -102,14 +102,17 @@ def probe(model: Model, rows: Array, encoding: Encoding) -> tuple[Array, Array]:
 
     Returns the rows that got in, and the reports that did it.
     """
-    values = encoding.values(model.table)
+    values, limits = (
+        encoding.values(model.table),
+        encoding.limits(encoding.people(model.table)[rows].T),
+    )
     reports, won, leaning = values[rows], np.zeros(len(rows), bool), model.leaning(rows)
     for k, feature in enumerate(encoding.features):
         seen = values[~np.isnan(values[:, k]), k]
         movable = len(seen) and (feature.move.down or feature.move.up)
         targets = np.unique(np.quantile(seen, _STEPS, method="nearest")).tolist() if movable else []
         for target in [np.nan] * feature.move.blank + targets:
-            trial = np.clip(target, *feature.limits(values[rows, k]))
+            trial = np.clip(target, *limits[k])
             who = np.flatnonzero(~won & (trial != reports[:, k]) & ~np.isnan(values[rows, k]))
             if not len(who):
                 continue

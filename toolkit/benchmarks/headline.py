@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from ermopt.analysis.held_out import holdout
 from ermopt.benchmarks import baselines
+from ermopt.benchmarks.deployment import compare_fit, monotone_booster
 from ermopt.benchmarks.results import Row
-from ermopt.estimators import ICClassifier
 from ermopt.formulations.fair.listing import all_candidates
 from ermopt.formulations.fair.problem import FairERM
 from ermopt.formulations.strategic.problems import IAERM, ICERM
@@ -24,6 +25,7 @@ from ermopt.instances.reporting.graph import Graph
 from ermopt.instances.sample import Sample
 from ermopt.io.problem_file import load
 from ermopt.solvers.fair.frontier import frontier
+from ermopt.solvers.learning.fit import fit
 from ermopt.solvers.solve import solve
 
 _log = logging.getLogger(__name__)
@@ -216,32 +218,32 @@ def _fair_ic(shelf: Shelf) -> Iterator[Row]:
 
 
 def _accuracy(shelf: Shelf) -> Iterator[Row]:
-    """Compare held-out errors, in percent, over five 70/30 splits."""
-    from sklearn.ensemble import HistGradientBoostingClassifier
-
+    """Compare `fit` with two models on new rows; then its time, and the exact rule."""
+    yield from (_row(*row) for row in compare_fit(shelf("credit-ic", "adult-ic", "german-ic")))
     for name, problem in shelf("credit-ic", "adult-ic"):
-        points, sample, errors = _points(problem), problem.sample, []
-        for seed in range(100, 105):
-            test, train = np.split(
-                np.random.default_rng(seed).permutation(len(sample)), [len(sample) * 3 // 10]
-            )
-            booster = HistGradientBoostingClassifier(
-                monotonic_cst=[1] * points.shape[1], random_state=seed
-            )
-            seen, unseen = sample.take(train), sample.X.take(test)
-            exact: Any = solve(ICERM(seen, problem.reporting)).classifier
-            predictions = (
-                booster.fit(points[train], seen.y).predict(points[test]),
-                ICClassifier(problem.reporting).fit(seen.X, seen.y).predict(unseen),
-                exact.predict(unseen),
-                exact.unfilled().predict(unseen),
-            )
-            errors.append([100 * np.mean(found != sample.y[test]) for found in predictions])
-        theirs, *ours = np.mean(errors, axis=0)
-        for rule, error in zip(
-            ("ICClassifier", "solve", "the paper's extension"), ours, strict=True
-        ):
-            yield _row(f"{name}, % held-out error of {rule}", "monotone booster", theirs, error)
+        points, X, fresh, booster = (
+            _points(problem),
+            problem.sample.X,
+            _fresh(problem),
+            monotone_booster(problem),
+        )
+        ours, solution = _timed(lambda fresh=fresh: fit(fresh()))  # type: ignore[misc]
+        theirs = _timed(partial(booster.fit, points, problem.sample.y))[0]
+        yield _row(f"{name}, seconds to fit", "monotone booster", theirs, ours)
+        times = (
+            _timed(call)[0]
+            for call in (partial(booster.predict, points), partial(solution.classifier.predict, X))
+        )
+        yield _row(f"{name}, seconds to predict", "monotone booster", *times)
+        errors = [
+            holdout(problem, seed=100, extension=kind)["held_out_error"]["value"]
+            for kind in ("paper", "filled")
+        ]
+        yield _row(
+            f"{name}, % held-out error of solve",
+            "the paper's extension",
+            *(100 * e for e in errors),
+        )
 
 
 _COMPARISONS = {"ic": _ic, "ia": _ia, "fair": _fair, "fair-ic": _fair_ic, "accuracy": _accuracy}

@@ -67,10 +67,18 @@ def parser() -> argparse.ArgumentParser:
     )
     add("--compare", action="store_true", help="also fit plain ERM, and let people respond to it")
 
+    add = command("fit", "fit a rule to deploy, and check it", "problem", json=True)
+    add("--model", default="auto", metavar="NAME", help="auto, linear, additive or trees")
+    add("--out", metavar="SOLUTION", help="save the rule and its certificate")
+    add("--report", metavar="FILE.html", help="write a page for a reviewer")
+
+    command("sql", "print a saved rule as one SQL expression", "solution")
+
     command("verify", "check a saved solution, without a solver", "problem", "solution", json=True)
 
     add = command("predict", "print a table as CSV, with a prediction column", "solution", "table")
     add("--respond", action="store_true", help="take rows as true, and add outcomes and reports")
+    add("--reasons", type=int, metavar="N", help="add the N columns that cost each refusal most")
     add("--draw", action="store_true", help="decide by the member drawn from a mixture")
 
     add = command("explain", "say why a row is approved or refused", "solution", "table", json=True)

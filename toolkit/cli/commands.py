@@ -13,6 +13,7 @@ import ermopt
 from ermopt.cli.terminal import progress, write_csv
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.mixture import Mixture
+from ermopt.formulations.classifiers.score import ScoreRule
 from ermopt.formulations.describe import as_grid, as_text, figure_lines, printable
 from ermopt.formulations.fair.problem import FairERM
 from ermopt.instances.errors import InputError
@@ -67,7 +68,7 @@ def init(arguments: Namespace) -> int:
     text = starter(table, target, _dialect(arguments), arguments.label, arguments.favourable)
     with replacing(target) as draft:
         draft.write_text(text, encoding="utf-8")
-    print(printable(f"Wrote {target}. Check its guesses, then run: ermopt solve {target}"))
+    print(printable(f"Wrote {target}. Check its guesses, then run: ermopt fit {target}"))
     return 0
 
 
@@ -102,6 +103,35 @@ def solve(arguments: Namespace) -> int:
     return 0 if solution.verified and solution.classifier is not None else 1
 
 
+def fit(arguments: Namespace) -> int:
+    """Fit a rule to deploy."""
+    with progress("fitting"):
+        file, problem = _load(arguments.problem, arguments.out, arguments.report)
+        solution = ermopt.fit(problem, arguments.model, seed=file.seed)
+    rule = solution.classifier
+    points = rule.points() if isinstance(rule, ScoreRule) and rule.model == "additive" else None
+    table = {} if points is None else {"points": [points.row(k) for k in range(len(points))]}
+    _show(arguments, solution.summary() | table, solution.lines())
+    if points is not None and not arguments.json:
+        print(f"\n{points!r}", flush=True)
+    if not solution.verified or solution.classifier is None or solution.crashed:
+        return 1
+    with progress("saving"):
+        if arguments.out:
+            ermopt.save(solution, arguments.out)
+        if arguments.report:
+            ermopt.report(problem, solution, arguments.report)
+    return 0
+
+
+def sql(arguments: Namespace) -> int:
+    """Print a saved rule as SQL."""
+    text = _saved_rule(arguments)[0].to_sql()
+    _print_utf8()
+    print("\n".join(map(printable, text.split("\n"))) if sys.stdout.isatty() else text)
+    return 0
+
+
 def verify(arguments: Namespace) -> int:
     """Check a solution file against a problem file."""
     with progress("checking"):
@@ -123,16 +153,17 @@ def predict(arguments: Namespace) -> int:
     """Print a table with the rule's decisions."""
     rule, dialect = _saved_rule(arguments)
     with open_table(arguments.table, rule.columns, dialect) as source:
-        table = _reports(rule, source)
+        table = _reports(rule, source, rule.limit_columns if arguments.respond else [])
         added: dict[str, Any] = {"prediction": rule.predict(table).tolist()}
+        if arguments.reasons is not None:
+            added |= rule.reasons(table, arguments.reasons).to_dict()
         if arguments.respond:
             added["outcome"] = rule.outcome(table).tolist()
             added |= {
                 f"reported_{name}": cells for name, cells in rule.report(table).to_dict().items()
             }
         header = [f"{name}_input" if name in added else name for name in source.header]
-        if hasattr(sys.stdout, "reconfigure"):
-            sys.stdout.reconfigure(encoding="utf-8")
+        _print_utf8()
         rows = zip(source.rows(), zip(*added.values(), strict=True), strict=True)
         write_csv(sys.stdout, [*header, *added], (old + new for old, new in rows))
     if count := int(rule.unseen(table).sum()):
@@ -149,7 +180,9 @@ def explain(arguments: Namespace) -> int:
     """Explain one row's decision."""
     rule, dialect = _saved_rule(arguments)
     with open_table(arguments.table, rule.columns, dialect) as source:
-        table = _reports(rule, source)
+        table = _reports(
+            rule, source, [name for name in rule.limit_columns if name in source.header]
+        )
     first, last = table.row_number(0), table.row_number(-1)
     found = np.flatnonzero(
         table.columns[0].origin.rows == (first if arguments.row is None else arguments.row)
@@ -197,7 +230,7 @@ def frontier(arguments: Namespace) -> int:
         result = ermopt.frontier(problem, arguments.points)
     if arguments.scores:
         if result.score is None:
-            raise InputError('Only class = "ic" has scores; leave out --scores.')
+            raise InputError("Only the ic and monotone classes have scores; leave out --scores.")
         rows = (
             (problem.sample.X.row_number(k), s)
             for k, s in enumerate(result.score.on_sample.tolist())
@@ -300,9 +333,9 @@ def _options(arguments: Namespace) -> dict[str, Any]:
 
 def _dialect(arguments: Namespace, **more: Any) -> Dialect:
     given = {
-        key: getattr(arguments, key) for key in ("decimal", "encoding", "sheet", "delimiter")
+        key: getattr(arguments, key, None) for key in ("decimal", "encoding", "sheet", "delimiter")
     } | more
-    given["names"] = arguments.columns and arguments.columns.split(",")
+    given["names"] = getattr(arguments, "columns", None) and arguments.columns.split(",")
     return Dialect(**{key: value for key, value in given.items() if value is not None})
 
 
@@ -320,10 +353,16 @@ def _saved_rule(arguments: Namespace) -> tuple[Classifier, Dialect]:
     return rule, _dialect(arguments, blanks=solution.blanks)
 
 
-def _reports(rule: Classifier, source: Source) -> Table:
+def _reports(rule: Classifier, source: Source, more: list[str]) -> Table:
     """Read a rule's columns. It knows its own codes for a blank; a constant one reads nothing."""
-    names = rule.columns or [next(name for name in source.header if name)]
+    names = rule.columns + more or [next(name for name in source.header if name)]
     return source.table(names, uncoded=names)
+
+
+def _print_utf8() -> None:
+    """What is printed for another program to read is UTF-8, whatever the console is."""
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(encoding="utf-8")
 
 
 def _show(arguments: Namespace, fields: dict[str, Any], lines: list[tuple[str, str]]) -> None:

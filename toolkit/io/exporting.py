@@ -75,7 +75,7 @@ def _export_cut(problem: Problem, path: str | Path) -> str:
         (*closure.order.implications(net), weights.total + 1),
         (source, gains, net[gains]),
         (losses, sink, -net[losses]),
-        ([source], sink, lost.sum()),
+        ([source], sink, lost.sum() + weights.lost),
     )
     arcs = np.concatenate([np.column_stack(np.broadcast_arrays(*group)) for group in groups])
     arcs[:, :2] += 1

@@ -6,8 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from ermopt.formulations.fair.problem import FairERM
-from ermopt.formulations.hypotheses import Finite, Free, IncentiveCompatible, Scorecards, Thresholds
+from ermopt.formulations.hypotheses import (
+    Finite,
+    Free,
+    IncentiveCompatible,
+    Monotone,
+    Scorecards,
+    Thresholds,
+)
 from ermopt.formulations.problem import Problem
+from ermopt.formulations.settings import number
 from ermopt.formulations.strategic.problems import IAERM, ICERM
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError, suggestion
@@ -47,6 +55,7 @@ _SCHEMA: dict[str, Any] = {
 _CLASS_KEYS = {
     "free": ["reports"],
     "ic": [],
+    "monotone": [],
     "scorecard": ["max_weight"],
     "thresholds": ["score"],
     "finite": ["columns", "path"],
@@ -101,6 +110,11 @@ class ProblemFile:
                         f"{place} is {value!r}; give {_KINDS.get(kinds[key], 'a label')}."
                     )
 
+    @property
+    def seed(self) -> int:
+        """The seed of whatever is drawn."""
+        return int(number(self._top.get("seed", 0), "seed"))
+
     def problem(self) -> Problem:
         """Read the tables, and make the problem."""
         kind, data, name = self._need("", "problem"), self._section("data"), self._class()
@@ -120,11 +134,13 @@ class ProblemFile:
             )
         roles = {key: data[key] for key in ("weight", "must_accept", "must_reject") if key in data}
         uncoded = [label, *roles.values(), *candidates, *features * ("graph" in self._top)]
-        table = self.data([*features, label, *groups, *roles.values(), *candidates], uncoded)
+        limits = Moves(self._top["features"]).limit_columns if self._section("features") else []
+        used = list(dict.fromkeys([*features, *limits]))
+        table = self.data([*used, label, *groups, *roles.values(), *candidates], uncoded)
         columns: dict[str, Any] = {role: table[column] for role, column in roles.items()}
         y = favoured(table[label], self._need("data", "favourable"))
         sample = Sample(
-            _part(table, features),
+            _part(table, used),
             y,
             columns.pop("weight", None),
             _part(table, groups) if groups else None,
@@ -192,7 +208,7 @@ class ProblemFile:
 
     def _check_sections(self, kind: str, name: str) -> None:
         classes = (
-            ("thresholds", "finite", "ic")
+            ("thresholds", "finite", "ic", "monotone")
             if kind == "fair"
             else ("free", "scorecard", "finite", "ic")
         )
@@ -212,7 +228,11 @@ class ProblemFile:
         ):
             raise self._error(f'{key} is for problem = "ic"; remove it.')
         given = bool(self._section("features")) + ("graph" in self._top)
-        optional = kind == "fair" and name != "ic" and "path" not in self._section("hypotheses")
+        optional = (
+            kind == "fair"
+            and name not in ("ic", "monotone")
+            and "path" not in self._section("hypotheses")
+        )
         if given > 1 or not (given or optional):
             raise self._error("it needs either [features] or [graph]; give one of the two.")
 
@@ -233,6 +253,8 @@ class ProblemFile:
             return Scorecards(self._need("hypotheses", "max_weight"))
         if name == "free":
             return Free(self._section("hypotheses").get("reports", "all"))
+        if name == "monotone":
+            return Monotone()
         return IncentiveCompatible() if name == "ic" else Thresholds(features[0])
 
     def _section(self, name: str) -> dict[str, Any]:

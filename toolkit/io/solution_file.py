@@ -25,6 +25,7 @@ from ermopt.io.writing import replacing
 # Importing these registers their stored forms.
 for _kind in ("duals", "exhaustive", "flow", "infeasibility", "lagrangian"):
     import_module(f"ermopt.formulations.certificates.{_kind}")
+import_module("ermopt.formulations.classifiers.score")
 
 _SEALED = ("classifier", "certificate")
 
@@ -39,13 +40,11 @@ def save(solution: Solution, path: str | Path) -> None:
     --------
     >>> ermopt.save(ermopt.solve(ermopt.examples.savings()), "rule.json")
     """
-    parts = {name: (part := getattr(solution, name)) and part.for_storage() for name in _SEALED}
-    source = solution.source if isinstance(solution.source, str) else solution.fingerprint
-    document = {"format": FORMAT} | record(Solution).write(
-        replace(solution, source=source, **parts)
-    )
+    solution = solution.for_storage()
+    document = {"format": FORMAT} | record(Solution).write(solution)
+    parts = solution.classifier, solution.certificate
     text = msgspec.json.encode(document | {"seals": _seals(document)})
-    with replacing(path, any(part.holds_records for part in parts.values() if part)) as draft:
+    with replacing(path, any(part.holds_records for part in parts if part)) as draft:
         draft.write_bytes(text + b"\n")
 
 

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from ermopt.formulations.strategic.directions import evident_direction
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError
-from ermopt.instances.sample import favoured, spellings
+from ermopt.instances.sample import Sample, favoured, spellings
 from ermopt.instances.tables.columns import Column
 from ermopt.instances.tables.dialect import Dialect
 from ermopt.instances.tables.levels import Levels
@@ -33,9 +34,14 @@ favourable = {favourable}
 #   "withhold"              the value or a blank
 #   "fixed"                 only the value
 #   {{ down = 1, up = 5 }}    anything within these limits, or a blank
-#   {{ move = "understate", order = ["low", "high"] }}    for ordered text
-# The moves below are guesses: that people can look worse than they are, and never better.
-# Check each one, and remove any column that must not affect a decision.
+#   {{ up = "20%" }}          limits may be in percent, or each person's: {{ column = "name" }}
+# Add better = "higher" or "lower" to allow only rules that point that way, required = true to
+# refuse a blank, and order = ["low", "high"] for ordered text.
+#
+# The directions below are the data's. The moves are guesses: that people can look worse than they
+# are, and never better. If a column can be inflated, set problem = "ia" and say by how much:
+#   income = {{ up = "20%", down = inf, better = "higher" }}
+# Check each line, and remove any column that must not affect a decision.
 [features]
 {features}
 """
@@ -96,11 +102,10 @@ def _feature(column: Column, y: Array) -> str:
         or (len(levels) == len(column) > 20 and (np.diff(levels.numbers) == 1).all())
     ):
         return f'# {key} = "fixed"  # a constant or a row number'
-    ranks = levels.find(column)[present]
-    rising = ranks[y[present]].mean() >= ranks[~y[present]].mean()
-    return (
-        f'{key} = "{"understate" if rising else "overstate"}"  # '
-        f"{'higher' if rising else 'lower'} looks better"
+    direction, evident = evident_direction(column.numbers, Sample(y, y))
+    move, better = ("understate", "higher") if direction > 0 else ("overstate", "lower")
+    return f'{key} = {{ move = "{move}", better = "{better}" }}' + "  # the data barely say so" * (
+        not evident
     )
 
 

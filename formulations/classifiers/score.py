@@ -1,0 +1,238 @@
+"""A cut-off on a monotone score: the rule to deploy."""
+
+from dataclasses import dataclass, replace
+from math import ceil
+from typing import Any
+
+import numpy as np
+
+from ermopt.formulations.classifiers.advice import SUGGESTIONS, Reason, as_changes, nearest
+from ermopt.formulations.classifiers.monotone import MonotoneRule
+from ermopt.formulations.classifiers.sql import SMALLEST, literal, over_values, with_required
+from ermopt.formulations.classifiers.terms import Term
+from ermopt.formulations.classifiers.trees import Trees, chance
+from ermopt.formulations.describe import as_grid, as_html_grid
+from ermopt.formulations.stored.schema import REAL, many, one_of, optional, record, require, stored
+from ermopt.instances.arrays import Array
+from ermopt.instances.compiled.kernels import in_slices
+from ermopt.instances.errors import InputError
+from ermopt.instances.reporting.binding import Relation
+from ermopt.instances.reporting.encoding import Encoding
+from ermopt.instances.reporting.features import Feature
+from ermopt.instances.reporting.unseen import by_unseen_columns, least_over
+from ermopt.instances.tables.table import Table
+
+MODELS = ("linear", "additive", "trees")
+
+
+class Points(Table):
+    """A table of ``column``, ``range`` and ``points``, which prints in full."""
+
+    def __repr__(self) -> str:
+        return as_grid([self.row(k) for k in range(len(self))])
+
+    def _repr_html_(self) -> str:
+        return as_html_grid([self.row(k) for k in range(len(self))])
+
+
+@stored(
+    "score_rule",
+    columns=record(Encoding),
+    model=one_of(*MODELS),
+    terms=many(record(Term)),
+    trees=optional(record(Trees)),
+    cutoff=REAL,
+    offset=REAL,
+    scale=REAL,
+)
+@dataclass(frozen=True, eq=False, repr=False)
+class ScoreRule(MonotoneRule):
+    r"""Approves a score over `cutoff`. It holds no row of the sample.
+
+    .. math:: \text{score}(x) = \sum_k t_k(x_k) \quad \text{or} \quad \text{trees}(t_1(x_1), \dots),
+              \qquad \Pr(y = 1) = \sigma(\text{offset} + \text{scale} \cdot \text{score})
+
+    No report raises a term, and the trees rise with every term but those of fixed columns.
+
+    Examples
+    --------
+    >>> rule = ermopt.fit(ermopt.examples.loans(), "additive").classifier
+    >>> rule.points().names
+    ['column', 'range', 'points']
+    >>> rule.reasons({"income": [40], "debt": [60]}, 1).row(0)
+    {'reason_1': 'debt'}
+    """
+
+    encoding: Encoding
+    model: str
+    terms: tuple[Term, ...]
+    trees: Trees | None
+    cutoff: float
+    offset: float
+    scale: float
+
+    def __post_init__(self) -> None:
+        require(len(self.terms) == len(self.columns), "it has not one term a column")
+        require(self.encoding.has_best_reports, "its moves leave people no best report")
+        require(
+            (self.trees is not None) == (self.model == "trees") and self.scale > 0,
+            "it is not the model that it says",
+        )
+        require(
+            self.trees is None or self.trees.axes.max() < len(self.terms),
+            "its trees do not match its columns",
+        )
+        require(not self._descents(), "it is not monotone")
+
+    def score(self, X: Any) -> Array:
+        """Score reports. An unseen value in a fixed column gets the least of those seen."""
+        return self.scores(self.encoding.columns(X))
+
+    def probability(self, X: Any) -> Array:
+        """Return the chance of the favourable label, from what people report."""
+        return chance(self.offset + self.scale * self.score(X))
+
+    def margin(self, X: Any) -> Array:
+        """Return the score less the cut-off. It is above 0 just where `predict` approves."""
+        columns = self.encoding.columns(X)
+        margins = self.scores(columns) - self.cutoff
+        return np.where(self.encoding.lacking(columns), np.minimum(margins, -0.5), margins)
+
+    def points(self) -> Table:
+        """Return the points table. A row is approved if its points add up to over `cutoff`."""
+        if self.model != "additive":
+            raise InputError(f'A {self.model} score is no points table; fit with model="additive".')
+        pairs = zip(self.encoding.features, self.terms, strict=True)
+        rows = [(f.name, *entry) for f, term in pairs for entry in term.ranges(f)]
+        return Points(
+            Table.of(
+                dict(zip(("column", "range", "points"), zip(*rows, strict=True), strict=True))
+            ).columns
+        )
+
+    def scores(self, columns: list[Array]) -> Array:
+        """Score reports' values, given by column."""
+        scores = self._as_seen(columns)
+        pairs = zip(self.encoding.features, columns, strict=True)
+        if self.trees is not None and any(
+            feature.unseen(values).any() for feature, values in pairs
+        ):
+            values, floor = np.transpose(columns), -1 - np.abs(self.trees.values).sum()
+            for rows, seen in by_unseen_columns(self.encoding, values):
+                scores[rows] = floor + least_over(
+                    lambda v: self._as_seen(list(v.T)) - floor, values[rows], seen
+                )
+        return scores
+
+    def _as_seen(self, columns: list[Array]) -> Array:
+        """A sum's terms already give an unseen value the least of theirs."""
+
+        def score(part: slice) -> Array:
+            terms = [term(values[part]) for term, values in zip(self.terms, columns, strict=True)]
+            return (
+                np.asarray(sum(terms))
+                if self.trees is None
+                else np.column_stack([terms[k] for k in self._tree_order])
+            )
+
+        parts = np.concatenate(in_slices(score, len(columns[0]), 8192))
+        return parts if self.trees is None else self.trees.scores(parts)
+
+    @property
+    def _tree_order(self) -> list[int]:
+        return tree_order(self.encoding)
+
+    def approves(self, columns: list[Array]) -> Array:
+        return self.scores(columns) > self.cutoff
+
+    def _descents(self) -> int:
+        in_terms = sum(map(Term.descents, self.terms, self.encoding.features))
+        return in_terms + (0 if self.trees is None else self.trees.descents(self.encoding.fixed))
+
+    def ic_violations(self, relation: Relation) -> int:
+        return super().ic_violations(relation) + self._descents()
+
+    def _shortfalls(self, table: Table) -> Array:
+        columns = self.encoding.columns(table)
+        costs, now = np.zeros((len(table), len(columns))), self.scores(columns)
+        for k, (term, feature) in enumerate(zip(self.terms, self.encoding.features, strict=True)):
+            best = term.corners[[term(term.corners).argmax()]]
+            free = self.trees is not None and feature.seen is not None
+            for value in feature.seen[:: 1 + len(feature.seen) // 32] if free else best:  # type: ignore[index,arg-type]
+                if self.trees is None:
+                    costs[:, k] = term(best) - term(columns[k])
+                else:
+                    changed = [*columns[:k], np.full(len(table), value), *columns[k + 1 :]]
+                    costs[:, k] = np.maximum(costs[:, k], self.scores(changed) - now)
+        return self._with_required_first(costs, np.transpose(columns))
+
+    def reason(self, person: Table) -> Reason:
+        truth, accepted = self.encoding.values(person)[0], bool(self._predict(person)[0])
+        because = self._special_reason(truth, accepted) or (
+            f"the score is {self.score(person)[0]:.6g}, and over {self.cutoff:.6g} is approved; "
+            f"the chance of a favourable label is {self.probability(person)[0]:.1%}"
+        )
+        if accepted:
+            return Reason(True, because)
+        costly = [name for name in self.reasons(person, SUGGESTIONS).row(0).values() if name]
+        because += f"; what costs most is {', then '.join(map(str, costly))}" * bool(costly)
+        known = [
+            self._realistic(*pair) for pair in zip(self.terms, self.encoding.features, strict=True)
+        ]
+        adviser = self._adviser(truth, known)
+        found, everything = adviser.in_one_column(), truth.copy()
+        if not found:
+            for k, ladder in adviser.ladders.items():
+                everything[k] = ladder.sign * np.fmax(
+                    ladder.sign * ladder.best, ladder.sign * truth[k]
+                )
+            for k, values in adviser.disclosures.items():
+                everything[k] = values[self.terms[k](values).argmax()]
+            found = adviser.in_several(everything[None], np.empty((0, len(truth))))
+        # The scale of a change is how much of the column's range it crosses.
+        cases = np.transpose(
+            [np.quantile(v, np.linspace(0, 1, 50)) if len(v) else np.zeros(50) for v in known]
+        )
+        best = nearest(truth, np.reshape(found, (-1, len(truth))), cases, SUGGESTIONS)
+        return Reason(False, because, as_changes(self.encoding, truth, best))
+
+    @staticmethod
+    def _realistic(term: Term, feature: Feature) -> Array:
+        """Return the values that advice may range over."""
+        if levels := feature.move.order or feature.levels:
+            return np.arange(len(levels), dtype=float)
+        return np.unique([term.low, *term.edges[term.edges != SMALLEST], term.high])
+
+    def _sql(self) -> str:
+        features, cutoff = self.encoding.features, literal(self.cutoff)
+        if self.trees is None:
+            names = [f"v{k}" for k in range(len(features))]
+            total = "\n + ".join(
+                term.to_sql(name) for term, name in zip(self.terms, names, strict=True)
+            )
+            as_read = Encoding(tuple(replace(feature, seen=None) for feature in features))
+            return with_required(self.encoding, over_values(as_read, list, f"{total}\n > {cutoff}"))
+        order = self._tree_order
+        terms = ",\n".join(
+            f"{self.terms[k].to_sql(f'v{k}')} AS t{place}" for place, k in enumerate(order)
+        )
+        score = f"(SELECT {self.trees.to_sql('t')} FROM (SELECT {terms}) AS ermopt_terms)"
+        return with_required(self.encoding, over_values(self.encoding, list, f"{score} > {cutoff}"))
+
+    def __repr__(self) -> str:
+        if self.model == "additive":
+            return (
+                f"a points table on {len(self.terms)} columns, approving {ceil(self.cutoff):,} "
+                "points or more"
+            )
+        name = "a linear score" if self.model == "linear" else "monotone trees"
+        odds = self.offset + self.scale * self.cutoff
+        return (
+            f"{name} on {len(self.terms)} columns, approving a probability over "
+            f"{chance(np.array(odds)):.1%}"
+        )
+
+
+def tree_order(encoding: Encoding) -> list[int]:
+    """Return the features in the order that trees take their terms: the fixed ones first."""
+    return sorted(range(len(encoding.features)), key=lambda k: encoding.features[k].move.blank)

@@ -1,0 +1,96 @@
+"""Which way the sample says that each column points, and where the moves overrule it."""
+
+import json
+from dataclasses import replace
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from ermopt.instances.arrays import Array
+from ermopt.instances.reporting.binding import Relation
+from ermopt.instances.reporting.encoding import Encoding
+from ermopt.instances.reporting.moves import Move
+from ermopt.instances.sample import Sample
+from ermopt.instances.tables.columns import plain
+
+_EVIDENT = 4.0  # standard errors
+
+
+def evident_direction(values: Array, sample: Sample) -> tuple[int, bool]:
+    """Return 1 if favourable rows rank higher in a column, else -1; and if that is evident."""
+    rows = np.flatnonzero(~np.isnan(values) & (sample.weights > 0))
+    weights, y = sample.weights[rows], sample.y[rows]
+    if y.all() or not y.any():
+        return 1, False
+    which = np.unique(values[rows], return_inverse=True)[1]
+    mass = np.bincount(which, weights)
+    ranks = ((np.cumsum(mass) - mass / 2) / mass.sum() - 0.5)[which]
+    terms = weights * ranks * (y - np.average(y, weights=weights))
+    return (1 if terms.sum() >= 0 else -1), bool(
+        abs(terms.sum()) > _EVIDENT * np.sqrt(terms @ terms)
+    )
+
+
+def against_the_data(sample: Sample, reporting: Any, relation: Relation) -> list[tuple[str, str]]:
+    """Name the columns that an IC rule must invert or ignore, with the lines of the IA problem."""
+    if not isinstance(relation, Encoding):
+        return []
+    cautions, lines, overruled = [], [], False
+    for (column, move), feature in zip(reporting.bind(sample.X), relation.features, strict=True):
+        if not (move.down or move.up):
+            continue
+        direction, evident = evident_direction(feature.values(column), sample)
+        direction = move.better or direction
+        word, toward = ("higher", move.up) if direction > 0 else ("lower", move.down)
+        if toward and (evident or move.better):
+            overruled, ignored = True, feature.move.down and feature.move.up
+            effect = "ignore its size" if ignored else f"count a {word} value against a person"
+            cautions.append(
+                (
+                    "caution",
+                    f"{column.name!r} looks better {word}, but people can report it "
+                    f"{word}, so an IC rule must {effect}.",
+                )
+            )
+            if toward == inf:
+                cautions.append(("", "No rule can reward it until that move has a limit."))
+        if (toward and (evident or move.better)) or not feature.move.has_best_report:
+            lines.append(
+                (
+                    "",
+                    f"{json.dumps(column.name, ensure_ascii=False)} = "
+                    f"{as_toml(replace(move, better=direction))}",
+                )
+            )
+    intro = [("instead", 'to expect the lies, set problem = "ia", and in [features]:')]
+    return cautions + intro + lines if overruled else []
+
+
+def as_toml(move: Move) -> str:
+    """Write a move as in a problem file."""
+    parts = []
+    for key, limit, percent, own in zip(
+        ("down", "up"), (move.down, move.up), move.percent, move.per_person, strict=True
+    ):
+        if own:
+            parts.append(f"{key} = {{ column = {json.dumps(own, ensure_ascii=False)} }}")
+        elif limit:
+            parts.append(
+                f'{key} = "{plain(percent)}%"'
+                if percent
+                else f"{key} = {'inf' if limit == inf else plain(limit)}"
+            )
+    parts = parts or [f'move = "{"withhold" if move.blank else "fixed"}"']
+    keys = {
+        "order": list(move.order) or None,
+        "better": [None, "higher", "lower"][move.better],
+        "categorical": move.categorical,
+        "required": move.required or None,
+    }
+    parts += [
+        f"{key} = {json.dumps(value, ensure_ascii=False)}"
+        for key, value in keys.items()
+        if value is not None
+    ]
+    return f"{{ {', '.join(parts)} }}"

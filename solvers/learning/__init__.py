@@ -1,0 +1,1 @@
+"""Fitting a monotone score, and its best cut-off."""

@@ -1,0 +1,149 @@
+"""`fit`: a rule to deploy, and how far it is from the exact optimum."""
+
+from dataclasses import replace
+from math import inf
+from time import monotonic
+from typing import Any
+
+import numpy as np
+
+from ermopt.formulations.certificates.given import Given
+from ermopt.formulations.certificates.verification import conclude
+from ermopt.formulations.classifiers.score import MODELS, ScoreRule
+from ermopt.formulations.fair.candidates import slack
+from ermopt.formulations.fair.problem import FairERM
+from ermopt.formulations.hypotheses import Free
+from ermopt.formulations.problem import Problem
+from ermopt.formulations.solution import Answer, Seconds, Solution
+from ermopt.formulations.strategic.problems import StrategicERM
+from ermopt.instances.arrays import Array
+from ermopt.instances.errors import InputError, TooLargeError, suggestion
+from ermopt.instances.reporting.encoding import Encoding
+from ermopt.instances.sample import Sample
+from ermopt.solvers.learning.models import Learning
+from ermopt.solvers.solve import solve
+
+MAX_COLUMNS = 500
+
+
+class NoCutoff(InputError):
+    """No cut-off of the score is allowed, though some other rule may be."""
+
+
+def fit(
+    problem: Problem,
+    model: str = "auto",
+    *,
+    seed: int = 0,
+    solver: str = "auto",
+    time_limit: float | None = None,
+) -> Solution:
+    """Fit a monotone score, and cut it where the problem's objective is least.
+
+    The exact optimum fits noise, and is made of people's records. This rule obeys the same moves,
+    holds no record, and does better on new rows. Its bound is the exact problem's, so its gap is
+    the most that any allowed rule could gain on the sample.
+
+    Parameters
+    ----------
+    problem : ICERM, IAERM or FairERM
+        On a table, over all IC rules or all monotone ones.
+    model : {"auto", "linear", "additive", "trees"}
+        ``auto`` chooses by cross-validated log loss. ``additive`` is a points table.
+    seed : int
+        Draws the folds.
+    solver, time_limit
+        As in `solve`, for the bound.
+
+    Returns
+    -------
+    Solution
+        Its classifier is a `ScoreRule`.
+
+    Examples
+    --------
+    >>> solution = ermopt.fit(ermopt.examples.loans())
+    >>> solution.verified, solution.classifier.predict({"income": [60], "debt": [20]})
+    (True, array([1]))
+    """
+    strategic = _strategic_part(problem)
+    if model not in ("auto", *MODELS):
+        raise InputError(f"model is {model!r}; {suggestion(str(model), ('auto', *MODELS))}")
+    start, exact = monotonic(), solve(problem, solver, time_limit)
+    if exact.classifier is None or exact.crashed:
+        return exact
+    relation, sample = strategic.relation, problem.sample
+    assert isinstance(relation, Encoding)
+    encoding = relation.closure() if strategic.compatible_only else relation
+    reports = encoding.best_reports(encoding.people(sample.X)).T
+    open_ = ~encoding.lacking(reports)
+    if not len(rows := np.flatnonzero(open_ & (sample.weights > 0))):
+        raise InputError("Every row lacks a required value; fill some in.")
+    kept = Sample(rows, sample.y[rows], sample.weights[rows])
+    rule, losses = Learning(encoding, [column[rows] for column in reports], kept, seed).best(model)
+    rule = replace(
+        rule, cutoff=_best_cutoff(problem, strategic, rule, rule.scores(list(reports)), open_)
+    )
+    fitted, figures = monotonic(), {"model": rule.model, "held_out_log_loss": losses}
+    solution = conclude(
+        Given(problem), Answer(rule, exact.certificate, claim="feasible", figures=figures)
+    )
+    seconds = Seconds(0.0, fitted - start, monotonic() - fitted)
+    return replace(solution, source=problem, solver="fit", reason=exact.reason, seconds=seconds)
+
+
+def _strategic_part(problem: Any) -> StrategicERM:
+    strategic = getattr(problem, "strategic", problem)
+    if not isinstance(strategic, StrategicERM) or not isinstance(strategic.relation, Encoding):
+        raise InputError(
+            "fit needs a problem with moves on a table's columns; for others, use solve."
+        )
+    if strategic.hypotheses != Free():
+        raise InputError(
+            "fit chooses among all the rules that the moves allow; leave out the class, or "
+            "use solve."
+        )
+    if len(strategic.relation.features) > MAX_COLUMNS:
+        raise TooLargeError(f"fit takes up to {MAX_COLUMNS} columns; use fewer.")
+    strategic.refuse_undirected()
+    return strategic
+
+
+def _best_cutoff(
+    problem: Any, strategic: StrategicERM, rule: ScoreRule, scores: Array, open_: Array
+) -> float:
+    """Try every cut between the distinct scores of the rows that are `open_` to approval."""
+    sample, (required, barred) = problem.sample, strategic.forced
+    rows = open_ if strategic.counted is None else open_ & strategic.counted
+    distinct, which = np.unique(scores[rows], return_inverse=True)
+    by_label = np.bincount(
+        2 * which + sample.y[rows], sample.weights[rows], 2 * len(distinct)
+    ).reshape(-1, 2)
+    below = np.cumsum(np.vstack([[0, 0], by_label]), axis=0)
+    p, q = (
+        (below[-1, 0] - below[:, 0]) / sample.total,
+        (below[:, 1] + sample.weights @ (sample.y & ~open_)) / sample.total,
+    )
+    lows, highs = np.append(-inf, distinct), np.append(distinct, inf)
+    allowed = (highs <= scores[required].min(initial=inf)) & (
+        lows >= scores[barred[open_[barred]]].max(initial=-inf)
+    )
+    if not allowed.any():
+        raise NoCutoff("No cut-off of the fitted score obeys the forced rows; use solve.")
+    if isinstance(problem, FairERM):
+        indices = problem.entropy.of_shares(p, q)
+        if not (allowed := indices <= problem.gamma + slack(problem.gamma) / 2).any():
+            raise NoCutoff(
+                "No cut-off of the fitted score meets gamma; raise gamma to "
+                f"{indices.min():.10g} or more, or use solve."
+            )
+    costs = np.where(allowed, np.dot(strategic.costs, [p, q]), inf)
+    # Of the cuts that are as good, take the one nearest to where the probabilities would put it.
+    ideal = (np.log(strategic.costs[0] / strategic.costs[1]) - rule.offset) / rule.scale
+    tied = np.flatnonzero(costs <= costs.min() * (1 + 1e-12))
+    best = tied[np.abs(np.clip(ideal, lows[tied], highs[tied]) - ideal).argmin()]
+    low, high = float(lows[best]), float(highs[best])
+    if rule.model != "linear":  # scores are whole, so that none equals the cut-off
+        return float(np.clip(np.floor(ideal), low, high - 1) + 0.5)
+    room = min((high - low) / 4, 1.0)
+    return float(min(np.clip(ideal, low + room, high - room), np.nextafter(high, -inf)))

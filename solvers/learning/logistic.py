@@ -1,0 +1,133 @@
+"""Logistic regression with bounded weights, by Newton's method on each row's few slots."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ermopt.formulations.classifiers.terms import Term
+from ermopt.instances.arrays import Array
+from ermopt.instances.compiled.kernels import Kernel, in_slices
+from ermopt.solvers.learning.design import Design
+
+
+class Logistic:
+    """A sum of terms, one for each design, and an intercept."""
+
+    def __init__(self, designs: Sequence[Design], y: Array) -> None:
+        from scipy.linalg import block_diag
+
+        self.designs, self._y = designs, y.astype(float)
+        starts = np.cumsum([1, *(len(design.basis) for design in designs)])
+        self._slots = np.column_stack(
+            [
+                np.zeros(len(y), np.int32),
+                *((d.slots + at).astype(np.int32) for d, at in zip(designs, starts, strict=False)),
+            ]
+        )
+        self._amounts = np.column_stack([np.ones(len(y)), *(design.amounts for design in designs)])
+        self._basis = block_diag([[1.0]], *(design.basis for design in designs))
+        self._bounded = np.concatenate([[False], *(design.bounded for design in designs)])
+        self._rough, self._large = (
+            self._basis.T @ block_diag([[0.0]], *(getattr(d, name) for d in designs)) @ self._basis
+            for name in ("rough", "large")
+        )
+
+    def fit(self, weights: Array, penalty: float, start: Array | None = None) -> Array:
+        """Minimise the weighted log loss, plus `penalty` times the terms' roughness."""
+        rows = np.flatnonzero(weights)
+        quadratic = penalty * self._rough + self._large + 1e-4 * np.eye(len(self._bounded))
+        theta = np.zeros(len(quadratic)) if start is None else start
+        if start is None:
+            theta[0] = np.log((weights @ self._y + 0.5) / (weights @ (1 - self._y) + 0.5))
+
+        def at(theta: Array) -> tuple[float, Array, Array]:
+            loss, slope, curve = self._derivatives(self._basis @ theta, rows, weights)
+            return (
+                loss + theta @ quadratic @ theta / 2,
+                self._basis.T @ slope + quadratic @ theta,
+                curve,
+            )
+
+        loss, slope, curve = at(theta)
+        for _ in range(30):
+            hessian = self._basis.T @ curve @ self._basis + quadratic
+            step = (
+                _bounded_minimum(
+                    hessian, hessian @ theta - slope, self._bounded, (theta > 0) | (slope < 0)
+                )
+                - theta
+            )
+            if -(slope @ step) < 0.02:  # far less than one row's worth of loss
+                break
+            for _ in range(20):
+                if (trial := at(theta + step))[0] <= loss:
+                    theta, (loss, slope, curve) = theta + step, trial
+                    break
+                step = step / 2
+            else:
+                break
+        return theta
+
+    def odds(self, theta: Array, rows: Array) -> Array:
+        """Return some rows' log-odds."""
+        return np.asarray(
+            ((self._basis @ theta)[self._slots[rows]] * self._amounts[rows]).sum(axis=1)
+        )
+
+    def terms(self, theta: Array) -> list[Term]:
+        """Split the weights by column."""
+        parts = np.split(theta[1:], np.cumsum([design.basis.shape[1] for design in self.designs]))
+        return [design.term(part) for design, part in zip(self.designs, parts, strict=False)]
+
+    def _derivatives(
+        self, heights: Array, rows: Array, weights: Array
+    ) -> tuple[float, Array, Array]:
+        run = _accumulate.sized(20 * len(rows) * self._slots.shape[1] ** 2)
+        parts = in_slices(
+            lambda part: run(self._slots, self._amounts, self._y, weights, rows[part], heights),
+            len(rows),
+            16384,
+        )
+        loss, slope, lower = (np.sum(each, axis=0) for each in zip(*parts, strict=True))
+        return loss, slope, lower + np.tril(lower, -1).T
+
+
+def _bounded_minimum(hessian: Array, target: Array, bounded: Array, free: Array) -> Array:
+    """Minimise a quadratic with some variables at least 0, by exchanging the set held at 0."""
+    from scipy.linalg import cho_factor, cho_solve
+
+    free = free | ~bounded
+    for turn in range(60):
+        x = np.zeros(len(target))
+        x[free] = cho_solve(
+            cho_factor(hessian[np.ix_(free, free)], check_finite=False),
+            target[free],
+            check_finite=False,
+        )
+        # Late on it only fixes variables, so that it cannot cycle.
+        wrong = bounded & np.where(free, x < 0, (hessian @ x - target < -1e-9) & (turn < 20))
+        if not wrong.any():
+            break
+        free ^= wrong
+    return np.where(bounded, np.maximum(x, 0), x)
+
+
+@Kernel
+def _accumulate(
+    slots: Array, amounts: Array, y: Array, weights: Array, rows: Array, heights: Array
+) -> tuple[float, Array, Array]:
+    loss, slope, curve = 0.0, np.zeros(len(heights)), np.zeros((len(heights), len(heights)))
+    for row in rows:
+        odds = 0.0
+        for a in range(slots.shape[1]):
+            odds += heights[slots[row, a]] * amounts[row, a]
+        small = np.exp(-abs(odds))
+        chance = (1.0 if odds > 0 else small) / (1 + small)
+        loss += weights[row] * (np.log1p(small) + max(odds, 0.0) - y[row] * odds)
+        residual, bend = weights[row] * (chance - y[row]), weights[row] * chance * (1 - chance)
+        for a in range(slots.shape[1]):
+            slope[slots[row, a]] += residual * amounts[row, a]
+            scaled, line = bend * amounts[row, a], curve[slots[row, a]]
+            for b in range(a + 1):
+                line[slots[row, b]] += scaled * amounts[row, b]
+    return loss, slope, curve
