@@ -142,6 +142,10 @@ class ScoreRule(MonotoneRule):
     def _tree_order(self) -> list[int]:
         return tree_order(self.encoding)
 
+    @property
+    def _least_chance(self) -> float:
+        return float(chance(np.array(self.offset + self.scale * self.cutoff)))
+
     def approves(self, columns: list[Array]) -> Array:
         return self.scores(columns) > self.cutoff
 
@@ -168,9 +172,12 @@ class ScoreRule(MonotoneRule):
 
     def reason(self, person: Table) -> Reason:
         truth, accepted = self.encoding.values(person)[0], bool(self._predict(person)[0])
+        chances = f"the chance of a favourable label is {self.probability(person)[0]:.1%}"
         because = self._special_reason(truth, accepted) or (
             f"the score is {self.score(person)[0]:.6g}, and over {self.cutoff:.6g} is approved; "
-            f"the chance of a favourable label is {self.probability(person)[0]:.1%}"
+            + chances
+            if self.model == "additive"
+            else f"{chances}, and over {self._least_chance:.1%} is approved"
         )
         if accepted:
             return Reason(True, because)
@@ -226,10 +233,9 @@ class ScoreRule(MonotoneRule):
                 "points or more"
             )
         name = "a linear score" if self.model == "linear" else "monotone trees"
-        odds = self.offset + self.scale * self.cutoff
         return (
             f"{name} on {len(self.terms)} columns, approving a probability over "
-            f"{chance(np.array(odds)):.1%}"
+            f"{self._least_chance:.1%}"
         )
 
 

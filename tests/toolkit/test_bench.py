@@ -115,7 +115,7 @@ def test_dask_gives_the_same_rows_though_a_worker_dies(register, tmp_path):
         for each in (remote, local)
     ]
     assert same[0] == same[1]
-    assert [row["status"] for row in remote.ran] == ["optimal"] * 3
+    assert [row["status"] for row in remote.ran] == ["optimal"] * 9
 
 
 @pytest.mark.parametrize(

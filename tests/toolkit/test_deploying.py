@@ -264,7 +264,9 @@ def test_from_a_table_to_sql_and_a_report(run):
     pd.DataFrame({odd: X.income, "debt": X[ODD], "region": odd, "y": Y.astype(int)}).to_csv(
         "t.csv", index=False
     )
-    assert run("init", "t.csv")[0] == 0
+    status, output, _ = run("init", "t.csv")
+    assert status == 0 and f'It takes 1 in "y" ({Y.mean():.1%} of rows)' in output
+    assert "Columns of text are left out (1)" in output
     Path("t.toml").write_text(
         Path("t.toml")
         .read_text()

@@ -65,10 +65,14 @@ def init(arguments: Namespace) -> int:
     target = Path(arguments.out or table.with_suffix(".toml").name)
     if target.exists():
         raise InputError(f"{target} exists; remove it, or choose another name with --out.")
-    text = starter(table, target, _dialect(arguments), arguments.label, arguments.favourable)
+    text, choices = starter(
+        table, target, _dialect(arguments), arguments.label, arguments.favourable
+    )
     with replacing(target) as draft:
         draft.write_text(text, encoding="utf-8")
     print(printable(f"Wrote {target}. Check its guesses, then run: ermopt fit {target}"))
+    for choice in choices:
+        print(printable(choice))
     return 0
 
 

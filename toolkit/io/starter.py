@@ -49,8 +49,8 @@ favourable = {favourable}
 
 def starter(
     table: Path, target: Path, dialect: Dialect, label: str | None, favourable: str | None
-) -> str:
-    """Draft a problem file, to be saved at `target`, for a table."""
+) -> tuple[str, list[str]]:
+    """Draft a problem file, to be saved at `target`; and say which choices most need checking."""
     with open_table(table, [label] if label else [], dialect) as source:
         counts = Counter(name for name in source.header if name)
         names = [name for name, count in counts.items() if count == 1 or name == label]
@@ -74,7 +74,14 @@ def starter(
         for key, value in vars(dialect).items()
         if value != getattr(Dialect, key)
     }
-    return _TEMPLATE.format(
+    features = [column for column in data if column is not outcome]
+    guess = (
+        f"It takes {_toml(wanted)} in {_toml(outcome.name)} ({y.mean():.1%} of rows) as the "
+        "outcome that people want. If they do not, draft it again with --favourable."
+    )
+    texts = sum(bool(column.words) for column in features)
+    left_out = f"Columns of text are left out ({texts}); remove the # from those that may count."
+    text = _TEMPLATE.format(
         path=_toml(Path(os.path.relpath(table.resolve(), target.resolve().parent)).as_posix()),
         label=_toml(outcome.name)
         + ("" if label else "  # a guess: the last column with two values"),
@@ -82,10 +89,9 @@ def starter(
         labels=" and ".join(_toml(levels[k]) for k in range(min(len(levels), 4))),
         favourable=_toml(wanted),
         dialect="".join(f"{key} = {_toml(value)}\n" for key, value in settings.items()),
-        features="\n".join(
-            [_feature(column, y) for column in data if column is not outcome] + repeated
-        ),
+        features="\n".join([_feature(column, y) for column in features] + repeated),
     )
+    return text, [guess] * (not favourable) + [left_out] * bool(texts)
 
 
 def _feature(column: Column, y: Array) -> str:
