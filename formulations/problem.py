@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib import import_module
 from typing import Any
@@ -47,9 +47,21 @@ class Problem(ABC):
         """If a rule expects inflated reports, return its error and approval rate on honest ones."""
         return None
 
-    def program(self, formulation: str = "auto") -> Program:
-        """State the problem as a linear or mixed-integer program, by a formulation's name."""
-        return formulation_for(self, formulation).build(self)
+    def program(self, formulation: str = "plain", integer: bool = False) -> Program:
+        """State the problem as a linear or mixed-integer program.
+
+        Parameters
+        ----------
+        formulation : str
+            In ``plain``, every point is an allowed decision, so rows may be added to it. ``auto``
+            is the smaller form that solvers are given, which only has the same optimum.
+        integer : bool
+            Make an LP's variables whole, so that it gives one rule whatever is added.
+        """
+        program = formulation_for(self, formulation).build(self)
+        if integer and not program.integer.any():
+            return replace(program, integer=~program.integer, integral=True)
+        return program
 
     @property
     def unit(self) -> float:
@@ -103,6 +115,7 @@ _formulations: list[Formulation] = []
 # Each of these registers its own formulations when it is imported.
 _BUILT_IN = (
     "strategic.ic_lp",
+    "strategic.conflict_lp",
     "strategic.ia_milp",
     "strategic.scorecard_milp",
     "strategic.finite_milp",
@@ -135,7 +148,7 @@ def formulations_named(name: str) -> list[Formulation]:
 
 
 def formulation_for(problem: Problem, name: str) -> Formulation:
-    """Find the formulation of this name that takes a problem. ``auto`` is each kind's default."""
+    """Find the formulation of this name that takes a problem. ``auto`` is the one to solve by."""
     for formulation in formulations_named(name):
         if formulation.takes(problem):
             return formulation

@@ -10,7 +10,7 @@ import numpy as np
 
 from ermopt.formulations.kinds import Kind, in_words
 from ermopt.formulations.problem import Problem
-from ermopt.formulations.programs.program import Program
+from ermopt.formulations.programs.program import LOOSEST, Program
 from ermopt.formulations.solution import Answer
 from ermopt.instances.arrays import Array
 from ermopt.instances.compiled.kernels import compiling
@@ -150,7 +150,7 @@ class Backend:
         scaled = replace(program, costs=program.costs * factor, offset=0.0)
         result = self.function(scaled, None if seconds == inf else seconds, **self.options)
         x, bound = result.x, result.bound
-        if x is not None and not program.violation(x) <= 1e-3:
+        if x is not None and not program.violation(x) <= LOOSEST:
             x = None
         claim = result.claim
         if bound is not None and not abs(bound) < 1e19:

@@ -51,11 +51,13 @@ def _as_stated(program: Program, clock: Clock, backend: Backend) -> Iterator[Ans
     if program.decode is None:
         raise InputError("The formulation's program has no decode; give it the way back to a rule.")
     result = backend.solve(program, clock.left)
-    duals = result.duals
+    x, duals = result.x, result.duals
+    if x is not None and program.rounded:
+        x = program.rounded(x)
     if program.certify and (backend.relaxer or program.integer.any()):
         duals = backend.relax(program, clock.left).duals
     yield Answer(
-        None if result.x is None else program.decode(result.x),
+        None if x is None else program.decode(x),
         program.certify(0 * program.limits if duals is None else duals)
         if program.certify
         else None,

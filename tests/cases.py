@@ -30,6 +30,7 @@ BOUNDED = [
     {"down": 1, "up": 1},
     {"down": math.inf, "up": 1},
 ]
+LIMITS = [0, 0, 1, math.inf, "50%", "100%", "150%", {"column": "own"}]
 
 
 def shared(name):
@@ -96,6 +97,22 @@ def random_table(seed, bounded=False, rows=9):
         X,
         space,
     )
+
+
+def random_move(random):
+    down, up = (LIMITS[k] for k in random.integers(len(LIMITS), size=2))
+    move = {"move": "fixed"} if random.random() < 0.2 else {"down": down, "up": up}
+    better = [{}, {"better": "higher"}, {"better": "lower"}][random.integers(3)]
+    return move | better | {"required": bool(random.random() < 0.15)}
+
+
+def random_moves(seed, rows=8):
+    """Return a sample, moves of any kind on its two columns, and its values."""
+    random = np.random.default_rng(seed)
+    moves = {"a": random_move(random), "b": random_move(random)}
+    X = {name: random.choice([-2, -1, 0, 1, 2, np.nan], rows) for name in moves}
+    X["own"] = random.choice([0, 0.5, 1], rows)
+    return ermopt.Sample(X, random.integers(0, 2, rows), random_weights(random, rows)), moves, X
 
 
 def random_graph(seed, nodes=8, rows=10):

@@ -67,6 +67,8 @@ from .solvers.learning.fit import fit as fit
 from .solvers.mincut.dimensions import intrinsic_dimension as intrinsic_dimension
 from .solvers.mincut.dimensions import vc_dimension as vc_dimension
 from .solvers.plain import plain_erm as plain_erm
+from .solvers.programs import check_rule as check_rule
+from .solvers.programs import solve_program as solve_program
 from .solvers.registry import available_solvers as available_solvers
 from .solvers.registry import register as register
 from .solvers.registry import register_backend as register_backend

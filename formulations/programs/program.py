@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from math import inf
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,20 @@ from ermopt.formulations.certificates.certificate import Certificate
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.programs import translations
 from ermopt.instances.arrays import Array
+from ermopt.instances.errors import InputError
+
+# A point that breaks a program by more than this is not a solver's rounding.
+LOOSEST = 1e-3
+# Against an infinite bound, a reduced cost this small beside the costs counts as 0.
+_NO_COST = 1e-7
+
+
+class Residuals(NamedTuple):
+    """By how much a point and its duals miss each condition of optimality."""
+
+    primal: float
+    dual: float | None = None
+    complementarity: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +37,7 @@ class Program:
     equal : ndarray of bool
         The rows that must hold with equality.
     lower, upper : ndarray
-        Finite bounds on each variable.
+        Bounds on each variable, which are finite in a formulation's program.
     integer : ndarray of bool
         The variables that must be whole.
     blocks : dict of slices
@@ -31,8 +46,12 @@ class Program:
         Divide the objective by this to get a solution's `objective`.
     integral : bool
         Whether some optimum is whole in every variable.
+    outcomes : scipy.sparse.csr_array, optional
+        In a plain program, ``outcomes @ x`` is each sample row's outcome; 0 if its weight is 0.
     decode : callable
-        The way back from a vector to a classifier.
+        The way back from a vector to a classifier. In a plain program it has those outcomes.
+    rounded : callable, optional
+        From an optimum that may be fractional to a whole one, if no row has been added.
     certify : callable
         The way from the relaxation's duals, d(objective)/d(limit), to a certificate.
 
@@ -56,6 +75,8 @@ class Program:
     integral: bool = False
     decode: Callable[[Array], Classifier] | None = None
     certify: Callable[[Array], Certificate] | None = None
+    outcomes: Any = None
+    rounded: Callable[[Array], Array] | None = None
 
     def __repr__(self) -> str:
         rows, variables = self.matrix.shape
@@ -64,6 +85,67 @@ class Program:
     def relaxed(self) -> "Program":
         """Drop integrality."""
         return replace(self, integer=np.zeros_like(self.integer))
+
+    def with_rows(self, matrix: Any, limits: Any, equal: bool = False) -> "Program":
+        """Append the rows ``matrix @ x <= limits``, or ``==``. A vector is one row."""
+        from scipy import sparse
+
+        if self.decode is not None and self.outcomes is None:
+            raise InputError(
+                "This form's decode would not keep to an added row; add it to problem.program()."
+            )
+        dense = not sparse.issparse(matrix)
+        rows = np.atleast_2d(np.asarray(matrix, float)) if dense else matrix
+        limits, width = np.asarray(limits, float).ravel(), len(self.costs)
+        rows = rows.reshape(1, -1) if rows.ndim == 1 else rows
+        if rows.shape[1:] != (width,) or len(limits) not in (1, rows.shape[0]):
+            raise InputError(
+                f"Give each row {width:,} coefficients and one limit, as in "
+                "with_rows(amounts @ program.outcomes, budget)."
+            )
+        rows, limits = sparse.csr_array(rows), np.broadcast_to(limits, rows.shape[:1])
+        if not (np.isfinite(rows.data).all() and np.isfinite(limits).all()):
+            raise InputError("A row has a blank or infinite number; make each finite.")
+        return replace(
+            self,
+            matrix=sparse.csr_array(sparse.vstack([self.matrix, rows])),
+            limits=np.append(self.limits, limits),
+            equal=np.append(self.equal, np.full(len(limits), equal)),
+            integral=bool(self.integral and self.integer.any()),
+            rounded=None,
+            certify=None,
+        )
+
+    def dual(self) -> "Program":
+        r"""Return the relaxation's dual. It too minimises, so its optimum is minus this one's.
+
+        .. math:: \max\ \text{offset} + b^T y + l^T \alpha - u^T \beta \quad \text{with} \quad
+                  A^T y + \alpha - \beta = c,\ \alpha, \beta \ge 0,\ y_i \le 0 \text{ unless equal}
+
+        Its blocks are ``row`` (y), ``lower`` and ``upper``; an infinite bound has no variable.
+        """
+        from scipy import sparse
+
+        low, high = np.isfinite(self.lower), np.isfinite(self.upper)
+        eye, height = sparse.identity(len(low), format="csc"), len(self.limits)
+        costs = np.concatenate([-self.limits, -self.lower[low], self.upper[high]])
+        middle, is_row = height + int(low.sum()), np.arange(len(costs)) < height
+        return Program(
+            costs,
+            sparse.csr_array(sparse.hstack([self.matrix.T, eye[:, low], -eye[:, high]])),
+            self.costs,
+            equal=np.ones(len(self.costs), bool),
+            lower=np.where(is_row, -inf, 0.0),
+            upper=np.append(np.where(self.equal, inf, 0.0), np.full(len(costs) - height, inf)),
+            integer=np.zeros(len(costs), bool),
+            blocks={
+                "row": slice(0, height),
+                "lower": slice(height, middle),
+                "upper": slice(middle, len(costs)),
+            },
+            offset=-self.offset,
+            total=self.total,
+        )
 
     def part(self, rows: Array, variables: Array) -> "Program":
         """Keep some rows and variables, and nothing else."""
@@ -90,10 +172,30 @@ class Program:
 
         .. math:: \text{offset} + y^T b + \sum_j \min_{l_j \le x_j \le u_j} (c - A^T y)_j x_j
         """
+        duals, reduced, corner = self._priced(duals)
+        finite = np.isfinite(corner)
+        if np.abs(reduced[~finite]).max(initial=0) > _NO_COST * np.abs(self.costs).max(initial=0):
+            return -inf
+        return float(self.offset + duals @ self.limits + reduced[finite] @ corner[finite])
+
+    def residuals(self, x: Array, duals: Array | None = None) -> Residuals:
+        """Return the worst breach of primal and dual feasibility, and of complementarity."""
+        if duals is None:
+            return Residuals(self.violation(x))
+        signed, reduced, corner = self._priced(duals)
+        finite = np.isfinite(corner)
+        unmet = np.append(duals - signed, reduced[~finite])
+        products = np.append(
+            signed * (self.limits - self.matrix @ x), reduced[finite] * (x - corner)[finite]
+        )
+        worst = (float(np.abs(part).max(initial=0)) for part in (unmet, products))
+        return Residuals(self.violation(x), *worst)
+
+    def _priced(self, duals: Array) -> tuple[Array, Array, Array]:
+        """Return the duals with the right sign, the reduced costs, and the bound each favours."""
         duals = np.where(self.equal, duals, np.minimum(duals, 0))
         reduced = self.costs - self.matrix.T @ duals
-        corner = np.where(reduced > 0, self.lower, self.upper)
-        return float(self.offset + duals @ self.limits + reduced @ corner)
+        return duals, reduced, np.where(reduced > 0, self.lower, self.upper)
 
     def names(self) -> list[str]:
         """Name the variables by block and position. No user's text gets into a name."""

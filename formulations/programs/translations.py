@@ -14,12 +14,16 @@ MAX_PULP_NONZEROS = 5_000_000
 
 
 def to_cvxpy(program: Any) -> Any:
-    """Constraints come in this order: lower and upper bounds, then any <= rows, any == rows."""
+    """Constraints come in this order: any lower and upper bounds, any <= rows, any == rows."""
     import cvxpy
 
     whole = (np.flatnonzero(program.integer),) if program.integer.any() else False
     x = cvxpy.Variable(len(program.costs), name="x", integer=whole)
-    constraints = [x >= program.lower, x <= program.upper]
+    constraints = []
+    if (finite := np.isfinite(program.lower)).any():
+        constraints.append((x if finite.all() else x[finite]) >= program.lower[finite])
+    if (finite := np.isfinite(program.upper)).any():
+        constraints.append((x if finite.all() else x[finite]) <= program.upper[finite])
     if (rows := ~program.equal).any():
         constraints.append(program.matrix[rows] @ x <= program.limits[rows])
     if (rows := program.equal).any():
@@ -37,7 +41,8 @@ def to_pulp(program: Any) -> tuple[Any, list[Any]]:
             f"{MAX_PULP_NONZEROS:,}; use the auto solver."
         )
     model = pulp.LpProblem("ermopt", pulp.LpMinimize)
-    columns = program.lower.tolist(), program.upper.tolist(), program.integer.tolist()
+    bounds = np.array([program.lower, program.upper])
+    columns = *np.where(np.isinf(bounds), np.array(None), bounds).tolist(), program.integer.tolist()
     x = [
         model.add_variable(name, lower, upper, "Integer" if whole else "Continuous")
         for name, lower, upper, whole in zip(program.names(), *columns, strict=True)

@@ -6,6 +6,7 @@ from ermopt.formulations.certificates.exhaustive import Exhaustive
 from ermopt.formulations.kinds import Kind
 from ermopt.formulations.problem import Formulation, register_formulation
 from ermopt.formulations.programs.builder import Builder
+from ermopt.formulations.programs.plain import as_plain, selecting
 from ermopt.formulations.programs.program import Program
 from ermopt.formulations.strategic.finite_class import FiniteClass
 from ermopt.formulations.strategic.problems import StrategicERM
@@ -16,17 +17,23 @@ def finite_milp(problem: StrategicERM) -> Program:
 
     .. math:: \min \sum_h R_h x_h \quad \text{with} \quad \sum_h x_h = 1
     """
+    from scipy import sparse
+
     finite, builder = FiniteClass.of(problem), Builder()
     choose = builder.variables("choose", finite.errors, integer=True)
     builder.rows(np.ones(1), (0, choose, 1), equal=True)
-    return builder.program(
+    by_type = sparse.csr_array(finite.outcomes[finite.allowed].T, dtype=float)
+    return as_plain(
+        builder,
+        selecting(finite.types.of_row, problem.eligible, by_type.shape[0]) @ by_type,
+        lambda x: finite.rule(finite.allowed[np.argmax(x)]),
         total=problem.sample.total,
         integral=True,
-        decode=lambda x: finite.rule(finite.allowed[np.argmax(x)]),
         certify=lambda duals: Exhaustive(),
     )
 
 
-register_formulation(
-    Formulation("auto", lambda problem: problem.kind is Kind.FINITE, finite_milp, integer=True)
-)
+for _name in ("auto", "plain"):
+    register_formulation(
+        Formulation(_name, lambda problem: problem.kind is Kind.FINITE, finite_milp, integer=True)
+    )

@@ -1,12 +1,14 @@
-"""Two MILPs for free IA ERM. N(i) is the set of reports open to type i."""
+"""Three MILPs for free IA ERM. N(i) is the set of reports open to type i."""
 
 import numpy as np
 
 from ermopt.formulations.certificates.duals import PairDuals, ReportDuals
+from ermopt.formulations.classifiers.listed import ListedRule
 from ermopt.formulations.hypotheses import Free
 from ermopt.formulations.kinds import Kind
 from ermopt.formulations.problem import Formulation, Problem, register_formulation
 from ermopt.formulations.programs.builder import MAX_NONZEROS, Builder, refuse_if_large
+from ermopt.formulations.programs.plain import SMALLER_FORM, as_plain, selecting
 from ermopt.formulations.programs.program import Program
 from ermopt.formulations.strategic.free_class import FreeClass
 from ermopt.formulations.strategic.presolve import presolve
@@ -18,6 +20,32 @@ from ermopt.instances.reporting.reports import SHRINK
 
 # Past this many nonzeros, the strong program's relaxation is too slow to be worth its bound.
 STRONG_NONZEROS = 5_000_000
+
+
+def plain_milp(problem: IAERM) -> Program:
+    r"""With binary :math:`f_v` for accepting report v, hold every outcome to :math:`\max f_v`:
+
+    .. math:: z_i \le \sum_{v \in N(i)} f_v, \quad z_i \ge f_v \text{ for } v \in N(i)
+    """
+    types, builder = problem.types(), Builder()
+    weights, everyone = types.weights, np.arange(len(types.ids))
+    reports = types.reports(everyone, problem.observed)
+    v, i = types.incidence(reports, everyone).nonzero()
+    refuse_if_large(3 * len(i), SMALLER_FORM)
+    f = builder.variables("accept", np.zeros(len(reports)), integer=True)
+    z = builder.variables("admit", -weights.net / weights.scale)
+    pairs = np.arange(len(i))
+    builder.rows(0.0 * everyone, (everyone, z, 1), (i, f[v], -1))
+    builder.rows(0.0 * pairs, (pairs, f[v], 1), (pairs, z[i], -1))
+    useful = mask_of(v, len(reports))
+    return as_plain(
+        builder,
+        selecting(z[types.of_row], problem.eligible, len(f) + len(z)),
+        lambda x: ListedRule(types.relation, reports[useful & (x[f] > 0.5)]),
+        offset=weights.cost([]) / weights.scale,
+        total=types.total,
+        integral=True,
+    )
 
 
 def textbook_milp(problem: IAERM, free: FreeClass | None = None) -> Program:
@@ -105,6 +133,9 @@ def _is_free_ia(problem: Problem) -> bool:
     return isinstance(problem, IAERM) and isinstance(problem.hypotheses, Free)
 
 
+register_formulation(
+    Formulation("plain", lambda problem: problem.kind is Kind.FREE_IA, plain_milp, integer=True)
+)
 register_formulation(Formulation("textbook", _is_free_ia, textbook_milp, integer=True))
 register_formulation(Formulation("strong", _is_free_ia, strong_milp, integer=True))
 register_formulation(

@@ -1,56 +1,76 @@
-"""The LP for free IC ERM."""
+"""The LP for free IC ERM, in which every whole point is a rule."""
 
 import numpy as np
 
 from ermopt.formulations.certificates.flow import FlowCertificate
 from ermopt.formulations.classifiers.classifier import Classifier
+from ermopt.formulations.classifiers.extension import Extension
+from ermopt.formulations.classifiers.mixture import Mixture
 from ermopt.formulations.kinds import CUTS
 from ermopt.formulations.problem import Formulation, register_formulation
-from ermopt.formulations.programs.builder import MAX_NONZEROS, Builder, refuse_if_large
+from ermopt.formulations.programs.builder import MAX_NONZEROS, Builder
+from ermopt.formulations.programs.plain import SMALLER_FORM, as_plain, selecting
 from ermopt.formulations.programs.program import Program
 from ermopt.formulations.strategic.closure import Closure
 from ermopt.formulations.strategic.problems import StrategicERM
 from ermopt.instances.arrays import Array, mask_of
 
+_SAME_LEVEL = 1e-6
+
 
 def ic_lp(problem: StrategicERM) -> Program:
-    r"""State the LP, whose vertices are whole. In each pair, the head can reach the tail.
+    r"""State the LP, whose vertices are whole. In each pair, the head is next above the tail.
 
     .. math:: \min \sum_i \text{positive}_i (1 - f_i) + \text{negative}_i f_i
               \quad \text{with} \quad f_{tail} \le f_{head},\ 0 \le f \le 1
     """
-    closure = Closure.of(problem)
-    weights, net, size = closure.weights, closure.net, len(closure.order)
-    tails, heads = closure.order.implications(net, most=MAX_NONZEROS // 2)
-    refuse_if_large(2 * len(tails), "use the ortools-maxflow solver")
-    # A point in no conflict gets what it wants, and needs no variable. One is always kept.
-    free = mask_of(np.concatenate([tails, heads, [0]]), size)
-    settled, position = ~free & (net > 0), np.cumsum(free) - 1
+    closure, builder = Closure.of(problem), Builder()
+    order, weights, size = closure.order, closure.weights, len(closure.order)
+    tails, heads = order.covers(SMALLER_FORM, MAX_NONZEROS // 2)
+    bounds = mask_of(closure.required, size), ~mask_of(closure.barred, size)
+    accept = builder.variables("accept", -weights.net / weights.scale, *bounds)
+    rows = np.arange(len(tails))
+    builder.rows(np.zeros(len(rows)), (rows, accept[tails], 1), (rows, accept[heads], -1))
 
-    builder, rows = Builder(), np.arange(len(tails))
-    bounds = mask_of(closure.required, size)[free], ~mask_of(closure.barred, size)[free]
-    builder.variables("accept", -weights.net[free] / weights.scale, *bounds)
-    builder.rows(np.zeros(len(rows)), (rows, position[tails], 1), (rows, position[heads], -1))
+    eligible = problem.eligible
+    binding = mask_of(order.point[eligible], size)
+    extension = Extension(order, weights, binding)
+
+    def rule(seeds: Array) -> Classifier:
+        accepted = order.above(seeds)
+        return closure.rule(accepted) if problem.observed else extension.rule(accepted, seeds)
 
     def decode(x: Array) -> Classifier:
-        chosen = mask_of(np.flatnonzero(free)[best_level_set(x, net[free])], size)
-        return closure.rule(closure.order.above(settled | (chosen & (net > 0))))
+        cuts, shares = level_sets(x[binding])
+        members = tuple(rule(binding & (x > cut)) for cut in cuts)
+        return members[0] if len(members) == 1 else Mixture.of(members, shares, 0, None)
 
-    return builder.program(
-        offset=weights.cost(settled) / weights.scale,
+    return as_plain(
+        builder,
+        selecting(accept[order.point], eligible, size),
+        decode,
+        offset=weights.cost([]) / weights.scale,
         total=problem.sample.total,
         integral=True,
-        decode=decode,
+        rounded=lambda x: 1.0 * order.above(mask_of(best_level_set(x, closure.net), size)),
         certify=lambda duals: FlowCertificate.from_duals(closure, tails, heads, duals),
     )
+
+
+def level_sets(x: Array) -> tuple[Array, Array]:
+    """Return cuts, and the shares in which the sets ``x > cut`` average to x."""
+    levels = np.unique(np.clip(np.append(x, [0, 1]), 0, 1))
+    steps = np.diff(levels)
+    real = steps > _SAME_LEVEL
+    return (levels[:-1] + steps / 2)[real], steps[real] / steps[real].sum()
 
 
 def best_level_set(x: Array, net: Array) -> Array:
     """Round a point, which may be interior: each of its level sets is feasible too."""
     descending = np.argsort(-x, kind="stable")
     gains = np.append(0, np.cumsum(net[descending].astype(float)))
-    gains[1:-1][np.diff(x[descending]) > -1e-6] = -np.inf
+    gains[1:-1][np.diff(x[descending]) > -_SAME_LEVEL] = -np.inf
     return descending[: np.argmax(gains)]
 
 
-register_formulation(Formulation("auto", lambda problem: problem.kind in CUTS, ic_lp))
+register_formulation(Formulation("plain", lambda problem: problem.kind in CUTS, ic_lp))

@@ -86,6 +86,14 @@ class StrategicERM(Problem):
         return None if counted.all() else counted
 
     @property
+    def eligible(self) -> Array:
+        """The rows that count, and that lack no required value."""
+        eligible = np.ones(len(self.sample), bool) if self.counted is None else self.counted
+        if isinstance(self.relation, Encoding) and self.relation.requires:
+            eligible &= ~self.relation.lacking(self.relation.columns(self.sample.X))
+        return eligible
+
+    @property
     def costs(self) -> tuple[float, float]:
         """The cost of a false positive, and of a false negative."""
         return self.false_positive, self.false_negative

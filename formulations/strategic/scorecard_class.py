@@ -100,11 +100,19 @@ class ScorecardClass:
             return None
         return np.asarray(sizes * np.finfo(float).eps * (len(self.most) + 2) / 2)
 
-    def rule(self, weights: Array) -> Scorecard:
-        """Return the best scorecard with these weights."""
-        cutoff = float(self.fit(weights[None])[1][0])
+    def rule(self, weights: Array, cutoff: float | None = None) -> Scorecard:
+        """Return the scorecard with these weights; by default, with their best cut-off."""
+        cutoff = float(self.fit(weights[None])[1][0]) if cutoff is None else cutoff
         return Scorecard(
             self.encoding, weights, cutoff, self._worst(weights), self._worst(-weights)
+        )
+
+    def cutoff_between(self, weights: Array, accepted: Array, refused: Array) -> float:
+        """Return a cut-off midway between two sets of types that some weights separate."""
+        scores = np.append(np.maximum(weights, 0), np.minimum(weights, 0)) @ self._by_column
+        beyond = 2 * np.abs(scores).max() + 2
+        return (
+            float(scores[accepted].min(initial=beyond) + scores[refused].max(initial=-beyond)) / 2
         )
 
     def _worst(self, weights: Array) -> Array:

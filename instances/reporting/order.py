@@ -10,7 +10,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from ermopt.instances.arrays import Array, positions
+from ermopt.instances.errors import TooLargeError
 from ermopt.instances.reporting.binding import Relation
+from ermopt.instances.reporting.covers import covering_pairs
 from ermopt.instances.reporting.dominance import Dominance
 from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.reporting.graph import Graph
@@ -88,6 +90,10 @@ class TableOrder:
         tails, heads = index.pairs(points[gains], cure, most)
         return gains[tails], losses[heads]
 
+    def covers(self, cure: str, most: int) -> tuple[Array, Array]:
+        """List implications from which all the others follow; refuse if there are over `most`."""
+        return covering_pairs(self.points, cure, most)
+
     def part(self, members: Array) -> "TableOrder":
         """Keep some points, for cutting."""
         return replace(self, points=self.points.take(members, 0))
@@ -135,6 +141,13 @@ class GraphOrder:
             return tails, heads
         inside = np.flatnonzero(blocks[tails] == blocks[heads])
         return tails[inside], heads[inside]
+
+    def covers(self, cure: str, most: int) -> tuple[Array, Array]:
+        """List implications from which all the others follow; refuse if there are over `most`."""
+        tails, heads = self.network.graph.targets, self.network.graph.sources
+        if len(tails) > most:
+            raise TooLargeError(f"{len(tails):,} edges are over the limit of {most:,}; {cure}.")
+        return tails, heads
 
     def part(self, members: Array) -> "GraphOrder":
         """Keep some nodes and the edges between them, for cutting."""

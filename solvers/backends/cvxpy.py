@@ -64,7 +64,7 @@ def run_cvxpy(engine: str, program: Program, time_limit: float | None, /, **opti
         return Result(model.status, x, bound=bound)
     duals = np.zeros(len(program.limits))
     kinds = [rows for rows in (~program.equal, program.equal) if rows.any()]
-    for rows, constraint in zip(kinds, model.constraints[2:], strict=True):
+    for rows, constraint in zip(kinds[::-1], model.constraints[::-1], strict=False):
         if constraint.dual_value is not None:
             duals[rows] = -constraint.dual_value
     return Result(model.status, x, duals)

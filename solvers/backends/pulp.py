@@ -63,7 +63,8 @@ def run_pulp(engine: str, program: Program, time_limit: float | None, /, **optio
     else:
         claim = outcome.status.name.lower()
     values = np.array([variable.varValue for variable in variables], float)
-    x = np.where(np.isnan(values), program.lower, values)  # PuLP leaves an unused variable unset
+    # PuLP leaves an unused variable unset.
+    x = np.where(np.isnan(values), np.clip(0, program.lower, program.upper), values)
     if program.integer.any():
         bound = None
         if engine in _BOUNDS and not np.isnan(values).all():

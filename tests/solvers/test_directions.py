@@ -14,15 +14,7 @@ import ermopt
 from ermopt import IAERM, ICERM, FairERM, InputError, Sample, solve, verify
 from ermopt.instances.tables.decimals import add_percent
 
-LIMITS = [0, 0, 1, inf, "50%", "100%", "150%", {"column": "own"}]
 GRID = [np.nan, *np.arange(-6, 6.01, 0.25)]
-
-
-def random_move(random):
-    down, up = (LIMITS[k] for k in random.integers(len(LIMITS), size=2))
-    move = {"move": "fixed"} if random.random() < 0.2 else {"down": down, "up": up}
-    better = [{}, {"better": "higher"}, {"better": "lower"}][random.integers(3)]
-    return move | better | {"required": bool(random.random() < 0.15)}
 
 
 def steps(move, values, own, reports=GRID):
@@ -49,14 +41,6 @@ def implied(move, grid=GRID):
     return ranks[:, None] >= ranks if sign else np.eye(len(grid), dtype=bool)
 
 
-def instance(seed, rows=8):
-    random = np.random.default_rng(seed)
-    moves = {"a": random_move(random), "b": random_move(random)}
-    X = {name: random.choice([-2, -1, 0, 1, 2, np.nan], rows) for name in moves}
-    X["own"] = random.choice([0, 0.5, 1], rows)
-    return Sample(X, random.integers(0, 2, rows), cases.random_weights(random, rows)), moves, X
-
-
 def both(first, second):
     return (first[:, :, None] & second[:, None, :]).reshape(len(first), -1)
 
@@ -69,7 +53,7 @@ def allowed(move):
 
 @pytest.mark.parametrize("seed", range(60))
 def test_ia_erm_on_every_mix_of_moves(seed, tmp_path):
-    sample, moves, X = instance(seed)
+    sample, moves, X = cases.random_moves(seed)
     direct = [steps(moves[n], X[n], X["own"]) for n in moves]
     through = [
         (d @ implied(moves[n])) & allowed(moves[n]) for d, n in zip(direct, moves, strict=True)
@@ -118,7 +102,7 @@ def chains(move, values):
 
 @pytest.mark.parametrize("seed", range(80))
 def test_ic_and_fair_erm_on_every_mix_of_moves(seed):
-    sample, moves, X = instance(seed)
+    sample, moves, X = cases.random_moves(seed)
     rules = cases.compatible_rules(chains(moves["a"], X["a"]) & chains(moves["b"], X["b"]))
     lacking = np.any([np.isnan(X[n]) & moves[n]["required"] for n in moves], axis=0)
     risks, indices = cases.fair_points(sample, rules[~(rules & lacking).any(axis=1)], 0, 5, 8)
@@ -137,7 +121,7 @@ def test_ic_and_fair_erm_on_every_mix_of_moves(seed):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_fair_erm_over_monotone_rules(seed):
-    sample, _, X = instance(seed)
+    sample, _, X = cases.random_moves(seed)
     moves = {
         "a": {"up": "50%", "better": "higher"},
         "b": {"down": {"column": "own"}, "better": "lower"},

@@ -66,6 +66,7 @@ def parser() -> argparse.ArgumentParser:
         help="also solve without some rows (0.3), and test on them",
     )
     add("--compare", action="store_true", help="also fit plain ERM, and let people respond to it")
+    add("--relaxation", action="store_true", help="solve only the program's linear relaxation")
 
     add = command("fit", "fit a rule to deploy, and check it", "problem", json=True)
     add("--model", default="auto", metavar="NAME", help="auto, linear, additive or trees")
@@ -112,7 +113,7 @@ def parser() -> argparse.ArgumentParser:
     add("--scores", metavar="CSV", help="for the IC class, save each row's score")
 
     add = command("export", "write a problem as .mps, .lp or .dimacs", "problem", "file")
-    add("--formulation", default="auto", help="such as strong or textbook, for free IA ERM")
+    add("--formulation", help="plain, or auto for the smaller form that solvers are given")
 
     command("solvers", "list the solvers, and what each can solve")
 

@@ -79,6 +79,8 @@ def init(arguments: Namespace) -> int:
 def solve(arguments: Namespace) -> int:
     """Solve a problem file."""
     options = {"solver": arguments.solver, "time_limit": arguments.time_limit} | _options(arguments)
+    if arguments.relaxation:
+        return _solve_relaxation(arguments, options)
     extra: dict[str, Any] = {}
     with progress("solving"):
         problem = _load(arguments.problem, arguments.out, arguments.plot)[1]
@@ -105,6 +107,21 @@ def solve(arguments: Namespace) -> int:
         if arguments.plot:
             _save_plot(arguments.plot, ermopt.plots.view_for(problem)(problem, solution, ax))
     return 0 if solution.verified and solution.classifier is not None else 1
+
+
+def _solve_relaxation(arguments: Namespace, options: dict[str, Any]) -> int:
+    if arguments.out or arguments.plot or arguments.compare or arguments.holdout is not None:
+        raise InputError(
+            "A relaxation gives a bound and no rule; leave out --out, --plot, --holdout "
+            "and --compare."
+        )
+    with progress("solving"):
+        program = _load(arguments.problem)[1].program(options.pop("formulation", "auto"))
+        result = ermopt.solve_program(program.relaxed(), **options)
+    least = result.bound / program.total
+    lines = [*result.lines(), ("error", f"at least {least:.10g}")]
+    _show(arguments, result.summary() | {"least_error": least}, lines)
+    return 0 if result.status == "optimal" else 1
 
 
 def fit(arguments: Namespace) -> int:

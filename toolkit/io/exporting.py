@@ -1,15 +1,17 @@
 """Problems as files for other solvers."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
-from ermopt.formulations.kinds import CUTS
+from ermopt.formulations.kinds import CUTS, Kind
 from ermopt.formulations.problem import Problem
+from ermopt.formulations.programs.program import Program
 from ermopt.formulations.strategic.closure import Closure
 from ermopt.formulations.strategic.problems import StrategicERM
-from ermopt.instances.errors import InputError
+from ermopt.instances.errors import InputError, TooLargeError
 from ermopt.io.writing import replacing
 
 # HiGHS shortens these in ways that CBC, GLPK or Gurobi take for the names of variables.
@@ -18,8 +20,10 @@ _HEADING = rb"(?m)^(bin|gen|semi|st)\r?\n"
 _EMPTY_SUM = rb"(?m)^( \w+:) *(?=[<=]|\r?$)"  # which GLPK refuses
 
 
-def export(problem: Problem, path: str | Path, formulation: str = "auto") -> str:
+def export(problem: Problem, path: str | Path, formulation: str | None = None) -> str:
     """Write a problem's program as ``.mps`` or ``.lp``, or its minimum cut as ``.dimacs``.
+
+    By default that is the plain program if it is an LP of a sensible size, else the smaller form.
 
     Returns
     -------
@@ -36,7 +40,7 @@ def export(problem: Problem, path: str | Path, formulation: str = "auto") -> str
         return _export_cut(problem, path)
     if suffix not in (".mps", ".lp"):
         raise InputError(f"{path} has no known ending; use .mps, .lp or .dimacs.")
-    program = problem.program(formulation)
+    program = problem.program(formulation) if formulation else _default_program(problem)
     highs = program.to_highs()
     # Readers disagree on a constant in the objective, so a variable fixed at 1 carries it.
     highs.changeObjectiveOffset(0.0)
@@ -55,7 +59,16 @@ def export(problem: Problem, path: str | Path, formulation: str = "auto") -> str
             text = re.sub(_HEADING, lambda found: _HEADINGS[found[1]], written.read_bytes())
             written.write_bytes(re.sub(_EMPTY_SUM, rb"\1 0 constant ", text))
         written.replace(draft)
-    return f"objective = optimum / {program.total:.17g}"
+    remark = "this is the smaller form, so add no row to it; " * (program.outcomes is None)
+    return f"{remark}objective = optimum / {program.total:.17g}"
+
+
+def _default_program(problem: Problem) -> Program:
+    # Other solvers can take far longer on these kinds' plain MILPs.
+    if problem.kind not in (Kind.FREE_IA, Kind.SCORECARD):
+        with suppress(TooLargeError):
+            return problem.program()
+    return problem.program("auto")
 
 
 def _export_cut(problem: Problem, path: str | Path) -> str:
