@@ -1,9 +1,9 @@
 """What every problem has in common, and the formulations that state one as a program."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from importlib import import_module
 from typing import Any
 
@@ -25,6 +25,7 @@ class Problem(ABC):
     """
 
     sample: Sample
+    constraints: Sequence[Any] = ()
 
     @property
     @abstractmethod
@@ -149,7 +150,10 @@ def formulations_named(name: str) -> list[Formulation]:
 
 def formulation_for(problem: Problem, name: str) -> Formulation:
     """Find the formulation of this name that takes a problem. ``auto`` is the one to solve by."""
-    for formulation in formulations_named(name):
+    named = formulations_named(name)
+    if problem.constraints:
+        return _constrained(problem, name)
+    for formulation in named:
         if formulation.takes(problem):
             return formulation
     if not (able := dict.fromkeys(each.name for each in _formulations if each.takes(problem))):
@@ -157,3 +161,11 @@ def formulation_for(problem: Problem, name: str) -> Formulation:
             "This class is generated as it is solved, so it has no one program; use solve."
         )
     raise InputError(f"The formulation {name!r} cannot state this problem; use {listing(able)}.")
+
+
+def _constrained(problem: Any, name: str) -> Formulation:
+    if name not in ("auto", "plain"):
+        raise InputError(f'The formulation {name!r} is not valid under constraints; use "plain".')
+    plain = next(each for each in formulations_named("plain") if each.takes(problem))
+    extend = import_module(f"{__package__}.strategic.constrained").with_constraints
+    return Formulation(name, plain.takes, partial(extend, plain.build), not problem.randomized)

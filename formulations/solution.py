@@ -38,7 +38,8 @@ class Answer:
     ----------
     bound : float, optional
         A branch-and-bound solver's own lower bound, as a share of the total weight. It counts only
-        for free IA ERM and scorecards; any other problem has a certificate for its optimum.
+        for free IA ERM, scorecards and one rule under constraints; any other problem has a
+        certificate for its optimum.
     claim : str
         What the solver says it achieved.
 

@@ -52,7 +52,8 @@ class Solver:
     run : callable
         ``run(problem, clock, **options)`` yields ever better `Answer` objects.
     takes : callable, optional
-        Whether it can solve a given problem; by default, whether that is of one of its `kinds`.
+        Whether it can solve a given problem; by default, whether that is of one of its `kinds`,
+        and has no side constraint unless this is a back end.
     solves : str, optional
         The same in words; by default, those of its `kinds`.
     isolated : callable
@@ -82,9 +83,14 @@ class Solver:
     backend: "Backend | None" = None
 
     def __post_init__(self) -> None:
-        kinds, takes = self.kinds, vars(self)["takes"]
-        object.__setattr__(self, "takes", takes or (lambda problem: problem.kind in kinds))
-        object.__setattr__(self, "solves", self.solves or in_words(kinds))
+        object.__setattr__(self, "takes", vars(self)["takes"] or self._of_its_kinds)
+        object.__setattr__(self, "solves", self.solves or in_words(self.kinds))
+
+    def _of_its_kinds(self, problem: Any) -> bool:
+        if not problem.constraints:
+            return problem.kind in self.kinds
+        able = self.backend is not None and (self.backend.integer or problem.randomized)
+        return able and problem.kind in self.kinds
 
 
 @dataclass(frozen=True, eq=False)

@@ -72,7 +72,7 @@ def plain_erm(problem: StrategicERM, **options: Any) -> PlainERM:
             )
             for f in problem.relation.features
         }
-        costs = dict(zip(("false_positive", "false_negative"), problem.costs, strict=True))
+        costs: Any = dict(zip(("false_positive", "false_negative"), problem.costs, strict=True))
         rule = solved_rule(
             solve(IAERM(sample, fixed, hypotheses, **costs), **options), "wait longer"
         )

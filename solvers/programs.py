@@ -11,11 +11,11 @@ from ermopt.formulations.certificates.verification import conclude
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.mixture import Mixture
 from ermopt.formulations.describe import Described
-from ermopt.formulations.kinds import STRATEGIC
 from ermopt.formulations.problem import Problem
 from ermopt.formulations.programs.program import Program, Residuals
 from ermopt.formulations.settings import number
 from ermopt.formulations.solution import Answer, Solution, Status
+from ermopt.formulations.strategic.problems import StrategicERM
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError
 from ermopt.solvers.interface import Backend, Clock, Result
@@ -180,7 +180,11 @@ def check_rule(problem: Problem, rule: Classifier, time_limit: float | None = 10
     """
     if not isinstance(problem, Problem) or not isinstance(rule, Classifier):
         raise InputError("check_rule takes a problem and then a rule, such as program.decode(x).")
-    if isinstance(rule, Mixture) and problem.kind in STRATEGIC:
+    if (
+        isinstance(rule, Mixture)
+        and isinstance(problem, StrategicERM)
+        and not problem.allows_mixtures
+    ):
         raise InputError(
             "This problem asks for one rule, and that is a mixture; solve "
             "problem.program(integer=True), or give one member by draw(seed)."

@@ -16,6 +16,7 @@ from ermopt.solvers.backends.cvxpy import cvxpy_solvers, run_cvxpy
 from ermopt.solvers.backends.highs import PROVING_HIGHS, run_highs
 from ermopt.solvers.backends.ortools import run_ortools
 from ermopt.solvers.backends.pulp import cbc_path, pulp_solvers, run_pulp
+from ermopt.solvers.constrained.routes import by_columns
 from ermopt.solvers.fair import routes as fair
 from ermopt.solvers.interface import Backend, Result, Solver
 from ermopt.solvers.mincut import matching, maxflow
@@ -107,9 +108,8 @@ def choose(
             )
     elif not solver.takes(problem):
         able = listing((other.name for other in _solvers.values() if other.takes(problem)), 5)
-        raise InputError(
-            f"{name} cannot take this problem, as it solves {solver.solves}; use {able}."
-        )
+        solves = solver.solves + ", without these constraints" * bool(problem.constraints)
+        raise InputError(f"{name} cannot take this problem, as it solves {solves}; use {able}.")
     if not solver.installed():
         raise InputError(f"{name} is not installed; install ermopt's cbc extra, or use highs.")
     _check_options(solver, options)
@@ -133,6 +133,8 @@ def _check_options(solver: Solver, options: Mapping[str, Any]) -> None:
 
 
 def _fastest(problem: Any) -> str:
+    if problem.constraints:
+        return "columns" if problem.kind in CUTS else "highs"
     if problem.kind is Kind.TABLE_CUT and worth_compiling(len(problem.sample)):
         return "matching"
     if problem.kind is Kind.SCORECARD and ScorecardClass.of(problem).size > 1e9:
@@ -201,6 +203,14 @@ for _solver in (
         isolated=lambda p: (
             len(p.sample) > 5000 if p.kind is Kind.TABLE_CUT else _long_library_call(p)
         ),
+        kinds=CUTS,
+    ),
+    Solver(
+        "columns",
+        by_columns,
+        takes=lambda problem: bool(problem.constraints) and problem.kind in CUTS,
+        solves="minimum cuts under side constraints",
+        isolated=lambda p: not getattr(p, "randomized", False) or _long_library_call(p),
         kinds=CUTS,
     ),
     Solver("hull", fair.by_hull, isolated=_long_library_call, kinds=_HULLS),

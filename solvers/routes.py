@@ -6,14 +6,17 @@ from typing import Any
 
 from ermopt.formulations.certificates.exhaustive import Exhaustive
 from ermopt.formulations.certificates.given import class_of
-from ermopt.formulations.kinds import FAIR
+from ermopt.formulations.kinds import CUTS, FAIR
 from ermopt.formulations.problem import Formulation, formulation_for
 from ermopt.formulations.programs.program import Program
 from ermopt.formulations.solution import Answer
+from ermopt.formulations.strategic.closure import Closure
 from ermopt.formulations.strategic.ia_milp import strong_milp, strong_or_textbook, textbook_milp
 from ermopt.formulations.strategic.scorecard_class import ScorecardClass
 from ermopt.formulations.strategic.scorecard_milp import scorecard_milp
 from ermopt.instances.errors import InputError
+from ermopt.solvers.constrained.columns import ColumnGeneration
+from ermopt.solvers.constrained.routes import infeasibility
 from ermopt.solvers.fair import routes as fair
 from ermopt.solvers.interface import Backend, Clock
 from ermopt.solvers.milp.free_ia import solve_free_ia
@@ -43,6 +46,10 @@ def by_backend(
     formulation = formulation or formulation_for(problem, "auto")
     if search := _SEARCHES.get(formulation.build):
         return search(problem, clock, backend, formulation)
+    if problem.constraints and problem.kind in CUTS:  # a back end's "infeasible" proves nothing
+        columns = ColumnGeneration(Closure.of(problem), clock)
+        if refusal := infeasibility(columns, problem.limits):
+            return iter([refusal])
     return _as_stated(formulation.build(problem), clock, backend)
 
 

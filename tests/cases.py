@@ -165,3 +165,25 @@ def best_mixture(risks, rows, limits):
 def judged(problem, rule):
     """Return what the checker finds of a rule."""
     return evaluate(Given(problem), rule)
+
+
+def unions(open_to):
+    found = np.zeros((1, len(open_to)), bool)
+    for people in np.unique(open_to, axis=1).T:
+        found = np.unique(np.vstack([found, found | people]), axis=0)
+    return found
+
+
+def problem_and_outcomes(kind, seed):
+    """Return a problem, and from the definitions every outcome that its class can give."""
+    if kind.endswith("graph"):
+        sample, moves, at, steps = random_graph(seed)
+        if kind == "ic graph":
+            return ermopt.ICERM(sample, moves), compatible_rules(closure(steps))[:, at]
+        return ermopt.IAERM(sample, moves), unions(steps[at])
+    sample, moves, X, space = random_table(seed, bounded=True)
+    if kind == "ia table":
+        return ermopt.IAERM(sample, moves), unions(relation(moves, X, space))
+    reach = closure(relation(moves, space, space))
+    at = [np.flatnonzero(np.isclose(space, x, equal_nan=True).all(axis=1))[0] for x in X]
+    return ermopt.ICERM(sample, moves), compatible_rules(reach[np.ix_(at, at)])

@@ -13,6 +13,10 @@ from .formulations.certificates.flow import FlowCertificate as FlowCertificate
 from .formulations.certificates.verification import verify as verify
 from .formulations.classifiers.classifier import Classifier as Classifier
 from .formulations.classifiers.score import ScoreRule as ScoreRule
+from .formulations.constraints import ApprovalRate as ApprovalRate
+from .formulations.constraints import BadRate as BadRate
+from .formulations.constraints import Linear as Linear
+from .formulations.constraints import Parity as Parity
 from .formulations.fair.entropy import Entropy as Entropy
 from .formulations.fair.entropy import deviation_bound as deviation_bound
 from .formulations.fair.entropy import entropy_of_benefits as entropy_of_benefits

@@ -46,6 +46,8 @@ from ermopt.instances.tables.table import Table, refuse_misaligned
 from ermopt.solvers.learning.fit import NoCutoff, fit
 from ermopt.solvers.solve import solve, solved_rule
 
+_STRATEGIC_SETTINGS = "false_positive", "false_negative", "constraints"
+
 
 class _Estimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     """States a problem, solves it, and predicts with the solution's rule."""
@@ -56,18 +58,26 @@ class _Estimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     moves: Any
     smoothing: float
     model: str
+    group: Any
 
     @abstractmethod
-    def _problem(self, X: Table, y: Array, weights: Any) -> Problem: ...
+    def _problem(self, sample: Sample) -> Problem: ...
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Solve the problem on these rows, and set `problem_` and `solution_`."""
         table = self._table(X, reset=True)
         self._names = table.names
         refuse_misaligned({"X": table, "y": y, "sample_weight": sample_weight})
-        self.problem_ = self._problem(table, self._labels(y), sample_weight)
+        named = [self.group] if isinstance(self.group, str) else self.group or []
+        groups = tuple(table[name] for name in named)
+        features = Table(tuple(column for column in table if column not in groups))
+        self._features = features.names
+        sample = Sample(features, self._labels(y), sample_weight, Table(groups) if groups else None)
+        self.problem_ = self._problem(sample)
         solution = self._solution(self.problem_)
         least = solution.figures.get("least_gamma")
+        if solution.status == "approximate" and self.problem_.constraints:
+            raise InputError("No rule was found that meets the limits; ease them, or wait longer.")
         solved_rule(
             solution,
             "loosen the problem" if least is None else f"raise gamma to {least:.10g} or more",
@@ -80,7 +90,7 @@ class _Estimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
             raise InputError(f"smoothing is {self.smoothing!r}; give a number from 0 to 1.")
         strategic = getattr(problem, "strategic", problem)
         if self._may_score() and strategic.kind is Kind.TABLE_CUT and not strategic.observed:
-            with suppress(NoCutoff):  # some exact rule may still meet gamma
+            with suppress(NoCutoff):  # some exact rule may still meet the limits
                 return fit(problem, self.model, solver=self.solver, time_limit=self.time_limit)
         return solve(problem, self.solver, self.time_limit)
 
@@ -156,6 +166,9 @@ class _Estimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
             if set(needed) <= set(labels) and needed:
                 X = {name: X[labels[name]] for name in needed}
             return Table.of(X)
+        plain = isinstance(X, np.ndarray) and not reset and self.group is not None
+        if plain and X.shape[1:] == (len(self._features),):  # without the groups
+            return Table.of(dict(zip(self._features, X.T, strict=True)))
         if np.ma.isMaskedArray(X):  # scikit-learn would drop the mask
             X = np.column_stack([column.cells() for column in Table.of(X)])
         table = Table.of(
@@ -223,6 +236,10 @@ class ICClassifier(_Estimator):
         As in `fit`.
     false_positive, false_negative : float
         The cost of each kind of error.
+    constraints : list of ApprovalRate, BadRate, Parity or Linear
+        Conditions that the rule meets on the rows that it is fitted to.
+    group : str or list of str, optional
+        Columns of X that hold groups. They are not features, and `predict` does not need them.
     favourable : label, optional
         The outcome that people want; by default the greater label.
     solver, time_limit
@@ -252,17 +269,20 @@ class ICClassifier(_Estimator):
         model: str = "auto",
         false_positive: float = 1.0,
         false_negative: float = 1.0,
+        constraints: Any = (),
+        group: Any = None,
         favourable: Any = None,
         solver: str = "auto",
         time_limit: float | None = None,
     ) -> None:
         self.moves, self.smoothing, self.model = moves, smoothing, model
         self.false_positive, self.false_negative = false_positive, false_negative
+        self.constraints, self.group = constraints, group
         self.favourable, self.solver, self.time_limit = favourable, solver, time_limit
 
-    def _problem(self, X: Table, y: Array, weights: Any) -> Problem:
-        costs = {"false_positive": self.false_positive, "false_negative": self.false_negative}
-        return ICERM(Sample(X, y, weights), _reporting(self.moves, X), Free(), **costs)
+    def _problem(self, sample: Sample) -> Problem:
+        settings = {name: getattr(self, name) for name in _STRATEGIC_SETTINGS}
+        return ICERM(sample, _reporting(self.moves, sample.X), Free(), **settings)
 
 
 class IAClassifier(_Estimator):
@@ -272,13 +292,15 @@ class IAClassifier(_Estimator):
 
     Parameters
     ----------
-    moves, smoothing, model, false_positive, false_negative, favourable, solver, time_limit
+    moves, smoothing, model, false_positive, false_negative, constraints, group
         As in `ICClassifier`. `fit` is used for the free class, if every bounded move has a
         direction.
     max_weight : int, optional
         Choose among scorecards with weights up to this, rather than among all rules.
     reports : {"all", "observed"}
         Which reports a free rule may accept.
+    favourable, solver, time_limit
+        As in `ICClassifier`.
 
     References
     ----------
@@ -302,6 +324,8 @@ class IAClassifier(_Estimator):
         reports: str = "all",
         false_positive: float = 1.0,
         false_negative: float = 1.0,
+        constraints: Any = (),
+        group: Any = None,
         favourable: Any = None,
         solver: str = "auto",
         time_limit: float | None = None,
@@ -309,12 +333,13 @@ class IAClassifier(_Estimator):
         self.moves, self.max_weight, self.reports = moves, max_weight, reports
         self.smoothing, self.model = smoothing, model
         self.false_positive, self.false_negative = false_positive, false_negative
+        self.constraints, self.group = constraints, group
         self.favourable, self.solver, self.time_limit = favourable, solver, time_limit
 
-    def _problem(self, X: Table, y: Array, weights: Any) -> Problem:
+    def _problem(self, sample: Sample) -> Problem:
         hypotheses = Free(self.reports) if self.max_weight is None else Scorecards(self.max_weight)
-        costs = {"false_positive": self.false_positive, "false_negative": self.false_negative}
-        return IAERM(Sample(X, y, weights), _reporting(self.moves, X), hypotheses, **costs)
+        settings = {name: getattr(self, name) for name in _STRATEGIC_SETTINGS}
+        return IAERM(sample, _reporting(self.moves, sample.X), hypotheses, **settings)
 
 
 class FairClassifier(_Estimator):
@@ -335,11 +360,9 @@ class FairClassifier(_Estimator):
         As in `FairERM`.
     randomized : bool
         Solve for the best mixture. `predict` still uses one rule that meets the limits itself.
-    group : str or list of str, optional
-        Columns of X that hold groups. They are not features, and `predict` does not need them.
     random_state : int, RandomState or None
         Seeds the estimator and the draw.
-    favourable, solver, time_limit
+    group, favourable, solver, time_limit
         As in `ICClassifier`.
 
     References
@@ -385,16 +408,11 @@ class FairClassifier(_Estimator):
         self.randomized, self.group, self.random_state = randomized, group, random_state
         self.favourable, self.solver, self.time_limit = favourable, solver, time_limit
 
-    def _problem(self, X: Table, y: Array, weights: Any) -> Problem:
+    def _problem(self, sample: Sample) -> Problem:
         if sum(given is not None for given in (self.estimator, self.moves, self.score_column)) > 1:
             raise InputError("estimator, moves and score_column each set the class; give only one.")
-        groups = [
-            X[name] for name in ([self.group] if isinstance(self.group, str) else self.group or [])
-        ]
-        X = Table(tuple(column for column in X if column not in groups))
-        self._features = X.names
         hypotheses: Any = Thresholds(self.score_column)
-        reporting = None if self.moves is None else _reporting(self.moves, X)
+        reporting = None if self.moves is None else _reporting(self.moves, sample.X)
         if reporting is not None:
             inflated = any(
                 m.better and m.directed().inflates for m in getattr(reporting, "moves", ())
@@ -405,7 +423,6 @@ class FairClassifier(_Estimator):
                 LogisticRegression(max_iter=1000) if self.estimator is None else self.estimator
             )
         names = "gamma", "alpha", "a", "c", "between_gamma", "randomized"
-        sample = Sample(X, y, weights, Table(tuple(groups)) if groups else None)
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31 - 1)
@@ -416,12 +433,6 @@ class FairClassifier(_Estimator):
             reporting=reporting,
             **{n: getattr(self, n) for n in names},
         )
-
-    def _table(self, X: Any, reset: bool = False) -> Table:
-        plain = isinstance(X, np.ndarray) and not reset and self.group is not None
-        if plain and X.shape[1:] == (len(self._features),):  # without the groups
-            return Table.of(dict(zip(self._features, X.T, strict=True)))
-        return super()._table(X, reset)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -73,19 +73,54 @@ def _run(given: Given, rule: Classifier) -> tuple[Array, list[Check]]:
     return problem.outcomes(rule, truthful), checks
 
 
+def _run_each(given: Given, mixture: Mixture) -> tuple[dict[int, Array], list[Check]]:
+    """Return the outcomes of each of a mixture's rules by its id, and the worst of each check."""
+    outcomes, by_rule = zip(*(_run(given, each) for each in mixture.rules), strict=True)
+    worst: dict[str, Check] = {}
+    for check in itertools.chain(*by_rule):
+        worst[check.id] = max(check, worst.get(check.id, check))
+    return dict(zip(map(id, mixture.rules), outcomes, strict=True)), list(worst.values())
+
+
 def _in_class(inside: Any) -> Check:
     return Check("rule.class", "the rule is in the class", float(not inside))
 
 
 def _strategic(given: Given, rule: Classifier) -> Finding:
-    (accepted, checks), (required, barred) = _run(given, rule), given.strategic.forced
-    if isinstance(rule, Mixture):
+    problem, total = given.strategic, given.sample.total
+    mixture = rule if isinstance(rule, Mixture) else Mixture((rule,), np.ones(1), 0)
+    outcomes, checks = _run_each(given, mixture)
+    if isinstance(rule, Mixture) and not problem.allows_mixtures:
         checks.append(Check("rule.single", "it is one rule, and no mixture", 1.0))
+    required, barred = problem.forced
     if len(required) or len(barred):
-        disobeyed = (~accepted[required]).sum() + accepted[barred].sum()
+        disobeyed = sum((~o[required]).sum() + o[barred].sum() for o in outcomes.values())
         checks.append(Check("rule.forced", "the forced rows are obeyed", float(disobeyed)))
-    errors, total = given.strategic.errors(accepted), given.sample.total
-    figures: dict[str, Any] = {"errors": errors, "rows": len(accepted), "total_weight": total}
+    members = [outcomes[id(member)] for member in mixture.members]
+    errors = float(mixture.weights @ list(map(problem.errors, members)))
+    figures: dict[str, Any] = {"errors": errors, "rows": len(given.sample), "total_weight": total}
+    if limits := problem.limits:
+        mean, who = mixture.weights @ np.array(members), "the mean " * (len(members) > 1)
+        checks += [
+            Check(
+                f"constraint.{k}",
+                who + limit.name.replace(" at ", " is at "),
+                limit.rows.breach(mean),
+            )
+            for k, limit in enumerate(limits)
+        ]
+        figures["approved"] = float(given.sample.weights @ mean) / total
+        figures["constraints"] = [limit.measured(mean) for limit in limits]
+        if mixture.single is not None:
+            single, name = (
+                outcomes[id(mixture.single)],
+                "the rule that decides meets every limit itself",
+            )
+            checks.append(
+                Check("constraint.single", name, max(each.rows.breach(single) for each in limits))
+            )
+            figures["best_single_found"] = problem.errors(single) / total
+        checks.append(Check("rule.deciding", "no drawn member decides", float(mixture.by_draw)))
     if given.kind is Kind.FINITE and isinstance(finite := given.hypothesis_class, FiniteClass):
         figures["candidate"] = finite.identify(rule)
     return Finding(errors / total, tuple(checks), figures)
@@ -95,15 +130,14 @@ def _fair(given: Given, rule: Classifier) -> Finding:
     problem, groups = given.problem, given.groups
     mixture = rule if isinstance(rule, Mixture) else Mixture((rule,), np.ones(1), 0)
     rules, count, weights = mixture.rules, len(mixture.members), mixture.weights
-    outcomes, by_rule = zip(*(_run(given, each) for each in rules), strict=True)
+    by_id, checks = _run_each(given, mixture)
+    outcomes = list(by_id.values())
     measured = Candidates.of_outcomes(
         outcomes, given.sample, problem.entropy, rules.__getitem__, groups
     )
     position = {id(each): k for k, each in enumerate(rules)}
     members = [position[id(member)] for member in mixture.members]
 
-    worst = {check.id: check for check in sorted(itertools.chain(*by_rule))}
-    checks = [*worst.values()]
     if not problem.randomized:
         checks.append(Check("rule.single", "it is one rule, and no mixture", count - 1))
     index = float(weights @ measured.indices[members])

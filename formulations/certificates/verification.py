@@ -90,7 +90,9 @@ def _proved(given: Given, certificate: Certificate | None) -> Finding:
 
 
 def _is_branched_on(given: Given, certificate: Certificate | None) -> bool:
-    """Whether the answer can be a MILP's. A minimum cut has one only by a named formulation."""
+    """Whether the answer can be a MILP's. A plain cut has one only by a named formulation."""
+    if given.problem.constraints:
+        return not given.problem.randomized
     if given.kind in CUTS:
         return not given.strategic.compatible_only and isinstance(
             certificate, PairDuals | ReportDuals
@@ -240,5 +242,5 @@ def _difference(stated: Any, found: Any) -> float:
     if isinstance(stated, dict) and isinstance(found, dict) and stated.keys() == found.keys():
         return _difference([stated[key] for key in found], list(found.values()))
     if isinstance(stated, list) and isinstance(found, list) and len(stated) == len(found):
-        return max(map(_difference, stated, found))
+        return max(map(_difference, stated, found), default=0.0)
     return 1.0

@@ -240,11 +240,7 @@ class FairERM(Problem):
         ]
 
     def if_nobody_lies(self, rule: Classifier) -> dict[str, float] | None:
-        if self.strategic is None or (
-            isinstance(rule, Mixture) and not (rule.single or rule.by_draw)
-        ):
-            return None
-        return self.strategic.if_nobody_lies(rule)
+        return None if self.strategic is None else self.strategic.if_nobody_lies(rule)
 
     def notes(self, figures: Mapping[str, Any]) -> list[str]:
         notes = (

@@ -70,6 +70,21 @@ class Closure:
             return ListedRule(types.relation, types.values[accepted[self.order.point[types.ids]]])
         return self.extension.rule(accepted, accepted & (self.net > 0))
 
+    def exact_rule(self, accepted: Array) -> Classifier:
+        """Make a rule that keeps every row's outcome, even where that gains nothing."""
+        seeds = accepted & self._whole_extension.binding
+        closed = self.order.above(seeds)
+        return (
+            self.rule(closed)
+            if self.problem.observed
+            else self._whole_extension.rule(closed, seeds)
+        )
+
+    @cached_property
+    def _whole_extension(self) -> Extension:
+        binding = mask_of(self.order.point[self.problem.eligible], len(self.order))
+        return Extension(self.order, self.weights, binding)
+
     @cached_property
     def extension(self) -> Extension:
         """What turns a set of points into a rule."""

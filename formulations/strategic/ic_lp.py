@@ -4,7 +4,6 @@ import numpy as np
 
 from ermopt.formulations.certificates.flow import FlowCertificate
 from ermopt.formulations.classifiers.classifier import Classifier
-from ermopt.formulations.classifiers.extension import Extension
 from ermopt.formulations.classifiers.mixture import Mixture
 from ermopt.formulations.kinds import CUTS
 from ermopt.formulations.problem import Formulation, register_formulation
@@ -34,15 +33,10 @@ def ic_lp(problem: StrategicERM) -> Program:
 
     eligible = problem.eligible
     binding = mask_of(order.point[eligible], size)
-    extension = Extension(order, weights, binding)
-
-    def rule(seeds: Array) -> Classifier:
-        accepted = order.above(seeds)
-        return closure.rule(accepted) if problem.observed else extension.rule(accepted, seeds)
 
     def decode(x: Array) -> Classifier:
         cuts, shares = level_sets(x[binding])
-        members = tuple(rule(binding & (x > cut)) for cut in cuts)
+        members = tuple(closure.exact_rule(x > cut) for cut in cuts)
         return members[0] if len(members) == 1 else Mixture.of(members, shares, 0, None)
 
     return as_plain(

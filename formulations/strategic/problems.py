@@ -1,14 +1,16 @@
 """Learning when people misreport: the two problems of Zhang and Conitzer."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from ermopt.formulations.classifiers.classifier import Classifier
+from ermopt.formulations.classifiers.mixture import Mixture
+from ermopt.formulations.constraints import Constraint, Limit
 from ermopt.formulations.hypotheses import Finite, Free, Scorecards
-from ermopt.formulations.kinds import Kind
+from ermopt.formulations.kinds import CUTS, Kind
 from ermopt.formulations.problem import TOLERANCE, Problem
 from ermopt.formulations.settings import number
 from ermopt.formulations.stored.fingerprint import of_relation, of_sample
@@ -36,6 +38,8 @@ class StrategicERM(Problem):
     _: KW_ONLY
     false_positive: float = 1.0
     false_negative: float = 1.0
+    constraints: Sequence[Constraint] = ()
+    randomized: bool = False
     relation: Relation = field(init=False, repr=False)
 
     compatible_only: ClassVar[bool]
@@ -51,6 +55,32 @@ class StrategicERM(Problem):
             false_negative=number(self.false_negative, "false_negative", strict=True),
         )
         self._set(relation=self._bound())
+        self._check_constraints()
+
+    def _check_constraints(self) -> None:
+        given = self.constraints
+        if not isinstance(given, list | tuple) or not all(isinstance(c, Constraint) for c in given):
+            raise InputError(
+                "constraints must be a list of ApprovalRate, BadRate, Parity or Linear."
+            )
+        if not isinstance(self.randomized, bool | np.bool_):
+            raise InputError("randomized is not true or false; make it one.")
+        self._set(constraints=tuple(given), randomized=bool(self.randomized))
+        if self.limits and self.randomized and self.kind not in CUTS:
+            raise InputError(
+                "Mixtures need the free class, and for IA ERM a direction for each bounded move; "
+                "leave out randomized."
+            )
+
+    @property
+    def allows_mixtures(self) -> bool:
+        """Whether the answer may be a mixture. Without constraints, none beats its best member."""
+        return self.randomized and bool(self.constraints)
+
+    @property
+    def limits(self) -> list[Limit]:
+        """Each side of each constraint, on the sample."""
+        return [limit for each in self.constraints for limit in each.limits(self.sample)]
 
     def _bound(self) -> Relation:
         moves = getattr(self.reporting, "moves", ())
@@ -113,13 +143,19 @@ class StrategicERM(Problem):
         return Kind.GRAPH_CUT if isinstance(self.relation, Network) else Kind.TABLE_CUT
 
     def statement(self) -> dict[str, Any]:
-        return of_sample(self.sample) | {
-            "problem": "ic" if self.compatible_only else "ia",
-            "reporting": of_relation(self.relation),
-            "class": self.hypotheses.statement(),
-            "costs": self.costs,
-            "forced": self.forced,
-        }
+        stated = [constraint.statement() for constraint in self.constraints]
+        side = {"constraints": stated, "randomized": self.randomized} if stated else {}
+        return (
+            of_sample(self.sample)
+            | side
+            | {
+                "problem": "ic" if self.compatible_only else "ia",
+                "reporting": of_relation(self.relation),
+                "class": self.hypotheses.statement(),
+                "costs": self.costs,
+                "forced": self.forced,
+            }
+        )
 
     @property
     def observed(self) -> bool:
@@ -134,7 +170,7 @@ class StrategicERM(Problem):
     @property
     def unit(self) -> float:
         _, scale, exact = whole_units(self.sample, self.costs)
-        return 1 / scale / self.sample.total if exact else 0.0
+        return 1 / scale / self.sample.total if exact and not self.allows_mixtures else 0.0
 
     @property
     def tolerance(self) -> float:
@@ -168,6 +204,8 @@ class StrategicERM(Problem):
             or self.compatible_only
         ):
             return None
+        if isinstance(rule, Mixture) and not (rule.single or rule.by_draw):
+            return None
         accepted, sample = self.outcomes(rule, truthful=True), self.sample
         return {
             "error": self.errors(accepted) / sample.total,
@@ -197,6 +235,10 @@ class StrategicERM(Problem):
 
     def notes(self, figures: Mapping[str, Any]) -> list[str]:
         notes = unusable_columns(self.relation) if self.compatible_only else []
+        if figures.get("approved") == 0:
+            notes.append(
+                "The result approves nobody; ease a constraint, or require an approval rate."
+            )
         if self.observed:
             notes.append("Only rows of the sample may be accepted; other reports might do better.")
         if isinstance(self.hypotheses, Finite) and self.hypotheses.reports is None:
@@ -222,6 +264,10 @@ class IAERM(StrategicERM):
     hypotheses : Free, Finite or Scorecards
     false_positive, false_negative : float
         The cost of each kind of error.
+    constraints : list of ApprovalRate, BadRate, Parity or Linear
+        Conditions on the outcomes, which the rule must meet.
+    randomized : bool
+        For a minimum cut, find the best mixture that meets the constraints on average.
 
     References
     ----------
@@ -254,6 +300,10 @@ class ICERM(StrategicERM):
         The cost of each kind of error.
     must_accept, must_reject : array of bool, optional
         For the free class, the rows to accept or refuse whatever the data say.
+    constraints : list of ApprovalRate, BadRate, Parity or Linear
+        Conditions on the outcomes, which the rule must meet.
+    randomized : bool
+        For a minimum cut, find the best mixture that meets the constraints on average.
 
     References
     ----------

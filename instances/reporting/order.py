@@ -112,6 +112,10 @@ class TableOrder:
         """Mark the points that can reach a seed."""
         return Dominance(self.points.compress(seeds, 0), self.encoding.fixed).any(self.points)
 
+    def below(self, seeds: Array) -> Array:
+        """Mark the points that a seed can reach."""
+        return Dominance(self.points.compress(seeds, 0), self.encoding.fixed, True).any(self.points)
+
 
 @dataclass(frozen=True, eq=False)
 class GraphOrder:
@@ -169,6 +173,10 @@ class GraphOrder:
     def above(self, seeds: Array) -> Array:
         """Mark the points that can reach a seed."""
         return self.network.graph.reaching(seeds)
+
+    def below(self, seeds: Array) -> Array:
+        """Mark the points that a seed can reach."""
+        return self.network.graph.reaching(seeds, forward=True)
 
 
 Order: TypeAlias = TableOrder | GraphOrder

@@ -7,13 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from ermopt.formulations.certificates.certificate import Certificate
 from ermopt.formulations.certificates.given import Given
+from ermopt.formulations.certificates.priced_flow import PricedFlow
 from ermopt.formulations.certificates.verification import conclude
 from ermopt.formulations.classifiers.score import MODELS, ScoreRule
+from ermopt.formulations.constraints import Linear, Parity, Rows
 from ermopt.formulations.fair.candidates import slack
 from ermopt.formulations.fair.problem import FairERM
 from ermopt.formulations.hypotheses import Free
 from ermopt.formulations.problem import Problem
+from ermopt.formulations.programs.plain import selecting
 from ermopt.formulations.solution import Answer, Seconds, Solution
 from ermopt.formulations.strategic.problems import StrategicERM
 from ermopt.instances.arrays import Array
@@ -69,9 +73,11 @@ def fit(
     strategic = _strategic_part(problem)
     if model not in ("auto", *MODELS):
         raise InputError(f"model is {model!r}; {suggestion(str(model), ('auto', *MODELS))}")
-    start, exact = monotonic(), solve(problem, solver, time_limit)
+    # Under constraints the bound is the best mixture's, so no search for one rule is needed.
+    bounded = replace(strategic, randomized=True) if strategic.constraints else problem
+    start, exact = monotonic(), solve(bounded, solver, time_limit)
     if exact.classifier is None or exact.crashed:
-        return exact
+        return replace(exact, source=problem)
     relation, sample = strategic.relation, problem.sample
     assert isinstance(relation, Encoding)
     encoding = relation.closure() if strategic.compatible_only else relation
@@ -79,17 +85,60 @@ def fit(
     open_ = ~encoding.lacking(reports)
     if not len(rows := np.flatnonzero(open_ & (sample.weights > 0))):
         raise InputError("Every row lacks a required value; fill some in.")
-    kept = Sample(rows, sample.y[rows], sample.weights[rows])
-    rule, losses = Learning(encoding, [column[rows] for column in reports], kept, seed).best(model)
-    rule = replace(
-        rule, cutoff=_best_cutoff(problem, strategic, rule, rule.scores(list(reports)), open_)
-    )
+    columns, every = [column[rows] for column in reports], list(reports)
+
+    def learned(y: Array, weights: Array) -> tuple[ScoreRule, dict[str, float]]:
+        return Learning(encoding, columns, Sample(rows, y, weights), seed).best(model)
+
+    rule, losses = learned(sample.y[rows], sample.weights[rows])
+    scores = [rule]
+    if (gains := _priced_gains(strategic, exact.certificate)) is not None:
+        priced = learned(gains[rows] > 0, np.abs(gains[rows]) + 1e-9 * sample.weights[rows])[0]
+        scores += _recalibrated(priced, columns, sample.y[rows], sample.weights[rows])
+    rules, refusals = [], []
+    for score in scores:
+        try:
+            cutoff = _best_cutoff(problem, strategic, score, score.scores(every), open_)
+            rules.append(replace(score, cutoff=cutoff))
+        except NoCutoff as refusal:
+            refusals.append(refusal)
+    if not rules:
+        raise refusals[0]
+    rule = rules[0]
+    if len(rules) > 1:
+        rule = min(rules, key=lambda each: strategic.errors(strategic.outcomes(each)))
     fitted, figures = monotonic(), {"model": rule.model, "held_out_log_loss": losses}
     solution = conclude(
         Given(problem), Answer(rule, exact.certificate, claim="feasible", figures=figures)
     )
     seconds = Seconds(0.0, fitted - start, monotonic() - fitted)
     return replace(solution, source=problem, solver="fit", reason=exact.reason, seconds=seconds)
+
+
+def _priced_gains(problem: StrategicERM, proof: Certificate | None) -> Array | None:
+    """Return what approving each row gains at the constraints' prices, if those reorder people."""
+    reordering = any(isinstance(each, Parity | Linear) for each in problem.constraints)
+    if not (reordering and isinstance(proof, PricedFlow) and proof.prices.any()):
+        return None
+    sample, rows = problem.sample, Rows.stacked([limit.rows for limit in problem.limits])
+    gains = sample.weights * np.where(sample.y, problem.false_negative, -problem.false_positive)
+    return np.asarray(gains - rows.matrix.T @ proof.prices)
+
+
+def _recalibrated(
+    rule: ScoreRule, columns: list[Array], y: Array, weights: Array
+) -> list[ScoreRule]:
+    """Make a score's probability that of the label again; drop it if it tells nothing of that."""
+    from sklearn.linear_model import LogisticRegression
+
+    if y.all() or not y.any():
+        return []
+    odds = rule.offset + rule.scale * rule.scores(columns)
+    line = LogisticRegression().fit(odds[:, None], y, weights / weights.mean())
+    slope, shift = float(line.coef_[0, 0]), float(line.intercept_[0])
+    return [replace(rule, offset=shift + slope * rule.offset, scale=slope * rule.scale)] * (
+        slope > 0
+    )
 
 
 def _strategic_part(problem: Any) -> StrategicERM:
@@ -130,6 +179,18 @@ def _best_cutoff(
     )
     if not allowed.any():
         raise NoCutoff("No cut-off of the fitted score obeys the forced rows; use solve.")
+    for limit in strategic.limits:
+        by_score = limit.rows.matrix[:, np.flatnonzero(rows)] @ selecting(
+            which, rows[rows], len(distinct)
+        )
+        for row, most in zip(
+            by_score.toarray(), limit.rows.limits + limit.rows.allowance / 2, strict=True
+        ):
+            allowed &= np.append(np.cumsum(row[::-1])[::-1], 0) <= most
+        if not allowed.any():
+            raise NoCutoff(
+                f"No cut-off of the fitted score has {limit.name}; ease it, or use solve."
+            )
     if isinstance(problem, FairERM):
         indices = problem.entropy.of_shares(p, q)
         if not (allowed := indices <= problem.gamma + slack(problem.gamma) / 2).any():

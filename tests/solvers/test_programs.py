@@ -14,28 +14,6 @@ from ermopt.instances.reporting import covers
 LINEAR = [*cases.LP_SOLVERS, *cases.MILP_SOLVERS[:-1]]
 
 
-def unions(open_to):
-    found = np.zeros((1, len(open_to)), bool)
-    for people in np.unique(open_to, axis=1).T:
-        found = np.unique(np.vstack([found, found | people]), axis=0)
-    return found
-
-
-def problem_and_outcomes(kind, seed):
-    """Return a problem, and from the definitions every outcome that its class can give."""
-    if kind.endswith("graph"):
-        sample, moves, at, steps = cases.random_graph(seed)
-        if kind == "ic graph":
-            return ICERM(sample, moves), cases.compatible_rules(cases.closure(steps))[:, at]
-        return IAERM(sample, moves), unions(steps[at])
-    sample, moves, X, space = cases.random_table(seed, bounded=True)
-    if kind == "ia table":
-        return IAERM(sample, moves), unions(cases.relation(moves, X, space))
-    reach = cases.closure(cases.relation(moves, space, space))
-    at = [np.flatnonzero(np.isclose(space, x, equal_nan=True).all(axis=1))[0] for x in X]
-    return ICERM(sample, moves), cases.compatible_rules(reach[np.ix_(at, at)])
-
-
 def random_row(problem, seed):
     """Amounts of both signs, so that a program that bounds outcomes on one side fails."""
     random = np.random.default_rng(seed)
@@ -61,14 +39,14 @@ def assert_is_best(problem, every, seed, solver="auto"):
 @pytest.mark.parametrize("kind", ["ic table", "ic graph", "ia table", "ia graph"])
 def test_one_rule_under_an_added_row(kind, seed):
     cases.require(solver := cases.MILP_SOLVERS[seed % 6])
-    assert_is_best(*problem_and_outcomes(kind, seed), seed, solver)
+    assert_is_best(*cases.problem_and_outcomes(kind, seed), seed, solver)
 
 
 @pytest.mark.parametrize("seed", range(16))
 @pytest.mark.parametrize("kind", ["ic table", "ic graph"])
 def test_the_lp_gives_the_best_mixture_and_its_dual_agrees(kind, seed):
     cases.require(solver := LINEAR[seed % len(LINEAR)])
-    problem, every = problem_and_outcomes(kind, seed)
+    problem, every = cases.problem_and_outcomes(kind, seed)
     program, amounts = problem.program(), random_row(problem, seed)[0]
     limit = (every @ amounts).min() + 0.6
     extended = program.with_rows(amounts @ program.outcomes, limit)
@@ -169,7 +147,7 @@ def test_a_rule_that_can_be_gamed_fails_its_check():
 @pytest.mark.parametrize("formulation", ["plain", "conflicts"])
 def test_solving_by_either_lp(formulation, solver):
     for seed in range(8):
-        problem, every = problem_and_outcomes(["ic table", "ic graph"][seed % 2], seed)
+        problem, every = cases.problem_and_outcomes(["ic table", "ic graph"][seed % 2], seed)
         solution = solve(problem, solver, formulation=formulation)
         best = pytest.approx(cases.errors(problem.sample, every).min())
         assert (solution.status, solution.proof, solution.objective) == ("optimal", "checked", best)

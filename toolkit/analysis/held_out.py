@@ -9,7 +9,7 @@ import numpy as np
 from ermopt.formulations.fair.entropy import Entropy
 from ermopt.formulations.fair.problem import FairERM
 from ermopt.formulations.settings import number
-from ermopt.instances.arrays import Array
+from ermopt.instances.arrays import Array, mask_of
 from ermopt.instances.errors import InputError
 from ermopt.instances.sample import Sample
 from ermopt.solvers.solve import solve, solved_rule
@@ -33,7 +33,8 @@ def holdout(problem: Any, fraction: float = 0.3, seed: int = 0, **options: Any) 
     dict
         The held-out error, in the objective's units; if errors have costs, the plain share of them
         too; and the index: a fair problem's own, or else that of alpha = 2 and a = c = 1. Each has
-        a 95% interval: Wilson's for a share, and otherwise a bootstrap's.
+        a 95% interval: Wilson's for a share, and otherwise a bootstrap's. Then each constraint's
+        value and slack there; a budget is shared between the two parts by their weight.
 
     Examples
     --------
@@ -58,7 +59,11 @@ def holdout(problem: Any, fraction: float = 0.3, seed: int = 0, **options: Any) 
         figures["held_out_error_share"] = figures["held_out_error"]
         figures["held_out_error"] = _interval(float(np.dot(costs, (p, q))), draws[:, :2] @ costs)
     index = _interval(entropy.of_shares(p, q).item(), entropy.of_shares(*draws.T[:2]))
-    return figures | {"held_out_index": index}
+    figures["held_out_index"] = index
+    if problem.constraints:
+        there = _reweighted(problem, sample.weights * mask_of(held, len(sample)))
+        figures["held_out_constraints"] = [limit.measured(accepted) for limit in there.limits]
+    return figures
 
 
 def split(problem: Any, fraction: float, random: np.random.Generator) -> tuple[Any, Array]:
@@ -73,8 +78,15 @@ def split(problem: Any, fraction: float, random: np.random.Generator) -> tuple[A
         )
     weights = sample.weights.copy()
     weights[held] = 0  # a row without weight is as if absent
-    rest = replace(problem, sample=Sample(sample.X, sample.y, weights, sample.groups))
-    return rest, held
+    return _reweighted(problem, weights), held
+
+
+def _reweighted(problem: Any, weights: Array) -> Any:
+    """Return the problem on part of its people, with their share of any budget."""
+    sample = problem.sample
+    shared = [each.for_share(weights.sum() / sample.total) for each in problem.constraints]
+    side = {"constraints": shared} if shared else {}
+    return replace(problem, sample=Sample(sample.X, sample.y, weights, sample.groups), **side)
 
 
 def _interval(value: float, draws: Array) -> dict[str, float]:

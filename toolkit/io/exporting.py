@@ -72,7 +72,7 @@ def _default_program(problem: Problem) -> Program:
 
 
 def _export_cut(problem: Problem, path: str | Path) -> str:
-    if not isinstance(problem, StrategicERM) or problem.kind not in CUTS:
+    if not isinstance(problem, StrategicERM) or problem.kind not in CUTS or problem.constraints:
         raise InputError("This problem is not a minimum cut; export it as .mps or .lp.")
     closure = Closure.of(problem)
     net, weights, source, sink = (

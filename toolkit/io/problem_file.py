@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from ermopt.formulations.constraints import ApprovalRate, BadRate, Constraint, Linear, Parity
 from ermopt.formulations.fair.problem import FairERM
 from ermopt.formulations.hypotheses import (
     Finite,
@@ -35,11 +36,12 @@ _KINDS: dict[Any, str] = {
     _TABLE: "a table",
     (bool,): "true or false",
     (int,): "a whole number",
+    (list,): "[[constraints]] tables",
 }
 _DIALECT: dict[str, Any] = {"decimal": _TEXT, "encoding": _TEXT, "blanks": _TEXTS}
 _LAYOUT: dict[str, Any] = {"delimiter": _TEXT, "columns": _TEXTS}
 _SCHEMA: dict[str, Any] = {
-    "": {"problem": _TEXT, "seed": (int,)}
+    "": {"problem": _TEXT, "seed": (int,), "randomized": (bool,), "constraints": (list,)}
     | dict.fromkeys(("costs", "data", "features", "graph", "hypotheses", "fairness"), _TABLE),
     "costs": {"false_positive": _NUMBER, "false_negative": _NUMBER},
     "data": dict.fromkeys(("path", "label", "weight", "must_accept", "must_reject"), _TEXT)
@@ -51,6 +53,12 @@ _SCHEMA: dict[str, Any] = {
     | {"max_weight": (int,), "columns": _TEXTS},
     "fairness": dict.fromkeys(("alpha", "a", "c", "gamma", "between_gamma"), _NUMBER)
     | {"randomized": (bool,)},
+}
+_CONSTRAINTS: dict[str, tuple[Any, list[str]]] = {
+    "approval_rate": (ApprovalRate, ["at_least", "at_most"]),
+    "bad_rate": (lambda at_most=None: BadRate(at_most=at_most), ["at_most"]),
+    "parity": (Parity, ["of", "difference", "ratio"]),
+    "linear": (Linear, ["column", "at_least", "at_most"]),
 }
 _CLASS_KEYS = {
     "free": ["reports"],
@@ -103,7 +111,7 @@ class ProblemFile:
                 place = f"{key} in [{name}]" if name else key
                 if key not in kinds:
                     raise self._error(f"the key {place} is unknown; {suggestion(key, kinds)}")
-                items = (str, int, float) if key == "blanks" else (str,)
+                items = {"blanks": (str, int, float), "constraints": (dict,)}.get(key, (str,))
                 listed = isinstance(value, list) and any(type(v) not in items for v in value)
                 if type(value) not in kinds[key] or listed:
                     raise self._error(
@@ -156,15 +164,33 @@ class ProblemFile:
                 "seed": self._top.get("seed", 0),
             }
             return FairERM(sample, hypotheses, **settings)
+        settings = self._section("costs") | {
+            "constraints": list(map(self._constraint, self._top.get("constraints", []))),
+            "randomized": self._top.get("randomized", False),
+        }
         if kind == "ia" and name != "ic":
-            return IAERM(sample, self._reporting(), hypotheses, **self._section("costs"))
+            return IAERM(sample, self._reporting(), hypotheses, **settings)
         return ICERM(
             sample,
             self._reporting(),
             Free() if name == "ic" else hypotheses,
-            **self._section("costs"),
+            **settings,
             **columns,
         )
+
+    def _constraint(self, table: dict[str, Any]) -> Constraint:
+        keys = dict(table)
+        if (kind := str(keys.pop("kind", ""))) not in _CONSTRAINTS:
+            raise self._error(f"a constraint's kind is {kind!r}; {suggestion(kind, _CONSTRAINTS)}")
+        make, known = _CONSTRAINTS[kind]
+        for key in keys.keys() - set(known):
+            raise self._error(f"the key {key} of {kind} is unknown; {suggestion(key, known)}")
+        if kind == "linear":
+            if not isinstance(column := keys.pop("column", None), str):
+                raise self._error("a linear constraint has no column; name the one of amounts.")
+            keys["amounts"] = self.data([column], [])[column]
+        constraint: Constraint = make(**keys)
+        return constraint
 
     def data(self, columns: Sequence[str], uncoded: Sequence[str]) -> Table:
         """Read columns of the data table. In `uncoded` ones, no number stands for a blank."""
@@ -219,6 +245,8 @@ class ProblemFile:
                 f"problem = {kind!r} cannot have class = {name!r}; "
                 f"in [hypotheses], {suggestion('', classes)}"
             )
+        for key in self._top.keys() & ({"constraints", "randomized"} if kind == "fair" else set()):
+            raise self._error(f'{key} at the top is for problem = "ic" or "ia"; remove it.')
         misplaced = ["costs"] if kind == "fair" else ["fairness"]
         misplaced += ["features", "graph"] if name == "thresholds" else []
         for section in self._top.keys() & misplaced:

@@ -23,7 +23,7 @@ from ermopt.instances.errors import InputError
 from ermopt.io.writing import replacing
 
 # Importing these registers their stored forms.
-for _kind in ("duals", "exhaustive", "flow", "infeasibility", "lagrangian"):
+for _kind in ("duals", "exhaustive", "flow", "infeasibility", "lagrangian", "priced_flow"):
     import_module(f"ermopt.formulations.certificates.{_kind}")
 import_module("ermopt.formulations.classifiers.score")
 

@@ -1,0 +1,1 @@
+"""IC and IA ERM under side constraints."""
