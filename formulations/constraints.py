@@ -20,7 +20,7 @@ from ermopt.instances.tables.columns import Column
 MAX_GROUPS = 20
 _ROUNDING = 1e-9
 # For each rate, the labels of the rows that it is taken over.
-_RATES = {
+_RATES: dict[str, list[tuple[bool, ...]]] = {
     "approval": [(False, True)],
     "true_positive": [(True,)],
     "false_positive": [(False,)],
@@ -86,7 +86,8 @@ class Limit:
     def measured(self, outcomes: Array) -> dict[str, Any]:
         """Return its name, value and slack."""
         value, sign = self.value(1.0 * outcomes), 1 if self.at_most else -1
-        slack = None if value is None else sign * (self.limit - value)
+        value = value and float(f"{value:.12g}")  # so that a limit just met shows no breach
+        slack = None if value is None else sign * (self.limit - value) + 0.0
         return {"constraint": self.name, "value": value, "slack": slack}
 
 
@@ -272,7 +273,7 @@ class Parity(Constraint):
             weights, start = sample.weights * np.isin(sample.y, labels), len(rates)
             parts = (weights * (groups.group == g) for g in range(len(groups.names)))
             rates += [part / part.sum() for part in parts if part.any()]
-            pairs += list(permutations(range(start, len(rates)), 2))
+            pairs += permutations(range(start, len(rates)), 2)
         first, second = (np.array([pair[k] for pair in pairs], int) for k in (0, 1))
         return _rows(np.reshape(rates, (-1, len(sample))), 0).matrix, first, second
 
