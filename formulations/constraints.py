@@ -58,20 +58,28 @@ class Limit:
 
     Attributes
     ----------
+    key : str
+        The constraint's field that holds `limit`.
     rows_at : callable
         Its `Rows` for any limit, in which they are linear.
     value : callable
         The quantity limited, from each person's outcome; None where that is undefined.
-    loosest : float
-        A limit that every rule meets.
+    loosest, tightest : float
+        A limit that every rule meets, and the furthest that it can be taken the other way.
     """
 
     quantity: str
-    at_most: bool
+    key: str
     limit: float
     rows_at: Callable[[float], Rows]
     value: Callable[[Array], float | None]
     loosest: float
+    tightest: float
+
+    @property
+    def at_most(self) -> bool:
+        """Whether it is an upper limit."""
+        return self.key in ("at_most", "difference")
 
     @property
     def name(self) -> str:
@@ -125,14 +133,18 @@ def _rows(coefficients: Any, limits: Any) -> Rows:
 
 
 def _on_a_sum(quantity: str, amounts: Array, at_least: Any, at_most: Any) -> list[Limit]:
+    ends = {sign: float(f"{amounts[sign * amounts > 0].sum():.12g}") for sign in (-1, 1)}
+
     def side(sign: int, limit: float) -> Limit:
+        other = at_least if sign > 0 else at_most
         return Limit(
             quantity,
-            sign > 0,
+            "at_most" if sign > 0 else "at_least",
             limit,
             lambda limit: _rows(sign * amounts, sign * limit),
             lambda outcomes: float(amounts @ outcomes),
-            float(amounts[sign * amounts > 0].sum()),
+            ends[sign],
+            ends[-sign] if other is None else other,
         )
 
     return [
@@ -196,7 +208,7 @@ class BadRate(Constraint):
         def rows_at(limit: float) -> Rows:
             return _rows(shares * (bad - limit), 0.0)
 
-        return [Limit("bad rate", True, self.at_most, rows_at, value, 1.0)]
+        return [Limit("bad rate", "at_most", self.at_most, rows_at, value, 1.0, 0.0)]
 
 
 @dataclass(frozen=True)
@@ -252,10 +264,14 @@ class Parity(Constraint):
         name, limits = self.of.replace("_", " "), []
         if self.difference is not None:
             rows = partial(rows_at, 1.0)
-            limits.append(Limit(f"{name} difference", True, self.difference, rows, difference, 1.0))
+            limits.append(
+                Limit(
+                    f"{name} difference", "difference", self.difference, rows, difference, 1.0, 0.0
+                )
+            )
         if self.ratio is not None:
             rows = partial(rows_at, difference=0.0)
-            limits.append(Limit(f"{name} ratio", False, self.ratio, rows, ratio, 0.0))
+            limits.append(Limit(f"{name} ratio", "ratio", self.ratio, rows, ratio, 0.0, 1.0))
         return limits
 
     def _pairs(self, sample: Sample) -> tuple[Any, Array, Array]:

@@ -5,6 +5,7 @@ from .analysis.auditing import audit as audit
 from .analysis.held_out import holdout as holdout
 from .analysis.inspection import inspect as inspect
 from .analysis.reasons import explain as explain
+from .analysis.trade_off import frontier as frontier
 from .benchmarks.runner import bench as bench
 from .estimators import FairClassifier as FairClassifier
 from .estimators import IAClassifier as IAClassifier
@@ -64,7 +65,6 @@ from .io.problem_file import load as load
 from .io.report import report as report
 from .io.solution_file import load_solution as load_solution
 from .io.solution_file import save as save
-from .solvers.fair.frontier import frontier as frontier
 from .solvers.interface import Result as Result
 from .solvers.interface import Solver as Solver
 from .solvers.learning.fit import fit as fit

@@ -21,8 +21,7 @@ from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.reporting.graph import Graph
 from ermopt.instances.reporting.network import Network
 from ermopt.instances.reporting.order import Flow
-from ermopt.solvers.fair.frontier import Frontier
-from ermopt.solvers.fair.frontier import frontier as solve_frontier
+from ermopt.solvers.fair.frontier import Frontier, gamma_frontier
 
 MAX_NODES = 200
 BLUE, ORANGE, GREY, PALE = "#0072b2", "#d55e00", "#777777", "#d6e9f5"
@@ -215,7 +214,7 @@ def view_for(problem: Any) -> Callable[[Any, Solution, Axes | None], Axes]:
 
 
 def _fair_view(problem: Any, solution: Solution, ax: Axes | None) -> Axes:
-    return convergence(solution, ax=ax) if solution.trace else frontier(solve_frontier(problem), ax)
+    return convergence(solution, ax=ax) if solution.trace else frontier(gamma_frontier(problem), ax)
 
 
 def _two_columns(problem: Any) -> Encoding:

@@ -86,28 +86,14 @@ class Frontier:
         return as_html_grid(self.records())
 
 
-def frontier(problem: FairERM, gammas: int | float | Sequence[float] | None = None) -> Frontier:
-    """Solve a fair problem for every gamma at once, and check each point.
-
-    Parameters
-    ----------
-    problem : FairERM
-        Its own gamma is not used.
-    gammas : int or list of float, optional
-        Where to report the frontier, or at how many even steps. By default, at its vertices.
-
-    References
-    ----------
-    Jin and Lee, *A Fair Empirical Risk Minimization with Generalized Entropy*, Section 4.1.
-
-    Examples
-    --------
-    >>> found = ermopt.frontier(ermopt.examples.fair_scores(), [0.03, 0.05])
-    >>> [point.status for point in found.points]
-    ['optimal', 'optimal']
-    """
+def gamma_frontier(
+    problem: FairERM, gammas: int | float | Sequence[float] | None = None
+) -> Frontier:
+    """Solve a fair problem for every gamma at once, and check each point."""
     if not isinstance(problem, FairERM) or problem.between_gamma is not None:
-        raise InputError("A frontier needs a fair problem without between_gamma; give one.")
+        raise InputError(
+            "A frontier needs side constraints, or a fair problem without between_gamma."
+        )
     oracle = oracle_for(problem, Clock())
     oracle.complete()
     hull = Hull.of(oracle.candidates)

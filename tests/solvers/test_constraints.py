@@ -208,6 +208,21 @@ def test_a_budget_is_shared_with_the_held_out_rows():
     assert held["constraint"] == "total amount at most 90" and 60 < held["value"] < 120
 
 
+def test_a_frontier_varies_one_limit():
+    parity = Parity(difference=0.1)
+    problem = replace(with_groups(), constraints=[parity, ApprovalRate(at_least=0.1, at_most=0.2)])
+    found = ermopt.frontier(problem, 4, limit=2)
+    errors = [point["error"] for point in found.points]
+    assert found.verified and found.points[0]["limit"] == 0.1 and (np.diff(errors) < 0).all()
+    eased = [parity, ApprovalRate(at_least=0.1)]
+    assert errors[-1] == pytest.approx(
+        solve(replace(problem, constraints=eased, randomized=True)).objective
+    )
+    held = ermopt.frontier(problem, [0.15, 0.6], limit=2, holdout=0.5).points
+    assert held[0]["held_out_2_approval_rate"] < held[1]["held_out_2_approval_rate"]
+    assert held[0]["held_out_error"] > held[1]["held_out_error"] != held[1]["error"]
+
+
 def test_constraints_in_a_problem_file(run, loans):
     text = (
         Path("loans.toml").read_text() + '\n[[constraints]]\nkind = "linear"\ncolumn = "income"\n'
@@ -216,6 +231,7 @@ def test_constraints_in_a_problem_file(run, loans):
     status, output, _ = run("solve", "loans.toml", "--out", "s.json")
     assert status == 0 and "total amount at least 150" in output
     assert run("verify", "loans.toml", "s.json")[0] == 0
+    assert "optimal" in run("frontier", "loans.toml", "--points", "3", "--holdout", "0.3")[1]
     assert run("export", "loans.toml", "p.dimacs")[0] == 2
     Path("loans.toml").write_text(text + "at_mots = 1\n")
     assert "did you mean 'at_most'" in run("solve", "loans.toml")[2]

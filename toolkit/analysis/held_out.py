@@ -61,7 +61,7 @@ def holdout(problem: Any, fraction: float = 0.3, seed: int = 0, **options: Any) 
     index = _interval(entropy.of_shares(p, q).item(), entropy.of_shares(*draws.T[:2]))
     figures["held_out_index"] = index
     if problem.constraints:
-        there = _reweighted(problem, sample.weights * mask_of(held, len(sample)))
+        there = reweighted(problem, sample.weights * mask_of(held, len(sample)))
         figures["held_out_constraints"] = [limit.measured(accepted) for limit in there.limits]
     return figures
 
@@ -78,10 +78,10 @@ def split(problem: Any, fraction: float, random: np.random.Generator) -> tuple[A
         )
     weights = sample.weights.copy()
     weights[held] = 0  # a row without weight is as if absent
-    return _reweighted(problem, weights), held
+    return reweighted(problem, weights), held
 
 
-def _reweighted(problem: Any, weights: Array) -> Any:
+def reweighted(problem: Any, weights: Array) -> Any:
     """Return the problem on part of its people, with their share of any budget."""
     sample = problem.sample
     shared = [each.for_share(weights.sum() / sample.total) for each in problem.constraints]

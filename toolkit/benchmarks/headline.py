@@ -24,7 +24,7 @@ from ermopt.instances.errors import InputError, suggestion
 from ermopt.instances.reporting.graph import Graph
 from ermopt.instances.sample import Sample
 from ermopt.io.problem_file import load
-from ermopt.solvers.fair.frontier import frontier
+from ermopt.solvers.fair.frontier import gamma_frontier
 from ermopt.solvers.learning.fit import fit
 from ermopt.solvers.solve import solve
 
@@ -98,7 +98,7 @@ def _solving(problem: Any, **options: Any) -> Callable[[], Any]:
 
 def _tracing(problem: Any, gammas: int | None = None) -> Callable[[], Any]:
     fresh = _fresh(problem)
-    return lambda: frontier(fresh(), gammas)
+    return lambda: gamma_frontier(fresh(), gammas)
 
 
 def _points(problem: Any) -> Any:

@@ -107,9 +107,11 @@ def parser() -> argparse.ArgumentParser:
     add("--epsilon", type=float, default=0.05, help="the excess error to size a sample for")
     add("--delta", type=float, default=0.05, help="the chance that a bound fails")
 
-    add = command("frontier", "print the least error at each gamma", "problem", json=True)
+    add = command("frontier", "print the least error at each gamma or limit", "problem", json=True)
     add("--points", type=int, help="at this many even steps, rather than at the vertices")
     add("--plot", metavar="FILE", help="save a picture")
+    add("--limit", type=int, default=0, metavar="N", help="which side constraint's limit, from 0")
+    add("--holdout", type=float, metavar="FRACTION", help="measure each limit on held-out rows")
     add("--scores", metavar="CSV", help="for the IC class, save each row's score")
 
     add = command("export", "write a problem as .mps, .lp or .dimacs", "problem", "file")

@@ -244,11 +244,16 @@ def inspect(arguments: Namespace) -> int:
 
 
 def frontier(arguments: Namespace) -> int:
-    """Print error against gamma."""
+    """Print error against gamma, or against a limit."""
     with progress("solving"):
         problem = _load(arguments.problem, arguments.plot, arguments.scores)[1]
-        ax = _canvas(arguments.plot)
-        result = ermopt.frontier(problem, arguments.points)
+        if problem.constraints and (arguments.plot or arguments.scores):
+            raise InputError("--plot and --scores are for fair problems; leave them out.")
+        ax, which = (
+            _canvas(arguments.plot),
+            {"limit": arguments.limit, "holdout": arguments.holdout},
+        )
+        result = ermopt.frontier(problem, arguments.points, **which)
     if arguments.scores:
         if result.score is None:
             raise InputError("Only the ic and monotone classes have scores; leave out --scores.")
@@ -257,8 +262,9 @@ def frontier(arguments: Namespace) -> int:
             for k, s in enumerate(result.score.on_sample.tolist())
         )
         _save_csv(arguments.scores, ["row", "score"], rows)
-    fields: dict[str, Any] = {"least_gamma": result.least_gamma, "verified": result.verified}
-    if result.score is not None:
+    fields: dict[str, Any] = {} if problem.constraints else {"least_gamma": result.least_gamma}
+    fields["verified"] = result.verified
+    if not problem.constraints and result.score is not None:
         fields["nested_rules"] = len(result.score.rates) + 1
     if not arguments.json:
         print(result, end="\n\n")
