@@ -83,7 +83,7 @@ def test_clusters_prove_what_one_whole_milp_does(seed):
     sample, graph = generators.geometric(500, noise=2.0, nearest=seed % 2 == 1, seed=seed)
     weights = np.random.default_rng(seed).uniform(1, 1.2, 500) if seed > 3 else None
     problem = IAERM(Sample(sample.X, sample.y, weights), graph)
-    highs = problem.program().to_highs()
+    highs = problem.program("auto").to_highs()
     highs.setOptionValue("mip_rel_gap", 0.0)
     highs.run()
     check(problem, highs.getObjectiveValue() / problem.sample.total)
