@@ -18,7 +18,7 @@ from ermopt.instances.sample import Sample
 from ermopt.instances.tables.columns import Column
 
 MAX_GROUPS = 20
-_ROUNDING = 1e-9
+ROUNDING = 1e-9
 # For each rate, the labels of the rows that it is taken over.
 _RATES: dict[str, list[tuple[bool, ...]]] = {
     "approval": [(False, True)],
@@ -42,14 +42,15 @@ class Rows(NamedTuple):
         matrix = sparse.csr_array(sparse.vstack([part.matrix for part in parts]))
         return cls(matrix, np.concatenate([part.limits for part in parts]))
 
-    @property
-    def allowance(self) -> Array:
-        """By how much rounding may take each row past its limit."""
-        return np.asarray(_ROUNDING * (abs(self.matrix) @ np.ones(self.matrix.shape[1])))
+    def allowance(self, outcomes: Array | None = None) -> Array:
+        """Return by how much rounding may pass each limit: for some outcomes, or at most."""
+        outcomes = np.ones(self.matrix.shape[1]) if outcomes is None else 1.0 * outcomes
+        return np.asarray(ROUNDING * (abs(self.matrix) @ outcomes + np.abs(self.limits)))
 
     def breach(self, outcomes: Array) -> float:
         """Return the most by which some outcomes break a row, beyond rounding."""
-        return float((self.matrix @ (1.0 * outcomes) - self.limits - self.allowance).max(initial=0))
+        excess = self.matrix @ (1.0 * outcomes) - self.limits
+        return float((excess - self.allowance(outcomes)).max(initial=0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -300,8 +301,8 @@ class Linear(Constraint):
 
     Parameters
     ----------
-    amounts : array
-        One number a row.
+    amounts : array or str
+        One number a row, or the name of a column of X.
     at_least, at_most : float, optional
 
     Examples
@@ -320,15 +321,16 @@ class Linear(Constraint):
     def __post_init__(self) -> None:
         self._check_limits("at_least", "at_most", least=-1e200, most=inf)
 
-    def _numbers(self) -> Array:
-        given = self.amounts
+    @staticmethod
+    def _numbers(given: Any) -> Array:
         column = given if isinstance(given, Column) else Column.of(given, "amounts")
         amounts = column.numeric("give each row an amount")
         column.refuse(np.isnan(amounts), "is not an amount; fill it in.")
         return amounts
 
     def statement(self) -> dict[str, Any]:
-        return super().statement() | {"kind": "linear", "amounts": self._numbers()}
+        amounts = self.amounts if isinstance(self.amounts, str) else self._numbers(self.amounts)
+        return super().statement() | {"kind": "linear", "amounts": amounts}
 
     def for_share(self, share: float) -> "Linear":
         least, most = (
@@ -337,9 +339,10 @@ class Linear(Constraint):
         return replace(self, at_least=least, at_most=most)
 
     def limits(self, sample: Sample) -> list[Limit]:
-        if len(amounts := self._numbers()) != len(sample):
+        given = sample.X[self.amounts] if isinstance(self.amounts, str) else self.amounts
+        if len(amounts := self._numbers(given)) != len(sample):
             raise InputError(
                 f"X has {len(sample)} rows and amounts has {len(amounts)}; match them."
             )
-        sample.refuse_misaligned(amounts=self.amounts)
+        sample.refuse_misaligned(amounts=given)
         return _on_a_sum("total amount", sample.weights * amounts, self.at_least, self.at_most)

@@ -12,7 +12,7 @@ from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.mixture import Mixture
 from ermopt.formulations.describe import Described
 from ermopt.formulations.problem import Problem
-from ermopt.formulations.programs.program import Program, Residuals
+from ermopt.formulations.programs.program import Program, Residuals, row_scales
 from ermopt.formulations.settings import number
 from ermopt.formulations.solution import Answer, Solution, Status
 from ermopt.formulations.strategic.problems import StrategicERM
@@ -112,8 +112,11 @@ def solve_program(
     if not chosen.installed():
         raise InputError(f"{chosen.name} is not installed; install it, or use highs.")
     # The worker needs only the numbers; and an added row can make an LP's optimum fractional.
+    scales = row_scales(program.matrix)
     numbers = replace(
         program,
+        matrix=type(program.matrix)(program.matrix.multiply(scales[:, None])),
+        limits=program.limits * scales,
         integral=bool(program.integral and whole),
         outcomes=None,
         decode=None,
@@ -125,7 +128,13 @@ def solve_program(
         (result,) = in_worker(task, clock.left + grace(clock.limit))
     except TimeoutError:
         result = Result("time limit")
-    return _recomputed(program, result, chosen.name)
+    if result.duals is not None:
+        result = replace(result, duals=result.duals * scales)
+    found = _recomputed(program, result, chosen.name)
+    broken = found.x is not None and numbers.violation(found.x) > _TOLERANCE * abs(found.x).max(
+        initial=1
+    )
+    return replace(found, status="approximate") if broken else found
 
 
 def _run(backend: Backend, program: Program, clock: Clock) -> Iterator[Result]:
@@ -150,8 +159,6 @@ def _recomputed(program: Program, result: Result, solver: str) -> ProgramResult:
     if stated is not None and bound < stated <= objective + allowed:
         bound, proof = stated, "solver"
     status: Status = "optimal" if abs(objective - bound) <= allowed else "feasible"
-    if residuals.primal > _TOLERANCE * abs(program.limits).max(initial=1):
-        status = "approximate"
     return ProgramResult(status, x, duals, objective, bound, proof, residuals, solver, claim)
 
 

@@ -22,6 +22,7 @@ from sklearn.utils.validation import (
 from ermopt.formulations.certificates.certificate import Certificate
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.score import ScoreRule
+from ermopt.formulations.constraints import Linear
 from ermopt.formulations.fair.problem import FairERM
 from ermopt.formulations.hypotheses import (
     Free,
@@ -74,6 +75,10 @@ class _Estimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         self._features = features.names
         sample = Sample(features, self._labels(y), sample_weight, Table(groups) if groups else None)
         self.problem_ = self._problem(sample)
+        for each in self.problem_.constraints:
+            # An array would not follow the rows into folds, and a pickle would hold it.
+            if isinstance(each, Linear) and not isinstance(each.amounts, str):
+                raise InputError('Put the amounts in a column of X, and name it: Linear("amount").')
         solution = self._solution(self.problem_)
         least = solution.figures.get("least_gamma")
         if solution.status == "approximate" and self.problem_.constraints:

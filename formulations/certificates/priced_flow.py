@@ -68,10 +68,10 @@ class PricedFlow(Certificate):
             return Finding(0.0, checks)
         if self.with_errors:
             if weights.exact and not problem.randomized:  # one rule errs by whole units
-                slack = prices @ rows.allowance
+                slack = prices @ rows.allowance()
                 value = ceil((value - slack) * weights.scale) / weights.scale
             return Finding(float(value) / given.sample.total, checks)
-        unmet = value > prices @ rows.allowance
+        unmet = value > prices @ rows.allowance()
         ends = np.cumsum([len(limit.rows.limits) for limit in limits])[:-1]
         pairs = zip(limits, np.split(prices, ends), strict=True)
         return Finding(

@@ -27,6 +27,21 @@ class Residuals(NamedTuple):
     complementarity: float | None = None
 
 
+def row_scales(matrix: Any) -> Array:
+    """Return what brings each row's coefficients near 1, since solvers' tolerances are absolute."""
+    sizes = abs(matrix)
+    sizes.eliminate_zeros()
+    filled = np.flatnonzero(counts := np.diff(sizes.indptr))
+    scales = np.ones(len(counts))
+    if len(filled):
+        least, most = (
+            f.reduceat(sizes.data, sizes.indptr[filled]) for f in (np.minimum, np.maximum)
+        )
+        # Where they span too much for the largest to be 1, the smallest is kept in sight.
+        scales[filled] = 2.0 ** -np.frexp(np.clip(least * 1e4, most * 1e-9, most))[1] * 2
+    return scales
+
+
 @dataclass(frozen=True, eq=False)
 class Program:
     """Minimise ``costs @ x + offset`` subject to ``matrix @ x <= limits`` and bounds on x.

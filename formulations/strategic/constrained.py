@@ -10,21 +10,15 @@ from ermopt.formulations.certificates.certificate import Certificate
 from ermopt.formulations.certificates.flow import FlowCertificate
 from ermopt.formulations.certificates.priced_flow import PricedFlow
 from ermopt.formulations.constraints import Rows
-from ermopt.formulations.programs.program import Program
+from ermopt.formulations.programs.program import Program, row_scales
 from ermopt.instances.arrays import Array
 from ermopt.instances.weights import whole_units
-
-
-def row_scales(rows: Rows) -> Array:
-    """Return what to multiply each row by so that no person counts over 1, for solvers' sake."""
-    largest = abs(rows.matrix).max(axis=1).toarray().ravel() if len(rows.limits) else np.empty(0)
-    return np.asarray(1 / np.where(largest > 0, largest, 1))
 
 
 def with_constraints(plain: Callable[[Any], Program], problem: Any) -> Program:
     r"""Add :math:`A z \le b` on the outcomes z; for one rule, make an LP's variables whole."""
     program, rows = plain(problem), Rows.stacked([limit.rows for limit in problem.limits])
-    scales, height = row_scales(rows), len(program.limits)
+    scales, height = row_scales(rows.matrix), len(program.limits)
     if not problem.randomized and not program.integer.any():
         program = replace(program, integer=~program.integer)
     matrix = rows.matrix.multiply(scales[:, None]).tocsr() @ program.outcomes

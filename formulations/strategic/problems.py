@@ -236,9 +236,10 @@ class StrategicERM(Problem):
     def notes(self, figures: Mapping[str, Any]) -> list[str]:
         notes = unusable_columns(self.relation) if self.compatible_only else []
         if figures.get("approved") == 0:
-            notes.append(
-                "The result approves nobody; ease a constraint, or require an approval rate."
-            )
+            notes.append("The result approves nobody.")
+        if self.constraints and not figures.keys() & {"errors", "conflict"}:
+            cure = "; with randomized, a mixture may" * (self.kind in CUTS and not self.randomized)
+            notes.append(f"No rule was found that meets the constraints{cure}.")
         if self.observed:
             notes.append("Only rows of the sample may be accepted; other reports might do better.")
         if isinstance(self.hypotheses, Finite) and self.hypotheses.reports is None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from math import inf
 
 import numpy as np
@@ -10,9 +11,10 @@ from ermopt.formulations.certificates.priced_flow import PricedFlow
 from ermopt.formulations.constraints import Limit, Rows
 from ermopt.formulations.programs.builder import Builder
 from ermopt.formulations.programs.plain import selecting
+from ermopt.formulations.programs.program import row_scales
 from ermopt.formulations.strategic.closure import Closure
-from ermopt.formulations.strategic.constrained import row_scales
 from ermopt.instances.arrays import Array, mask_of
+from ermopt.instances.errors import InputError
 from ermopt.solvers.backends.highs import run_highs
 from ermopt.solvers.interface import Backend, Clock
 from ermopt.solvers.mincut.routes import fastest_cut
@@ -36,6 +38,7 @@ class Mix:
     shares: Array
     value: float
     proof: PricedFlow
+    converged: bool
 
 
 class ColumnGeneration:
@@ -58,9 +61,10 @@ class ColumnGeneration:
     def on_points(self, limits: Sequence[Limit]) -> tuple[Rows, Array]:
         """Return the limits' rows on points, and what each was multiplied by."""
         rows = Rows.stacked([limit.rows for limit in limits])
-        scales = row_scales(rows)
+        scales = row_scales(rows.matrix)
         matrix = rows.matrix.multiply(scales[:, None]).tocsr() @ self.to_points
-        return Rows(matrix, rows.limits * scales), scales
+        beyond = abs(matrix) @ np.ones(matrix.shape[1]) + 1  # any limit past this acts the same
+        return Rows(matrix, np.clip(rows.limits * scales, -beyond, beyond)), scales
 
     def conflict(self, limits: Sequence[Limit]) -> PricedFlow | None:
         """Return a proof that no mixture meets some limits, or None once one does."""
@@ -85,7 +89,8 @@ class ColumnGeneration:
         for _ in range(30):
             middle = (tight + loose) / 2
             tight, loose = (tight, middle) if met(middle) else (middle, loose)
-        return loose
+        outward = ROUND_CEILING if limits[k].at_most else ROUND_FLOOR  # so it holds as printed
+        return float(Context(4, outward).create_decimal(repr(loose)))
 
     def _generate(self, limits: Sequence[Limit], with_errors: bool) -> Mix:
         (rows, scales), costs = self.on_points(limits), self.costs * with_errors
@@ -103,7 +108,7 @@ class ColumnGeneration:
             met = not with_errors and value <= _NO_BREACH
             if closed or known or met or (with_errors and self._clock.left <= 0):
                 assert proof is not None
-                return Mix(shares, value, proof)
+                return Mix(shares, value, proof, bool(closed or known))
             self.sets.append(accepted)
             used.append(rows.matrix @ (1.0 * accepted))
             spent.append(float(costs @ accepted))
@@ -131,5 +136,7 @@ def _master(
     builder.rows(np.ones(1), (0, shares, 1), equal=True)
     result = _MASTER.solve(program := builder.program())
     if result.x is None or result.duals is None:
-        raise RuntimeError(f"HiGHS ended the master LP with {result.claim}")
+        raise InputError(
+            f"HiGHS could not mix the rules ({result.claim}); look for extreme amounts or weights."
+        )
     return result.x[shares], float(program.costs @ result.x), np.maximum(-result.duals[:-1], 0)

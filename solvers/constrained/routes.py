@@ -35,7 +35,8 @@ def by_columns(problem: StrategicERM, clock: Clock) -> Iterator[Answer]:
     used = np.flatnonzero(mix.shares > 1e-13)
     members, shares = [columns.sets[k] for k in used], mix.shares[used] / mix.shares[used].sum()
     outcomes = columns.to_points @ (shares @ np.array(members))
-    figures = {"shadow_prices": _shadow_prices(mix, limits, outcomes, problem.sample.total)}
+    prices = _shadow_prices(mix, limits, outcomes, problem.sample.total)
+    figures = {"shadow_prices": prices} if mix.converged else {}
     rows = Rows.stacked([limit.rows for limit in limits])
 
     def best_of(sets: Sequence[Array]) -> Array | None:

@@ -12,7 +12,7 @@ from ermopt.formulations.certificates.given import Given
 from ermopt.formulations.certificates.priced_flow import PricedFlow
 from ermopt.formulations.certificates.verification import conclude
 from ermopt.formulations.classifiers.score import MODELS, ScoreRule
-from ermopt.formulations.constraints import Linear, Parity, Rows
+from ermopt.formulations.constraints import ROUNDING, Linear, Parity, Rows
 from ermopt.formulations.fair.candidates import slack
 from ermopt.formulations.fair.problem import FairERM
 from ermopt.formulations.hypotheses import Free
@@ -183,10 +183,9 @@ def _best_cutoff(
         by_score = limit.rows.matrix[:, np.flatnonzero(rows)] @ selecting(
             which, rows[rows], len(distinct)
         )
-        for row, most in zip(
-            by_score.toarray(), limit.rows.limits + limit.rows.allowance / 2, strict=True
-        ):
-            allowed &= np.append(np.cumsum(row[::-1])[::-1], 0) <= most
+        for row, most in zip(by_score.toarray(), limit.rows.limits, strict=True):
+            eased = row - ROUNDING / 2 * np.abs(row)
+            allowed &= np.append(np.cumsum(eased[::-1])[::-1], 0) <= most
         if not allowed.any():
             raise NoCutoff(
                 f"No cut-off of the fitted score has {limit.name}; ease it, or use solve."

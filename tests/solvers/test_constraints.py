@@ -149,7 +149,8 @@ def test_a_conflict_is_proved_and_the_nearest_limits_can_be_met():
     assert solution.status == "infeasible" and verify(problem, solution)
     assert solution.figures["conflict"] == "approval rate at least 0.9 and bad rate at most 0.05"
     least, most = (each["nearest_limit"] for each in solution.figures["could_be_met_by"])
-    for step, status in ((0, "optimal"), (1e-5, "infeasible")):
+    assert (least, most) == (float(f"{least:.4g}"), float(f"{most:.4g}"))
+    for step, status in ((0, "optimal"), (1e-4, "infeasible")):
         for eased in (
             [ApprovalRate(at_least=least + step), bad],
             [rate, BadRate(at_most=most - step)],
@@ -185,6 +186,34 @@ def test_a_rule_that_breaks_a_constraint_is_not_verified():
     assert "constraint.single" in {check.id for check in verify(mixed.source, swapped).failed}
 
 
+@pytest.mark.parametrize("solver", ["auto", "highs"])
+def test_one_huge_amount_hides_no_breach(solver):
+    def best(constraint):
+        sample = ermopt.Sample([1, 2, 3, 4], [0, 1, 1, 1])
+        return solve(ICERM(sample, ["understate"], constraints=[constraint]), solver)
+
+    for huge in (1e9, 1e12):
+        found = best(Linear([huge, 5, 5, 5], at_most=10))
+        assert (found.verified, found.objective) == (True, 0.25)
+    assert best(Linear([5] * 4, at_least=1e25)).status == "infeasible"
+
+
+def test_an_estimator_takes_its_amounts_from_a_column():
+    X, y = {"x": [1, 2, 3, 4], "amount": [5, 5, 5, 5]}, [0, 1, 1, 1]
+    model = ermopt.ICClassifier({"x": "understate"}, constraints=[Linear("amount", at_most=10)])
+    assert model.fit(X, y).predict(X).tolist() == [0, 0, 1, 1]
+    with pytest.raises(InputError, match="column of X"):
+        model.set_params(constraints=[Linear(X["amount"], at_most=10)]).fit(X, y)
+
+
+def test_a_holdout_keeps_the_proof_of_a_conflict(run, loans):
+    table = '\n[[constraints]]\nkind = "{}"\n{}\n'.format
+    both = table("approval_rate", "at_least = 0.9") + table("bad_rate", "at_most = 0.1")
+    Path("loans.toml").write_text(Path("loans.toml").read_text() + both)
+    status, output, _ = run("solve", "loans.toml", "--holdout")
+    assert status == 1 and "nearest limit" in output
+
+
 def test_approving_nobody_is_said():
     problem = replace(examples.savings(), constraints=[ApprovalRate(at_most=0)])
     assert "approves nobody" in solve(problem).notes[0]
@@ -199,6 +228,12 @@ def test_fit_and_the_estimators_meet_a_constraint(constraint):
     model = ermopt.ICClassifier(problem.reporting, constraints=[constraint], group="group")
     approved = model.fit(X, sample.y).predict(sample.X)
     assert (approved == solution.classifier.predict(sample.X)).all()
+
+
+def test_a_report_says_that_its_baselines_are_not_constrained(tmp_path):
+    problem = replace(examples.loans(300), constraints=[ApprovalRate(at_most=0.3)])
+    ermopt.report(problem, ermopt.fit(problem, "linear"), tmp_path / "r.html")
+    assert "also held to: approval rate at most 0.3" in (tmp_path / "r.html").read_text("utf-8")
 
 
 def test_a_budget_is_shared_with_the_held_out_rows():

@@ -166,6 +166,14 @@ def test_a_back_ends_wrong_duals_show_in_the_residuals(monkeypatch):
     assert result.residuals == (0, 1, 1)
 
 
+@pytest.mark.parametrize("size", [1e-10, 1e16])
+def test_a_row_counts_at_any_size(size):
+    program = examples.savings().program()
+    result = solve_program(program.with_rows(size * program.outcomes.sum(axis=0), size / 2))
+    assert (result.status, result.objective) == ("optimal", pytest.approx(3.5))
+    assert result.duals[-1] * size == pytest.approx(-1)
+
+
 def test_covering_pairs_are_the_transitive_reduction():
     points = np.unique(np.random.default_rng(0).integers(0, 5, (90, 3)), axis=0).astype(float)
     below = (points[:, None] <= points).all(axis=2) & ~np.eye(len(points), dtype=bool)

@@ -43,6 +43,8 @@ def holdout(problem: Any, fraction: float = 0.3, seed: int = 0, **options: Any) 
     """
     sample, random = problem.sample, np.random.default_rng(seed)
     rest, held = split(problem, fraction, random)
+    if problem.constraints:  # what is deployed is one rule
+        rest = replace(rest, randomized=False)
     rule = solved_rule(solve(rest, **options), "loosen the problem, or hold out fewer rows")
     accepted = problem.outcomes(getattr(rule, "deciding", rule))
     test = sample.take(held)

@@ -92,11 +92,11 @@ def solve(arguments: Namespace) -> int:
                 "if_nobody_lies": plain.truthful_error,
                 "once_they_do": plain.strategic_error,
             }
-        if arguments.holdout is not None:
+        solution = ermopt.solve(problem, **options)
+        if arguments.holdout is not None and solution.classifier is not None:
             extra |= ermopt.holdout(
                 problem, arguments.holdout, getattr(problem, "seed", 0), **options
             )
-        solution = ermopt.solve(problem, **options)
     _show(arguments, solution.summary() | extra, solution.lines() + figure_lines(extra))
     if solution.crashed or solution.status == "unknown":
         print("ermopt: the solver gave no final answer, so nothing was saved.", file=sys.stderr)
