@@ -211,7 +211,7 @@ for _solver in (
         takes=lambda problem: bool(problem.constraints) and problem.kind in CUTS,
         solves="minimum cuts under side constraints",
         isolated=lambda p: not getattr(p, "randomized", False) or _long_library_call(p),
-        kinds=CUTS,
+        kinds=frozenset(),  # none without constraints
     ),
     Solver("hull", fair.by_hull, isolated=_long_library_call, kinds=_HULLS),
     _program_solver("highs", _HIGHS),

@@ -28,6 +28,8 @@ from ermopt.solvers.learning.models import Learning
 from ermopt.solvers.solve import solve
 
 MAX_COLUMNS = 500
+# A smooth score needs higher prices than the exact optimum does to meet the same limits.
+_MARKUPS = (1.0, 1.25)
 
 
 class NoCutoff(InputError):
@@ -92,7 +94,7 @@ def fit(
 
     rule, losses = learned(sample.y[rows], sample.weights[rows])
     scores = [rule]
-    if (gains := _priced_gains(strategic, exact.certificate)) is not None:
+    for gains in _priced_gains(strategic, exact.certificate):
         priced = learned(gains[rows] > 0, np.abs(gains[rows]) + 1e-9 * sample.weights[rows])[0]
         scores += _recalibrated(priced, columns, sample.y[rows], sample.weights[rows])
     rules, refusals = [], []
@@ -115,14 +117,14 @@ def fit(
     return replace(solution, source=problem, solver="fit", reason=exact.reason, seconds=seconds)
 
 
-def _priced_gains(problem: StrategicERM, proof: Certificate | None) -> Array | None:
-    """Return what approving each row gains at the constraints' prices, if those reorder people."""
+def _priced_gains(problem: StrategicERM, proof: Certificate | None) -> list[Array]:
+    """Return what approving each row gains near the constraints' prices, if those reorder people."""
     reordering = any(isinstance(each, Parity | Linear) for each in problem.constraints)
     if not (reordering and isinstance(proof, PricedFlow) and proof.prices.any()):
-        return None
+        return []
     sample, rows = problem.sample, Rows.stacked([limit.rows for limit in problem.limits])
     gains = sample.weights * np.where(sample.y, problem.false_negative, -problem.false_positive)
-    return np.asarray(gains - rows.matrix.T @ proof.prices)
+    return [gains - markup * (rows.matrix.T @ proof.prices) for markup in _MARKUPS]
 
 
 def _recalibrated(
