@@ -118,7 +118,7 @@ def fit(
 
 
 def _priced_gains(problem: StrategicERM, proof: Certificate | None) -> list[Array]:
-    """Return what approving each row gains near the constraints' prices, if those reorder people."""
+    """Return what approving each row gains near the constraints' prices, if they reorder people."""
     reordering = any(isinstance(each, Parity | Linear) for each in problem.constraints)
     if not (reordering and isinstance(proof, PricedFlow) and proof.prices.any()):
         return []
