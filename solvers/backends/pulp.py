@@ -21,6 +21,7 @@ _BOUNDS: dict[str, Callable[[Any], float]] = {
     "SCIP_PY": lambda model: model.getDualbound(),
 }
 _CBC_GAPS = {"gapRel", "gapAbs", "options", "maxNodes", "mip"}
+_CBC_CLOSED = "optimal", "gaplimit"  # PuLP 4 has a word of its own for reaching the gap set
 
 
 def pulp_solvers() -> list[str]:
@@ -69,8 +70,8 @@ def run_pulp(engine: str, program: Program, time_limit: float | None, /, **optio
         bound = None
         if engine in _BOUNDS and not np.isnan(values).all():
             bound = _BOUNDS[engine](model.solverModel)
-        elif engine == "COIN_CMD" and claim == "optimal" and not options.keys() & _CBC_GAPS:
-            bound = float(program.costs @ x)  # it states none, but keeps to our gap of 0
+        elif engine == "COIN_CMD" and claim in _CBC_CLOSED and not options.keys() & _CBC_GAPS:
+            claim, bound = "optimal", float(program.costs @ x)  # it keeps to our gap of 0
         return Result(claim, x, bound=bound)
     return Result(claim, x, np.array([row.pi for row in model.constraints()], float))
 
