@@ -1,11 +1,13 @@
 """The classes of classifiers that a problem can choose from."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, astuple, dataclass, field
 from numbers import Integral
 from typing import Any
 
 from ermopt.formulations.stored.fingerprint import of_table
 from ermopt.instances.errors import InputError
+from ermopt.instances.reporting.budget import Budget
 from ermopt.instances.tables.table import Table, are_positions
 
 
@@ -125,6 +127,16 @@ class Finite:
 class Scorecards:
     r"""Linear rules :math:`w \cdot x \ge t`, with whole :math:`|w_k| \le` `max_weight`.
 
+    Parameters
+    ----------
+    max_weight : int
+    max_columns : int, optional
+        The most weights that may be other than 0.
+    bounds : dict, optional
+        By column, the least and the greatest weight, within `max_weight`.
+    budget : Budget, optional
+        A joint limit on people's changes, besides each move's own.
+
     References
     ----------
     Zhang and Conitzer, *Incentive-Aware PAC Learning*, Section 3.2.
@@ -137,17 +149,45 @@ class Scorecards:
     """
 
     max_weight: int
+    _: KW_ONLY
+    max_columns: int | None = None
+    bounds: Mapping[Any, Any] | None = field(default=None, hash=False)
+    budget: Budget | None = None
 
     def __post_init__(self) -> None:
-        whole = isinstance(self.max_weight, Integral) and not isinstance(self.max_weight, bool)
-        if not whole or not 1 <= self.max_weight <= 10_000:
-            raise InputError(
-                f"max_weight is {self.max_weight!r}; give a whole number, 1 to 10,000."
-            )
+        most = self.max_weight
+        if not _is_whole(most, 1, 10_000):
+            raise InputError(f"max_weight is {most!r}; give a whole number, 1 to 10,000.")
+        if self.max_columns is not None and not _is_whole(self.max_columns, 1, 10**9):
+            raise InputError(f"max_columns is {self.max_columns!r}; give a whole number above 0.")
+        if not isinstance(self.budget, Budget | None):
+            raise InputError(f"budget is {self.budget!r}; give ermopt.Budget(amount, norm).")
+        if not isinstance(given := {} if self.bounds is None else self.bounds, Mapping):
+            raise InputError(f"bounds is {given!r}; give [least, greatest] by column name.")
+        for name, ends in given.items():
+            pair = isinstance(ends, list | tuple) and len(ends) == 2
+            if not (pair and _is_whole(ends[0], -most, most) and _is_whole(ends[1], ends[0], most)):
+                raise InputError(
+                    f"The bounds of {name!r} are {ends!r}; give [least, greatest], as whole "
+                    f"numbers from {-most} to {most}."
+                )
+        bounds = {str(name): tuple(map(int, ends)) for name, ends in given.items()}
+        object.__setattr__(self, "bounds", bounds or None)
 
     def statement(self) -> list[Any]:
         """Return what a fingerprint covers."""
-        return ["scorecard", int(self.max_weight)]
+        more = {
+            "max_columns": self.max_columns and int(self.max_columns),
+            "bounds": self.bounds,
+            "budget": self.budget and astuple(self.budget),
+        }
+        return ["scorecard", int(self.max_weight), *[more] * any(more.values())]
+
+
+def _is_whole(value: Any, least: int, most: int) -> bool:
+    return (
+        isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) <= most
+    )
 
 
 @dataclass(frozen=True)

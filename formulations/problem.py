@@ -7,10 +7,15 @@ from functools import cached_property, partial
 from importlib import import_module
 from typing import Any
 
+import numpy as np
+
 from ermopt.formulations.classifiers.classifier import Classifier
-from ermopt.formulations.kinds import Kind
+from ermopt.formulations.constraints import Constraint, Limit
+from ermopt.formulations.kinds import CUTS, Kind
 from ermopt.formulations.programs.program import Program
+from ermopt.formulations.settings import number
 from ermopt.formulations.stored.schema import digest
+from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError, listing, suggestion
 from ermopt.instances.sample import Sample
 
@@ -25,7 +30,10 @@ class Problem(ABC):
     """
 
     sample: Sample
-    constraints: Sequence[Any] = ()
+    false_positive: float
+    false_negative: float
+    constraints: Sequence[Constraint]
+    randomized: bool
 
     @property
     @abstractmethod
@@ -39,6 +47,24 @@ class Problem(ABC):
     @abstractmethod
     def notes(self, figures: Mapping[str, Any]) -> list[str]:
         """Return what a reader of a result with these figures should know."""
+
+    @abstractmethod
+    def outcomes(self, classifier: Classifier, truthful: bool = False) -> Array:
+        """Run one classifier on the sample, as people respond to it or are `truthful`."""
+
+    @property
+    def costs(self) -> tuple[float, float]:
+        """The cost of a false positive, and of a false negative."""
+        return self.false_positive, self.false_negative
+
+    def errors(self, accepted: Array) -> float:
+        """Return the weighted errors of one outcome a row."""
+        return float(np.dot(self.costs, self.sample.mistakes(accepted)))
+
+    @property
+    def limits(self) -> list[Limit]:
+        """Each side of each constraint, on the sample."""
+        return [limit for each in self.constraints for limit in each.limits(self.sample)]
 
     def cautions(self) -> list[tuple[str, str]]:
         """Return lines for a reader to see before any result."""
@@ -72,12 +98,40 @@ class Problem(ABC):
     @property
     def tolerance(self) -> float:
         """The largest gap that counts as closed."""
-        return TOLERANCE
+        # In step with the costs; under one unit where there are units; and above rounding.
+        loosest = TOLERANCE * min(*self.costs, 10.0)
+        return max(min(loosest, self.unit / 2 or loosest), 1e-14 * min(max(self.costs), 1e8))
 
     @cached_property
     def fingerprint(self) -> str:
         """A digest of the data and the settings."""
         return digest(self.statement())
+
+    def _check_shared_settings(self) -> None:
+        if not isinstance(self.sample, Sample):
+            raise InputError("The first argument is not a sample; give ermopt.Sample(X, y).")
+        given = self.constraints
+        if not isinstance(given, list | tuple) or not all(isinstance(c, Constraint) for c in given):
+            raise InputError(
+                "constraints must be a list of ApprovalRate, BadRate, Parity or Linear."
+            )
+        if not isinstance(self.randomized, bool | np.bool_):
+            raise InputError("randomized is not true or false; make it one.")
+        self._set(
+            false_positive=number(self.false_positive, "false_positive", strict=True),
+            false_negative=number(self.false_negative, "false_negative", strict=True),
+            constraints=tuple(given),
+            randomized=bool(self.randomized),
+        )
+        _ = self.limits  # so that one that does not fit the sample is refused now
+
+    def _constraint_notes(self, figures: Mapping[str, Any]) -> list[str]:
+        if figures.get("approved") == 0:
+            return ["The result approves nobody."]
+        if self.constraints and not figures.keys() & {"approved", "conflict"}:
+            cure = "; with randomized, a mixture may" * (self.kind in CUTS and not self.randomized)
+            return [f"No rule was found that meets the constraints{cure}."]
+        return []
 
     def _set(self, **fields: Any) -> None:
         """Normalise fields of a frozen problem as it is made."""
@@ -151,7 +205,7 @@ def formulations_named(name: str) -> list[Formulation]:
 def formulation_for(problem: Problem, name: str) -> Formulation:
     """Find the formulation of this name that takes a problem. ``auto`` is the one to solve by."""
     named = formulations_named(name)
-    if problem.constraints:
+    if problem.constraints and any(each.takes(problem) for each in formulations_named("plain")):
         return _constrained(problem, name)
     for formulation in named:
         if formulation.takes(problem):
@@ -167,5 +221,5 @@ def _constrained(problem: Any, name: str) -> Formulation:
     if name not in ("auto", "plain"):
         raise InputError(f'The formulation {name!r} is not valid under constraints; use "plain".')
     plain = next(each for each in formulations_named("plain") if each.takes(problem))
-    extend = import_module(f"{__package__}.strategic.constrained").with_constraints
+    extend = import_module(f"{__package__}.programs.constrained").with_constraints
     return Formulation(name, plain.takes, partial(extend, plain.build), not problem.randomized)

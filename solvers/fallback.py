@@ -55,9 +55,8 @@ def fallback(problem: Problem) -> Answer:
         if problem.kind is Kind.FINITE:
             return Answer(FiniteClass.of(problem).best.classifier)
         if problem.kind is Kind.SCORECARD:
-            return Answer(
-                ScorecardClass.of(problem).rule(np.zeros(len(problem.relation.names), int))
-            )
+            cards = ScorecardClass.of(problem)
+            return Answer(cards.rule(cards.smallest))
         if problem.observed:
             return Answer(ListedRule(problem.relation, np.empty((0, len(problem.relation.names)))))
     elif isinstance(getattr(problem, "hypotheses", None), Finite):

@@ -7,8 +7,11 @@ from importlib.metadata import entry_points
 from inspect import signature
 from typing import Any
 
+from ermopt.formulations.fair.groups import Groups
 from ermopt.formulations.kinds import CUTS, FAIR, STRATEGIC, Kind
+from ermopt.formulations.listing import MAX_SUMS
 from ermopt.formulations.problem import Formulation, Problem, formulation_for
+from ermopt.formulations.restrictions import is_restricted
 from ermopt.formulations.strategic.scorecard_class import ScorecardClass
 from ermopt.instances.errors import InputError, listing, suggestion
 from ermopt.instances.reporting.network import Network
@@ -21,7 +24,7 @@ from ermopt.solvers.fair import routes as fair
 from ermopt.solvers.interface import Backend, Result, Solver
 from ermopt.solvers.mincut import matching, maxflow
 from ermopt.solvers.mincut.routes import by_cut, worth_compiling
-from ermopt.solvers.routes import by_backend, by_enumeration
+from ermopt.solvers.routes import by_backend, by_enumeration, plain_answer
 
 _solvers: dict[str, Solver] = {}
 
@@ -133,13 +136,20 @@ def _check_options(solver: Solver, options: Mapping[str, Any]) -> None:
 
 
 def _fastest(problem: Any) -> str:
-    if problem.constraints:
-        return "columns" if problem.kind in CUTS else "highs"
+    if is_restricted(problem) or _too_many_to_list(problem):
+        return "columns"
     if problem.kind is Kind.TABLE_CUT and worth_compiling(len(problem.sample)):
         return "matching"
     if problem.kind is Kind.SCORECARD and ScorecardClass.of(problem).size > 1e9:
         return "highs"
     return next(name for name, kinds in _AUTO.items() if problem.kind in kinds)
+
+
+def _too_many_to_list(problem: Any) -> bool:
+    if problem.kind in STRATEGIC or getattr(problem.strategic, "kind", None) is not Kind.SCORECARD:
+        return False
+    sums = 2 if problem.between_gamma is None else 2 + len(Groups.of(problem.sample).names)
+    return ScorecardClass.of(problem.strategic).size * sums > MAX_SUMS
 
 
 def _long_library_call(problem: Problem) -> bool:
@@ -186,7 +196,7 @@ def _never(problem: Problem) -> bool:
 _HIGHS = Backend(run_highs, True, concurrent=True, proving=PROVING_HIGHS)
 _GLOP = Backend(partial(run_ortools, "GLOP"))
 _LINEAR = CUTS | FAIR - {Kind.LISTED_RULE}
-_HULLS = FAIR - {Kind.TWO_LIMIT_MIXTURE}
+_HULLS = FAIR - {Kind.TWO_LIMIT_MIXTURE, Kind.TWO_LIMIT_RULE}
 _GAMES = {Kind.LISTED_MIXTURE, Kind.IC_MIXTURE, Kind.LEARNER_MIXTURE}
 _AUTO: dict[str, Set[Kind]] = {
     "ortools-maxflow": CUTS,
@@ -207,11 +217,11 @@ for _solver in (
     ),
     Solver(
         "columns",
-        by_columns,
-        takes=lambda problem: bool(problem.constraints) and problem.kind in CUTS,
-        solves="minimum cuts under side constraints",
-        isolated=lambda p: not getattr(p, "randomized", False) or _long_library_call(p),
-        kinds=frozenset(),  # none without constraints
+        lambda problem, clock: by_columns(plain_answer, problem, clock),
+        takes=lambda problem: bool(problem.constraints) or problem.kind in FAIR,
+        solves="IC and IA ERM under side constraints; fair ERM",
+        isolated=lambda p: not (p.randomized and p.kind in CUTS) or _long_library_call(p),
+        kinds=FAIR,
     ),
     Solver("hull", fair.by_hull, isolated=_long_library_call, kinds=_HULLS),
     _program_solver("highs", _HIGHS),

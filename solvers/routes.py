@@ -1,26 +1,27 @@
 """The routes that take many kinds of problem: through a back end, and by enumeration."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 from ermopt.formulations.certificates.exhaustive import Exhaustive
 from ermopt.formulations.certificates.given import class_of
-from ermopt.formulations.kinds import CUTS, FAIR
+from ermopt.formulations.kinds import CUTS, FAIR, STRATEGIC
 from ermopt.formulations.problem import Formulation, formulation_for
 from ermopt.formulations.programs.program import Program
+from ermopt.formulations.restrictions import is_restricted
 from ermopt.formulations.solution import Answer
 from ermopt.formulations.strategic.closure import Closure
 from ermopt.formulations.strategic.ia_milp import strong_milp, strong_or_textbook, textbook_milp
 from ermopt.formulations.strategic.scorecard_class import ScorecardClass
 from ermopt.formulations.strategic.scorecard_milp import scorecard_milp
 from ermopt.instances.errors import InputError
-from ermopt.solvers.constrained.columns import ColumnGeneration
-from ermopt.solvers.constrained.routes import infeasibility
+from ermopt.solvers.constrained.routes import by_columns
 from ermopt.solvers.fair import routes as fair
 from ermopt.solvers.interface import Backend, Clock
 from ermopt.solvers.milp.free_ia import solve_free_ia
 from ermopt.solvers.milp.scorecards import first_guess, solve_scorecards
+from ermopt.solvers.mincut.routes import cut_answer, fastest_cut
 
 # Formulations whose structure a search makes use of. Any other is solved as it is stated.
 _SEARCHES: dict[Callable[..., Program], Callable[..., Iterator[Answer]]] = {
@@ -41,16 +42,40 @@ def by_backend(
 ) -> Iterator[Answer]:
     """Solve a formulation's program; by default, with the search that suits the problem."""
     backend = replace(backend, options=options)
+    if formulation is None and is_restricted(problem):
+        return _restricted(backend, problem, clock)
     if formulation is None and problem.kind in FAIR:
         return fair.by_program(backend, problem, clock)
     formulation = formulation or formulation_for(problem, "auto")
     if search := _SEARCHES.get(formulation.build):
         return search(problem, clock, backend, formulation)
-    if problem.constraints and problem.kind in CUTS:  # a back end's "infeasible" proves nothing
-        columns = ColumnGeneration(Closure.of(problem), clock)
-        if refusal := infeasibility(columns, problem.limits):
-            return iter([refusal])
     return _as_stated(formulation.build(problem), clock, backend)
+
+
+def _restricted(backend: Backend, problem: Any, clock: Clock) -> Iterator[Answer]:
+    """Give the back end the plain program, or else the mixing of column generation."""
+    one_program = problem.kind in CUTS or (problem.kind in STRATEGIC and not problem.randomized)
+    if not one_program:
+        yield from by_columns(plain_answer, problem, clock, backend)
+        return
+    figures: Mapping[str, Any] = {}
+    if problem.kind in CUTS:  # a back end's "infeasible" proves nothing, and a MILP has no prices
+        (mixed,) = by_columns(plain_answer, replace(problem, randomized=True), clock)
+        if mixed.classifier is None:
+            yield mixed
+            return
+        figures = mixed.figures
+    for answer in _as_stated(formulation_for(problem, "auto").build(problem), clock, backend):
+        yield replace(answer, figures=figures)
+
+
+def plain_answer(problem: Any, clock: Clock) -> Answer:
+    """Solve IC or IA ERM without constraints, by the fastest route whose bound is checked."""
+    if problem.kind in CUTS:
+        closure = Closure.of(problem)
+        return cut_answer(fastest_cut(closure.order), closure, clock)
+    *_, answer = by_enumeration(problem, clock)
+    return answer
 
 
 def _as_stated(program: Program, clock: Clock, backend: Backend) -> Iterator[Answer]:

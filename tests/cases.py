@@ -187,3 +187,42 @@ def problem_and_outcomes(kind, seed):
     reach = closure(relation(moves, space, space))
     at = [np.flatnonzero(np.isclose(space, x, equal_nan=True).all(axis=1))[0] for x in X]
     return ermopt.ICERM(sample, moves), compatible_rules(reach[np.ix_(at, at)])
+
+
+def random_constraint(random, sample, groups):
+    """Return one, and by its definition the rows and limits that it puts on the outcomes."""
+    w, y, limit = sample.weights, sample.y, float(random.choice([0.1, 0.25, 0.5, 0.8]))
+    kind = random.integers(7)
+    if kind == 0:
+        return ermopt.ApprovalRate(at_most=limit), [w / w.sum()], [limit]
+    if kind == 1:
+        return ermopt.ApprovalRate(at_least=limit), [-w / w.sum()], [-limit]
+    if kind == 2:
+        return ermopt.BadRate(at_most=limit), [w * ~y - limit * w], [0]
+    if kind == 3:
+        amounts = random.integers(-3, 6, len(w))
+        return ermopt.Linear(amounts, at_least=1, at_most=4), [w * amounts, -w * amounts], [4, -1]
+    of = random.choice(["approval", "true_positive", "false_positive", "odds"])
+    among = {"approval": [y | ~y], "true_positive": [y], "false_positive": [~y], "odds": [y, ~y]}
+    ratio, difference = (limit, 0) if kind == 4 else (1, limit / 2)
+    rows = [0 * w]
+    for people in among[of]:
+        parts = [part for g in range(3) if (part := w * people * (groups == g)).any()]
+        rows += [ratio * a / a.sum() - b / b.sum() for a, b in itertools.permutations(parts, 2)]
+    setting = {"ratio": ratio} if kind == 4 else {"difference": difference}
+    return ermopt.Parity(str(of), **setting), rows, [difference] * len(rows)
+
+
+def scorecard_outcomes(X, moves, most, keep=lambda weights: True):
+    """Return every outcome of a scorecard once people respond, from the definition."""
+    found = []
+    for weights in itertools.product(range(-most, most + 1), repeat=len(moves)):
+        scores = np.zeros(len(X))
+        for w, move, values in zip(weights, moves, X.T, strict=True):
+            down, up = MOVES[move] if isinstance(move, str) else (move["down"], move["up"])
+            if w and not np.isnan(values).all():
+                best = w * (values + (up if w > 0 else -down))
+                scores += np.where(np.isnan(values), np.nanmin(w * values), best)
+        if np.isfinite(scores).all() and keep(np.array(weights)):
+            found += [scores >= cutoff for cutoff in [*scores, np.inf]]
+    return np.unique(found, axis=0)

@@ -54,6 +54,7 @@ from .instances import generators as generators
 from .instances.errors import InputError as InputError
 from .instances.errors import SolverCrashed as SolverCrashed
 from .instances.errors import TooLargeError as TooLargeError
+from .instances.reporting.budget import Budget as Budget
 from .instances.reporting.graph import Graph as Graph
 from .instances.reporting.moves import Moves as Moves
 from .instances.sample import Sample as Sample

@@ -100,7 +100,8 @@ class _Estimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         return solve(problem, self.solver, self.time_limit)
 
     def _may_score(self) -> bool:
-        return bool(self.smoothing) and self.moves is not None and not isinstance(self.moves, Graph)
+        on_a_table = self.moves is not None and not isinstance(self.moves, Graph)
+        return bool(self.smoothing) and on_a_table and getattr(self, "score_column", None) is None
 
     def _has_score(self) -> bool:
         fitted = hasattr(self, "solution_")
@@ -360,8 +361,8 @@ class FairClassifier(_Estimator):
     smoothing, model
         With moves, as in `ICClassifier`. The exact rule is used if no cut-off meets gamma.
     score_column : str, optional
-        Instead, choose among the thresholds of this column.
-    gamma, alpha, a, c, between_gamma
+        Instead, choose among the thresholds of this column; with moves, once people respond.
+    gamma, alpha, a, c, between_gamma, false_positive, false_negative, constraints
         As in `FairERM`.
     randomized : bool
         Solve for the best mixture. `predict` still uses one rule that meets the limits itself.
@@ -394,6 +395,9 @@ class FairClassifier(_Estimator):
         a: float = 1.0,
         c: float = 1.0,
         between_gamma: float | None = None,
+        false_positive: float = 1.0,
+        false_negative: float = 1.0,
+        constraints: Any = (),
         randomized: bool = False,
         group: Any = None,
         random_state: Any = 0,
@@ -410,24 +414,28 @@ class FairClassifier(_Estimator):
             c,
             between_gamma,
         )
+        self.false_positive, self.false_negative = false_positive, false_negative
+        self.constraints = constraints
         self.randomized, self.group, self.random_state = randomized, group, random_state
         self.favourable, self.solver, self.time_limit = favourable, solver, time_limit
 
     def _problem(self, sample: Sample) -> Problem:
-        if sum(given is not None for given in (self.estimator, self.moves, self.score_column)) > 1:
-            raise InputError("estimator, moves and score_column each set the class; give only one.")
+        if self.estimator is not None and (self.moves is not None or self.score_column is not None):
+            raise InputError(
+                "estimator sets the class, as moves or score_column do; give only one."
+            )
         hypotheses: Any = Thresholds(self.score_column)
         reporting = None if self.moves is None else _reporting(self.moves, sample.X)
-        if reporting is not None:
+        if reporting is not None and self.score_column is None:
             inflated = any(
                 m.better and m.directed().inflates for m in getattr(reporting, "moves", ())
             )
             hypotheses = Monotone() if inflated else IncentiveCompatible()
-        elif self.score_column is None:
+        elif reporting is None and self.score_column is None:
             hypotheses = Learner(
                 LogisticRegression(max_iter=1000) if self.estimator is None else self.estimator
             )
-        names = "gamma", "alpha", "a", "c", "between_gamma", "randomized"
+        names = "gamma", "alpha", "a", "c", "between_gamma", "randomized", *_STRATEGIC_SETTINGS
         seed = self.random_state
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31 - 1)

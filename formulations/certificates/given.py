@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 from ermopt.formulations.fair.candidates import Candidates
 from ermopt.formulations.fair.groups import Groups
-from ermopt.formulations.fair.listing import all_candidates
 from ermopt.formulations.kinds import Kind
+from ermopt.formulations.listing import all_candidates
 from ermopt.formulations.problem import Problem
 from ermopt.formulations.strategic.closure import Closure
 from ermopt.formulations.strategic.finite_class import FiniteClass

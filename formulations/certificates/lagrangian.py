@@ -47,7 +47,7 @@ class Produced:
             map(given.problem.outcomes, self.classifiers),
             self.classifiers.__getitem__,
         )
-        return Candidates.of_outcomes(outcomes, given.sample, given.problem.entropy, member), ()
+        return Candidates.of_outcomes(outcomes, given.problem, member), ()
 
 
 Evidence: TypeAlias = WholeClass | Produced | NestedCuts
@@ -103,8 +103,8 @@ class LagrangianCertificate(Certificate):
             figures["lambda"] = multipliers.index
             if problem.between_gamma is not None:
                 figures["between_lambda"] = multipliers.between
-            if problem.listed and problem.randomized:
-                single = region.least_error(problem.limits)
+            if problem.listed and problem.randomized and not problem.constraints:
+                single = region.least_error(problem.gammas)
                 figures["deterministic_optimum"] = single if single < inf else None
         if self.fairest is not None:
             more, figures = self._least_limit(given, region, self.fairest)
@@ -116,7 +116,7 @@ class LagrangianCertificate(Certificate):
     ) -> tuple[tuple[Check, ...], dict[str, Any]]:
         """Say how low gamma can be; or between_gamma, if that alone cannot be met."""
         problem, on_index = given.problem, bool(self.multipliers.index)
-        found, limits = evaluate(given, fairest), problem.limits
+        found, limits = evaluate(given, fairest), problem.gammas
         excused = ("fair.gamma", "fair.single", *["fair.between_gamma"] * (not on_index))
         key = "least_gamma" if on_index else "least_between_gamma"
         figures = {key: found.figures["index" if on_index else "between"]}
@@ -135,11 +135,11 @@ def lagrangian_bound(
     problem: FairERM, region: Candidates | Envelope, multipliers: Multipliers
 ) -> float:
     """Return the bound on the error that some multipliers prove."""
-    bound = _dual_value(problem, region, multipliers, problem.limits)
+    bound = _dual_value(problem, region, multipliers, problem.gammas)
     if not multipliers.error:
         bound = inf if bound > 0 else 0.0
     if not problem.randomized:
-        bound = max(bound, region.least_error(problem.limits))
+        bound = max(bound, region.least_error(problem.gammas))
     return 0.0 if bound == inf and problem.learned else bound
 
 

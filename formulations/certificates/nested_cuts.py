@@ -91,7 +91,5 @@ class NestedCuts:
         steps = corner_steps(
             block_sizes(weights, blocks, self.steep.shape[1]), self.steep, self.shallow
         )
-        envelope = Envelope.of(
-            steps[:, np.argsort(np.arctan2(*steps))], given.problem.entropy, weights
-        )
+        envelope = Envelope.of(steps[:, np.argsort(np.arctan2(*steps))], given.problem, weights)
         return replace(envelope, play=play / weights.total), checks

@@ -8,8 +8,8 @@ import numpy as np
 from ermopt.formulations.certificates.arithmetic import on_points
 from ermopt.formulations.certificates.certificate import Certificate, Check, Finding
 from ermopt.formulations.certificates.given import Given
-from ermopt.formulations.constraints import Rows
 from ermopt.formulations.kinds import CUTS
+from ermopt.formulations.restrictions import Restrictions
 from ermopt.formulations.stored.schema import FLAG, REAL, REALS, record, stored
 from ermopt.instances.arrays import Array
 from ermopt.instances.reporting.order import Flow
@@ -37,7 +37,8 @@ class PricedFlow(Certificate):
 
     def check(self, given: Given) -> Finding:
         closure, problem, prices = given.closure, given.strategic, self.prices
-        limits, weights, size = problem.limits, closure.weights, len(closure.order)
+        restrictions, weights, size = Restrictions.of(problem), closure.weights, len(closure.order)
+        limits = restrictions.limits
         flow, invalid = on_points(closure.order, self.flow)
         count = sum(len(limit.rows.limits) for limit in limits)
         fits = limits and prices.shape == (count,) and (prices >= 0).all() and self.unit > 0
@@ -47,10 +48,7 @@ class PricedFlow(Certificate):
         )
         if invalid or not fits:
             return Finding(0.0, checks)
-        rows, worth = (
-            Rows.stacked([limit.rows for limit in limits]),
-            self.with_errors / weights.scale,
-        )
+        rows, worth = restrictions.rows, self.with_errors / weights.scale
         charges = np.bincount(closure.order.point, rows.matrix.T @ prices * problem.eligible, size)
         moved = flow.outflow(size) * self.unit
         refuse, accept = weights.positive * worth, weights.negative * worth + charges + moved
@@ -72,10 +70,8 @@ class PricedFlow(Certificate):
                 value = ceil((value - slack) * weights.scale) / weights.scale
             return Finding(float(value) / given.sample.total, checks)
         unmet = value > prices @ rows.allowance()
-        ends = np.cumsum([len(limit.rows.limits) for limit in limits])[:-1]
-        pairs = zip(limits, np.split(prices, ends), strict=True)
         return Finding(
             inf,
             (*checks, Check("prices.conflict", "nothing meets the constraints", float(not unmet))),
-            {"conflict": " and ".join(limit.name for limit, own in pairs if own.any())},
+            {"conflict": restrictions.named(prices)},
         )

@@ -99,31 +99,47 @@ def _strategic(given: Given, rule: Classifier) -> Finding:
     members = [outcomes[id(member)] for member in mixture.members]
     errors = float(mixture.weights @ list(map(problem.errors, members)))
     figures: dict[str, Any] = {"errors": errors, "rows": len(given.sample), "total_weight": total}
-    if limits := problem.limits:
-        mean, who = mixture.weights @ np.array(members), "the mean " * (len(members) > 1)
-        checks += [
-            Check(
-                f"constraint.{k}",
-                who + limit.name.replace(" at ", " is at "),
-                limit.rows.breach(mean),
-            )
-            for k, limit in enumerate(limits)
-        ]
-        figures["approved"] = float(given.sample.weights @ mean) / total
-        figures["constraints"] = [limit.measured(mean) for limit in limits]
-        if mixture.single is not None:
-            single, name = (
-                outcomes[id(mixture.single)],
-                "the rule that decides meets every limit itself",
-            )
-            checks.append(
-                Check("constraint.single", name, max(each.rows.breach(single) for each in limits))
-            )
-            figures["best_single_found"] = problem.errors(single) / total
-        checks.append(Check("rule.deciding", "no drawn member decides", float(mixture.by_draw)))
+    if problem.constraints:
+        checks, figures = _with_constraints(given, mixture, outcomes, checks, figures)
     if given.kind is Kind.FINITE and isinstance(finite := given.hypothesis_class, FiniteClass):
         figures["candidate"] = finite.identify(rule)
     return Finding(errors / total, tuple(checks), figures)
+
+
+def _with_constraints(
+    given: Given,
+    mixture: Mixture,
+    outcomes: dict[int, Array],
+    checks: list[Check],
+    figures: dict[str, Any],
+) -> tuple[list[Check], dict[str, Any]]:
+    """Add a check and a figure for each limit."""
+    limits, sample, members = given.problem.limits, given.sample, mixture.members
+    mean = mixture.weights @ np.array([outcomes[id(member)] for member in members])
+    who = "the mean " * (len(members) > 1)
+    checks = checks + [
+        Check(
+            f"constraint.{k}", who + limit.name.replace(" at ", " is at "), limit.rows.breach(mean)
+        )
+        for k, limit in enumerate(limits)
+    ]
+    figures = figures | {
+        "approved": float(sample.weights @ mean) / sample.total,
+        "constraints": [limit.measured(mean) for limit in limits],
+    }
+    if mixture.single is not None:
+        single = outcomes[id(mixture.single)]
+        breach = max(limit.rows.breach(single) for limit in limits)
+        checks.append(
+            Check(
+                "constraint.single", "the rule that decides meets every constraint itself", breach
+            )
+        )
+        figures["best_single_found"] = given.problem.errors(single) / sample.total
+    return [
+        *checks,
+        Check("rule.deciding", "no drawn member decides", float(mixture.by_draw)),
+    ], figures
 
 
 def _fair(given: Given, rule: Classifier) -> Finding:
@@ -132,9 +148,7 @@ def _fair(given: Given, rule: Classifier) -> Finding:
     rules, count, weights = mixture.rules, len(mixture.members), mixture.weights
     by_id, checks = _run_each(given, mixture)
     outcomes = list(by_id.values())
-    measured = Candidates.of_outcomes(
-        outcomes, given.sample, problem.entropy, rules.__getitem__, groups
-    )
+    measured = Candidates.of_outcomes(outcomes, problem, rules.__getitem__, groups)
     position = {id(each): k for k, each in enumerate(rules)}
     members = [position[id(member)] for member in mixture.members]
 
@@ -172,11 +186,13 @@ def _fair(given: Given, rule: Classifier) -> Finding:
             checks.append(Check("fair.between_gamma", name, between - limit, slack(limit)))
     if mixture.single is not None:
         single = position[id(mixture.single)]
-        broken = float(not measured.meeting(problem.limits)[single])
+        broken = float(not measured.meeting(problem.gammas)[single])
         checks.append(
             Check("fair.single", "the rule that decides meets every limit itself", broken)
         )
         figures["best_single_found"] = measured.errors[single].item()
+    if problem.constraints:
+        checks, figures = _with_constraints(given, mixture, by_id, checks, figures)
     counted = given.sample.weights > 0
     figures["constant"] = all(
         not (o & counted).any() or (o | ~counted).all() for o in (outcomes[k] for k in members)

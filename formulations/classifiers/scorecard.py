@@ -1,6 +1,7 @@
 """A linear rule with small whole weights."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import combinations
 from math import inf
 
 import numpy as np
@@ -18,20 +19,24 @@ from ermopt.formulations.stored.schema import (
     require,
     stored,
 )
-from ermopt.instances.arrays import Array
+from ermopt.instances.arrays import Array, mask_of
+from ermopt.instances.errors import TooLargeError
 from ermopt.instances.reporting.binding import Relation
+from ermopt.instances.reporting.budget import Budget
 from ermopt.instances.reporting.encoding import BLANK, Encoding
 from ermopt.instances.tables.table import Table
 
+_MOST_BEHIND = 12
+_KEYS = {
+    "columns": record(Encoding),
+    "weights": INTEGERS,
+    "cutoff": REAL,
+    "worst": REALS,
+    "best": optional(REALS),
+}
 
-@stored(
-    "scorecard",
-    columns=record(Encoding),
-    weights=INTEGERS,
-    cutoff=REAL,
-    worst=REALS,
-    best=optional(REALS),
-)
+
+@stored("scorecard", **_KEYS)
 @dataclass(frozen=True, eq=False, repr=False)
 class Scorecard(Classifier):
     r"""Accepts if :math:`\sum_k w_k x_k \ge` `cutoff`.
@@ -177,3 +182,39 @@ class Scorecard(Classifier):
     def __repr__(self) -> str:
         terms = [f"{w:+d} {name}" for w, name in zip(self.weights, self.columns, strict=True) if w]
         return printable(f"accept if {' '.join(terms).lstrip('+') or 0} >= {self.cutoff:.12g}")
+
+
+@stored("budgeted_scorecard", **_KEYS, budget=record(Budget))
+@dataclass(frozen=True, eq=False, repr=False)
+class BudgetedScorecard(Scorecard):
+    """A scorecard to which people respond within a joint `budget`."""
+
+    budget: Budget = field(default=Budget(1))  # a default only as the field before it has one
+
+    def best_reports(self, table: Table) -> Array:
+        """Spend each person's budget where it adds most."""
+        truth, signs = self.relation.values(table), np.sign(self.weights)
+        room = np.nan_to_num(np.abs(super().best_reports(table) - truth), posinf=inf)
+
+        def spending(rows: Array, room: Array) -> Array:
+            changes = self.budget.changes(self.columns, np.abs(self.weights), room)
+            return np.asarray(truth[rows] + signs * changes)
+
+        reports = spending(np.arange(len(truth)), room)
+        # A value that is worse than `worst` gains nothing at first, so it may be best left alone.
+        behind = (signs * (truth - self.worst) < 0) & (room > 0)
+        for pattern in np.unique(behind[behind.any(axis=1)], axis=0):
+            rows, columns = np.flatnonzero((behind == pattern).all(axis=1)), np.flatnonzero(pattern)
+            if len(columns) > _MOST_BEHIND:
+                raise TooLargeError(
+                    f"Row {table.row_number(rows[0])} is worse than the whole sample in over "
+                    f"{_MOST_BEHIND} columns, too many to find its best report; check it."
+                )
+            for count in range(1, len(columns) + 1):
+                for left in combinations(columns, count):
+                    other = spending(
+                        rows, np.where(mask_of(np.array(left), len(signs)), 0, room[rows])
+                    )
+                    better = self.scores(other) > self.scores(reports[rows])
+                    reports[rows[better]] = other[better]
+        return reports

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import inf
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -41,6 +41,18 @@ def slack(limit: float) -> float:
     return 1e-9 * limit + 1e-15
 
 
+class Criteria(Protocol):
+    """How a fair problem judges a classifier."""
+
+    @property
+    def sample(self) -> Sample: ...
+    @property
+    def entropy(self) -> Entropy: ...
+    @property
+    def costs(self) -> tuple[float, float]: ...
+    def measured(self, p: Any, q: Any) -> tuple[Array, Array]: ...
+
+
 @dataclass(frozen=True, eq=False)
 class Candidates:
     """The error, index and, if it is constrained, between-group term of each classifier."""
@@ -52,22 +64,21 @@ class Candidates:
 
     @classmethod
     def of_shares(
-        cls, p: Array, q: Array, entropy: Entropy, member: Callable[[int], Classifier]
+        cls, p: Array, q: Array, problem: Criteria, member: Callable[[int], Classifier]
     ) -> "Candidates":
         """Make them from shares of false positives and false negatives."""
-        return cls(p + q, entropy.of_shares(p, q), member)
+        return cls(*problem.measured(p, q), member)
 
     @classmethod
     def of_outcomes(
         cls,
         outcomes: Any,
-        sample: Sample,
-        entropy: Entropy,
+        problem: Criteria,
         member: Callable[[int], Classifier],
         groups: Groups | None = None,
     ) -> "Candidates":
         """Make them from each classifier's outcome for every row."""
-        mistakes, approved = [], []
+        sample, entropy, mistakes, approved = problem.sample, problem.entropy, [], []
         for accepted in outcomes:
             mistakes.append(sample.mistakes(accepted))
             approved += [groups.approvals(accepted).sum(axis=1)] if groups else []
@@ -75,7 +86,7 @@ class Candidates:
         between = (
             groups.between(np.transpose(approved), np.sum(approved, 1), entropy) if groups else None
         )
-        return cls(p + q, entropy.of_shares(p, q), member, between)
+        return cls(*problem.measured(p, q), member, between)
 
     def __len__(self) -> int:
         return len(self.errors)

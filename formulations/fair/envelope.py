@@ -12,8 +12,8 @@ from math import inf
 
 import numpy as np
 
-from ermopt.formulations.fair.candidates import Limits, Multipliers, slack
-from ermopt.formulations.fair.entropy import Entropy, divergence, least_between
+from ermopt.formulations.fair.candidates import Criteria, Limits, Multipliers, slack
+from ermopt.formulations.fair.entropy import divergence, least_between
 from ermopt.instances.arrays import Array, totals
 from ermopt.instances.weights import Weights
 
@@ -32,15 +32,15 @@ class Envelope:
 
     starts: Array
     ends: Array
-    entropy: Entropy
+    problem: Criteria
     play: float = 0.0
 
     @classmethod
-    def of(cls, steps: Array, entropy: Entropy, weights: Weights) -> "Envelope":
+    def of(cls, steps: Array, problem: Criteria, weights: Weights) -> "Envelope":
         """Start from refusing everyone; each column of `steps` accepts (negatives, positives)."""
         walked = np.cumsum(np.column_stack([[0.0, 0.0], steps]), axis=1)
         corners = np.array([walked[0], weights.lost + walked[1, -1] - walked[1]]) / weights.total
-        return cls(corners[:, :-1], corners[:, 1:], entropy)
+        return cls(corners[:, :-1], corners[:, 1:], problem)
 
     def at(self, along: Array | float) -> tuple[Array, Array]:
         """Return p and q a fraction of the way along each edge."""
@@ -53,13 +53,11 @@ class Envelope:
         """Minimise the Lagrangian along each edge."""
 
         def lagrangian(along: Array | float) -> Array:
-            p, q = self.at(along)
-            return np.asarray(
-                multipliers.error * (p + q) + multipliers.index * self.entropy.of_shares(p, q)
-            )
+            errors, indices = self.problem.measured(*self.at(along))
+            return np.asarray(multipliers.error * errors + multipliers.index * indices)
 
         least: Array = np.minimum(lagrangian(0.0), lagrangian(1.0))
-        if not self.entropy.alpha or not multipliers.index:
+        if not self.problem.entropy.alpha or not multipliers.index:
             return least  # it is concave
         low, high = self._convex_part
         return (
@@ -69,7 +67,8 @@ class Envelope:
     @cached_property
     def _convex_part(self) -> tuple[Array, Array]:
         """Along an edge, the index's second derivative has the sign of a linear function."""
-        alpha, r, (up, down) = self.entropy.alpha, self.entropy.ratio, self.entropy.slopes
+        entropy = self.problem.entropy
+        alpha, r, (up, down) = entropy.alpha, entropy.ratio, entropy.slopes
         dp, dq = self.ends - self.starts
         bends, rise = [], r * (dp - dq)
         for p, q in (self.starts, self.ends):
@@ -86,8 +85,9 @@ class Envelope:
         return np.where(first > 0, 0.0, turn), np.where(last > 0, 1.0, turn)
 
     def _allowance(self, multipliers: Multipliers) -> float:
-        poorest = max(1 - self.entropy.ratio * self.starts[1].max(), 1e-3) ** self.entropy.alpha
-        per_play = 2 * multipliers.error + multipliers.index * sum(self.entropy.slopes) / poorest
+        entropy, costs = self.problem.entropy, sum(self.problem.costs)
+        poorest = max(1 - entropy.ratio * self.starts[1].max(), 1e-3) ** entropy.alpha
+        per_play = costs * multipliers.error + multipliers.index * sum(entropy.slopes) / poorest
         return float(self.play * per_play)
 
     def lowest(self, multipliers: Multipliers) -> float:
@@ -107,10 +107,8 @@ class Envelope:
             if not possible.any():
                 return inf
             both = np.array([pieces.starts, pieces.ends])
-            errors, meets = (
-                both.sum(axis=1),
-                self.entropy.of_shares(both[:, 0], both[:, 1]) <= limits.index,
-            )
+            errors, indices = self.problem.measured(both[:, 0], both[:, 1])
+            meets = indices <= limits.index
             floors = np.where(possible, errors.min(axis=0), inf)
             # Only a piece that could beat the best corner that meets gamma can hold the minimum.
             open_ = np.flatnonzero(
@@ -127,7 +125,7 @@ class Envelope:
             pieces = replace(
                 pieces, starts=finer[:, :-1].reshape(2, -1), ends=finer[:, 1:].reshape(2, -1)
             )
-        return float(floors.min()) - 2 * self.play
+        return float(floors.min()) - sum(self.problem.costs) * self.play
 
 
 def block_sizes(weights: Weights, blocks: Array, count: int) -> Array:

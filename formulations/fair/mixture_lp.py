@@ -8,12 +8,12 @@ import numpy as np
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.mixture import Mixture
 from ermopt.formulations.fair.candidates import Candidates, Limits
-from ermopt.formulations.fair.listing import all_candidates
 from ermopt.formulations.fair.problem import FairERM
 from ermopt.formulations.hypotheses import Thresholds
+from ermopt.formulations.listing import all_candidates
 from ermopt.formulations.problem import Formulation, register_formulation
 from ermopt.formulations.programs.builder import Builder, refuse_if_large
-from ermopt.formulations.programs.plain import as_plain, selecting
+from ermopt.formulations.programs.plain import SMALLER_FORM, as_plain, selecting
 from ermopt.formulations.programs.program import Program
 from ermopt.instances.arrays import Array
 
@@ -67,15 +67,15 @@ def _whole_class(problem: FairERM) -> Program:
         support = np.flatnonzero(x > (1e-9 if problem.randomized else 0.5))
         return problem.mixture(candidates, support, x[support] / x[support].sum())
 
-    return mixture_lp(candidates, problem.limits, whole=not problem.randomized, decode=decode)
+    return mixture_lp(candidates, problem.gammas, whole=not problem.randomized, decode=decode)
 
 
 def _with_outcomes(problem: FairERM) -> Program:
     from scipy import sparse
 
     candidates, builder, counted = all_candidates(problem), Builder(), problem.sample.weights > 0
-    share = _add_shares(builder, candidates, problem.limits, slice(None), not problem.randomized)
-    if isinstance(problem.hypotheses, Thresholds):
+    share = _add_shares(builder, candidates, problem.gammas, slice(None), not problem.randomized)
+    if problem.strategic is None and isinstance(problem.hypotheses, Thresholds):
         # A score gets the shares of all the cuts below it. Running sums keep that sparse.
         ranks, rows = np.unique(problem.scores.numeric(), return_inverse=True)[1], share[:-1]
         accept = builder.variables("accept", 0.0 * rows, upper=2)
@@ -83,6 +83,7 @@ def _with_outcomes(problem: FairERM) -> Program:
         builder.rows(0.0 * rows, *sums, equal=True)
         outcomes = selecting(accept[ranks], counted, len(share) + len(accept))
     else:
+        refuse_if_large(len(share) * len(counted), SMALLER_FORM)
         each = [problem.outcomes(candidates.member(k)) & counted for k in range(len(share))]
         outcomes = sparse.csr_array(np.transpose(each), dtype=float)
 

@@ -1,8 +1,8 @@
 """Fair ERM by generalized entropy: the problem of Jin and Lee."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import copy
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from math import inf
 from numbers import Integral
 from typing import Any
@@ -13,6 +13,7 @@ from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.column import ColumnRule
 from ermopt.formulations.classifiers.fitted import Fitted
 from ermopt.formulations.classifiers.mixture import Mixture
+from ermopt.formulations.constraints import Constraint
 from ermopt.formulations.fair.candidates import Candidates, Limits
 from ermopt.formulations.fair.entropy import Entropy
 from ermopt.formulations.hypotheses import (
@@ -20,6 +21,7 @@ from ermopt.formulations.hypotheses import (
     IncentiveCompatible,
     Learner,
     Monotone,
+    Scorecards,
     Thresholds,
 )
 from ermopt.formulations.kinds import Kind
@@ -29,8 +31,9 @@ from ermopt.formulations.stored.fingerprint import of_relation, of_sample
 from ermopt.formulations.strategic.problems import IAERM, ICERM, StrategicERM
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError
+from ermopt.instances.reporting.binding import as_reporting
 from ermopt.instances.reporting.graph import Graph
-from ermopt.instances.reporting.moves import Moves
+from ermopt.instances.reporting.moves import Move, Moves
 from ermopt.instances.reporting.order import unusable_columns
 from ermopt.instances.sample import Sample
 from ermopt.instances.tables.columns import Column
@@ -47,7 +50,7 @@ class FairERM(Problem):
     Parameters
     ----------
     sample : Sample
-    hypotheses : Thresholds, Finite, Learner, Monotone, or Moves or Graph
+    hypotheses : Thresholds, Finite, Scorecards, Learner, Monotone, or Moves or Graph
         A reporting structure stands for all of its incentive-compatible classifiers.
     gamma : float
     alpha, a, c : float
@@ -55,9 +58,13 @@ class FairERM(Problem):
     randomized : bool
         Whether a mixture of classifiers is allowed.
     between_gamma : float, optional
-        For thresholds and finite classes, a limit on the between-group term too.
+        A limit on the between-group term too.
+    false_positive, false_negative : float
+        The cost of each kind of error in R. The index does not depend on them.
+    constraints : list of ApprovalRate, BadRate, Parity or Linear
+        More conditions on the outcomes, which a mixture meets on average.
     reporting : Moves or Graph, optional
-        With a finite or monotone class, judge each rule by people's outcomes once they respond.
+        With any class but a learner, judge each rule by people's outcomes once they respond.
     seed : int
         Seeds a learner, and a mixture's `draw`.
 
@@ -83,6 +90,9 @@ class FairERM(Problem):
     c: float = 1.0
     randomized: bool = True
     between_gamma: float | None = None
+    false_positive: float = 1.0
+    false_negative: float = 1.0
+    constraints: Sequence[Constraint] = ()
     reporting: Any = None
     seed: int = 0
     entropy: Entropy = field(init=False, repr=False)
@@ -94,41 +104,47 @@ class FairERM(Problem):
         if isinstance(self.hypotheses, Moves | Graph):
             self._set(hypotheses=IncentiveCompatible(), reporting=self.hypotheses)
         self._set(entropy=Entropy(self.alpha, self.a, self.c), gamma=number(self.gamma, "gamma"))
+        self._check_shared_settings()
         self._check_settings()
         if self.learned:  # now, since a worker is not sent the user's frame
             schema = Schema.of(self.sample.X, self.hypotheses.composite)
             self._set(schema=schema, inputs=schema.input(self.sample.X))
         elif isinstance(self.hypotheses, Finite) and self.hypotheses.reports is None:
             self.sample.refuse_misaligned(predictions=self.hypotheses.predictions)
-        strategic: StrategicERM | None = None
-        if self.reporting is not None and isinstance(self.hypotheses, Monotone):
-            strategic = IAERM(self.sample, self.reporting)
-            strategic.refuse_undirected()
-        elif self.reporting is not None and self.listed:
-            strategic = IAERM(self.sample, self.reporting, self.hypotheses)
-        elif self.reporting is not None:
-            strategic = ICERM(self.sample, self.reporting)
+        strategic = self._strategic()
         self._set(strategic=strategic, reporting=strategic and strategic.reporting)
+
+    def _strategic(self) -> StrategicERM | None:
+        """Return the problem that has the same class, without costs or limits."""
+        sample, hypotheses, reporting = self.sample, self.hypotheses, self.reporting
+        if reporting is None and isinstance(hypotheses, Scorecards):
+            reporting = [Move(blank=False, categorical=False)] * len(sample.X.columns)
+        if reporting is None:
+            return None
+        if isinstance(hypotheses, Thresholds):  # a scorecard on one column
+            name, moves = self.scores.name, as_reporting(reporting)
+            bound = moves.bind(sample.X) if isinstance(moves, Moves) else []
+            if not (reporting := {c.name: move for c, move in bound if c.name == name}):
+                raise InputError(f"The score {name!r} has no move; give it one.")
+            hypotheses = Scorecards(1, bounds={name: (0, 1)})
+        if isinstance(hypotheses, Monotone):
+            (strategic := IAERM(sample, reporting)).refuse_undirected()
+            return strategic
+        return IAERM(sample, reporting, hypotheses) if self.listed else ICERM(sample, reporting)
 
     def _check_settings(self) -> None:
         kind, gamed = type(self.hypotheses), self.reporting is not None
         between = self.between_gamma is not None
         for wrong, message in (
             (
-                not isinstance(self.sample, Sample),
-                "The first argument is not a sample; give Sample(X, y).",
-            ),
-            (
-                kind not in (Thresholds, Finite, Learner, IncentiveCompatible, Monotone),
-                f"The class is {self.hypotheses!r}; give Thresholds, Finite, Learner or Moves.",
+                kind
+                not in (Thresholds, Finite, Scorecards, Learner, IncentiveCompatible, Monotone),
+                f"The class is {self.hypotheses!r}; give Thresholds, Finite, Scorecards, Learner "
+                "or Moves.",
             ),
             (
                 self.a == self.c and not self.alpha,
                 "With alpha = 0 and a = c, one false negative makes the index infinite; raise c.",
-            ),
-            (
-                not isinstance(self.randomized, bool | np.bool_),
-                "randomized is not true or false; make it one.",
             ),
             (
                 not isinstance(self.seed, Integral) or self.seed < 0,
@@ -139,15 +155,12 @@ class FairERM(Problem):
                 "This class needs a reporting structure; give moves or a graph.",
             ),
             (
-                kind in (Thresholds, Learner) and gamed,
-                "This class takes no account of misreports; use the IC class or a finite one.",
+                kind is Learner and gamed,
+                "Nobody can tell every report that a learner accepts; use the IC or "
+                "monotone class.",
             ),
             (
-                between and not self.listed,
-                "between_gamma needs thresholds or a finite class; leave it out.",
-            ),
-            (
-                between and getattr(self.sample, "groups", None) is None,
+                between and self.sample.groups is None,
                 "between_gamma needs groups; give the sample some.",
             ),
         ):
@@ -173,6 +186,8 @@ class FairERM(Problem):
 
     @property
     def kind(self) -> Kind:
+        if self.between_gamma is not None and not self.listed:
+            return Kind.TWO_LIMIT_MIXTURE if self.randomized else Kind.TWO_LIMIT_RULE
         if self.learned:
             return Kind.LEARNER_MIXTURE if self.randomized else Kind.LEARNER_RULE
         if not self.listed:
@@ -182,25 +197,31 @@ class FairERM(Problem):
         return Kind.LISTED_MIXTURE if self.between_gamma is None else Kind.TWO_LIMIT_MIXTURE
 
     def statement(self) -> dict[str, Any]:
-        return of_sample(self.sample) | {
-            "problem": "fair",
-            "reporting": self.strategic and of_relation(self.strategic.relation),
-            "class": self.hypotheses.statement(),
-            "index": np.array([self.alpha, self.a, self.c], float),
-            "limits": np.array(self.limits, float),
-            "randomized": bool(self.randomized),
-            "seed": str(self.seed),
-        }
+        stated = [constraint.statement() for constraint in self.constraints]
+        more = {"costs": self.costs != (1, 1) and self.costs, "constraints": stated}
+        return (
+            of_sample(self.sample)
+            | {key: value for key, value in more.items() if value}
+            | {
+                "problem": "fair",
+                "reporting": self.strategic and of_relation(self.strategic.relation),
+                "class": self.hypotheses.statement(),
+                "index": np.array([self.alpha, self.a, self.c], float),
+                "limits": np.array(self.gammas, float),
+                "randomized": bool(self.randomized),
+                "seed": str(self.seed),
+            }
+        )
 
     @property
-    def limits(self) -> Limits:
+    def gammas(self) -> Limits:
         """gamma and `between_gamma`."""
         return Limits(self.gamma, inf if self.between_gamma is None else self.between_gamma)
 
     @property
     def listed(self) -> bool:
-        """Whether the class is a list: thresholds or a finite class."""
-        return isinstance(self.hypotheses, Thresholds | Finite)
+        """Whether the class is a list: thresholds, a finite class or scorecards."""
+        return isinstance(self.hypotheses, Thresholds | Finite | Scorecards)
 
     @property
     def learned(self) -> bool:
@@ -220,18 +241,21 @@ class FairERM(Problem):
         rules = {k: candidates.member(k) for k in members.tolist()}
         if not self.randomized and len(rules) == 1:
             return rules[members[0]]
-        best = candidates.best_single(self.limits)
+        best = candidates.best_single(self.gammas)
         single = None if best is None else rules.get(best) or candidates.member(best)
         return Mixture.of(tuple(rules.values()), weights, self.seed, single)
 
-    def outcomes(self, member: Classifier, truthful: bool = False) -> Array:
-        """Run one classifier on the sample."""
+    def outcomes(self, classifier: Classifier, truthful: bool = False) -> Array:
         if self.strategic is not None:
-            return self.strategic.outcomes(member, truthful)
-        if isinstance(member, Fitted) and member.schema is self.schema:
-            return member.decide(self.inputs)
-        table = self.hypotheses.predictions if isinstance(member, ColumnRule) else self.sample.X
-        return member.predict(table) > 0
+            return self.strategic.outcomes(classifier, truthful)
+        if isinstance(classifier, Fitted) and classifier.schema is self.schema:
+            return classifier.decide(self.inputs)
+        own_table = isinstance(classifier, ColumnRule)
+        return classifier.predict(self.hypotheses.predictions if own_table else self.sample.X) > 0
+
+    def measured(self, p: Any, q: Any) -> tuple[Array, Array]:
+        """Return the error and the index, from shares of false positives and false negatives."""
+        return self.false_positive * p + self.false_negative * q, self.entropy.of_shares(p, q)
 
     def cautions(self) -> list[tuple[str, str]]:
         lines = self.strategic.cautions() if self.strategic else []
@@ -240,7 +264,10 @@ class FairERM(Problem):
         ]
 
     def if_nobody_lies(self, rule: Classifier) -> dict[str, float] | None:
-        return None if self.strategic is None else self.strategic.if_nobody_lies(rule)
+        if self.strategic is None:
+            return None
+        costs: Any = {"false_positive": self.false_positive, "false_negative": self.false_negative}
+        return replace(self.strategic, **costs).if_nobody_lies(rule)
 
     def notes(self, figures: Mapping[str, Any]) -> list[str]:
         notes = (
@@ -250,4 +277,4 @@ class FairERM(Problem):
             notes.append("The bound covers only the classifiers that the learner produced.")
         if figures.get("constant"):
             notes.append("The result is a constant rule: it decides the same for everyone.")
-        return notes
+        return notes + self._constraint_notes(figures)

@@ -15,6 +15,7 @@ import numpy as np
 
 from ermopt.instances.arrays import Array, frozen
 from ermopt.instances.errors import InputError
+from ermopt.instances.reporting.budget import Budget
 from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.reporting.features import Feature
 from ermopt.instances.reporting.graph import Graph
@@ -221,6 +222,10 @@ def _graph(nodes: Levels, sources: Array, targets: Array) -> Graph:
     return Graph.numbered(nodes, sources, targets)
 
 
+def _budget(amount: float, norm: float, columns: Any, prices: Any) -> Budget:
+    return Budget(amount, norm, dict(zip(columns, prices, strict=True)))
+
+
 def _flow(tails: Array, heads: Array, amounts: Array) -> Flow:
     require(len(tails) == len(heads) == len(amounts), "its three arrays differ in length")
     return Flow(tails, heads, amounts)
@@ -252,5 +257,8 @@ stored(
 stored("columns", features=many(record(Feature)))(Encoding)
 stored("nodes", _levels, numbers=REALS, words=many(TEXT))(Levels)
 stored("graph", _graph, nodes=record(Levels), sources=WHOLES, targets=WHOLES)(Graph)
+stored("budget", _budget, amount=REAL, norm=UNBOUNDED, columns=many(TEXT), prices=many(REAL))(
+    Budget
+)
 stored("network", graph=record(Graph), column=TEXT)(Network)
 stored("flow", _flow, tails=WHOLES, heads=WHOLES, amounts=WHOLES)(Flow)

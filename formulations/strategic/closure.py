@@ -104,13 +104,11 @@ class Closure:
         accepted = points(unions.sums(self.net).argmax())
         return Best(self.weights.cost(accepted) / self.weights.scale, self.rule(accepted))
 
-    def every_rule(self) -> tuple[Array, Array, Callable[[int], Classifier]]:
-        """List every rule: its shares of false positives and negatives, and how to make it."""
-        weights, binding = self.weights, self.extension.binding
+    def every_rule(self, amounts: Array) -> tuple[Array, Callable[[int], Classifier]]:
+        """List every rule: the sums of some rows of `amounts` on its points, and how to make it."""
+        binding = self.extension.binding
         unions, points = self._upward_sets(np.flatnonzero(binding), binding)
-        p, q = unions.sums(weights.negative), weights.positive.sum() - unions.sums(weights.positive)
         return (
-            p / weights.total,
-            (q + weights.lost) / weights.total,
+            np.array([unions.sums(row) for row in amounts], float),
             lambda k: self.extension.rule(points(k), points(k) & binding),
         )

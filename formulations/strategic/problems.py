@@ -8,11 +8,10 @@ import numpy as np
 
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.mixture import Mixture
-from ermopt.formulations.constraints import Constraint, Limit
+from ermopt.formulations.constraints import Constraint
 from ermopt.formulations.hypotheses import Finite, Free, Scorecards
-from ermopt.formulations.kinds import CUTS, Kind
-from ermopt.formulations.problem import TOLERANCE, Problem
-from ermopt.formulations.settings import number
+from ermopt.formulations.kinds import Kind
+from ermopt.formulations.problem import Problem
 from ermopt.formulations.stored.fingerprint import of_relation, of_sample
 from ermopt.formulations.strategic.directions import against_the_data, evident_direction
 from ermopt.instances.arrays import Array, frozen
@@ -45,42 +44,16 @@ class StrategicERM(Problem):
     compatible_only: ClassVar[bool]
 
     def __post_init__(self) -> None:
-        if not isinstance(self.sample, Sample):
-            raise InputError("The first argument is not a sample; give ermopt.Sample(X, y).")
+        self._check_shared_settings()
         if not isinstance(self.hypotheses, Free | Finite | Scorecards):
             raise InputError(f"The class is {self.hypotheses!r}; give Free, Finite or Scorecards.")
-        self._set(
-            reporting=as_reporting(self.reporting),
-            false_positive=number(self.false_positive, "false_positive", strict=True),
-            false_negative=number(self.false_negative, "false_negative", strict=True),
-        )
+        self._set(reporting=as_reporting(self.reporting))
         self._set(relation=self._bound())
-        self._check_constraints()
-
-    def _check_constraints(self) -> None:
-        given = self.constraints
-        if not isinstance(given, list | tuple) or not all(isinstance(c, Constraint) for c in given):
-            raise InputError(
-                "constraints must be a list of ApprovalRate, BadRate, Parity or Linear."
-            )
-        if not isinstance(self.randomized, bool | np.bool_):
-            raise InputError("randomized is not true or false; make it one.")
-        self._set(constraints=tuple(given), randomized=bool(self.randomized))
-        if self.limits and self.randomized and self.kind not in CUTS:
-            raise InputError(
-                "Mixtures need the free class, and for IA ERM a direction for each bounded move; "
-                "leave out randomized."
-            )
 
     @property
     def allows_mixtures(self) -> bool:
         """Whether the answer may be a mixture. Without constraints, none beats its best member."""
         return self.randomized and bool(self.constraints)
-
-    @property
-    def limits(self) -> list[Limit]:
-        """Each side of each constraint, on the sample."""
-        return [limit for each in self.constraints for limit in each.limits(self.sample)]
 
     def _bound(self) -> Relation:
         moves = getattr(self.reporting, "moves", ())
@@ -122,11 +95,6 @@ class StrategicERM(Problem):
         if isinstance(self.relation, Encoding) and self.relation.requires:
             eligible &= ~self.relation.lacking(self.relation.columns(self.sample.X))
         return eligible
-
-    @property
-    def costs(self) -> tuple[float, float]:
-        """The cost of a false positive, and of a false negative."""
-        return self.false_positive, self.false_negative
 
     def types(self) -> Types:
         """Merge the sample's equal rows."""
@@ -172,12 +140,6 @@ class StrategicERM(Problem):
         _, scale, exact = whole_units(self.sample, self.costs)
         return 1 / scale / self.sample.total if exact and not self.allows_mixtures else 0.0
 
-    @property
-    def tolerance(self) -> float:
-        # In step with the costs; under one unit where there are units; and above rounding.
-        loosest = TOLERANCE * min(*self.costs, 10.0)
-        return max(min(loosest, self.unit / 2 or loosest), 1e-14 * min(max(self.costs), 1e8))
-
     def refuse_undirected(self) -> None:
         """Refuse moves that leave people no one best report, and say what the data suggest."""
         if self.compatible_only or self.relation.has_best_reports:
@@ -212,12 +174,7 @@ class StrategicERM(Problem):
             "approved": float(sample.weights @ accepted) / sample.total,
         }
 
-    def errors(self, accepted: Array) -> float:
-        """Return the weighted errors of one outcome a row."""
-        return float(np.dot(self.costs, self.sample.mistakes(accepted)))
-
     def outcomes(self, classifier: Classifier, truthful: bool = False) -> Array:
-        """Run a classifier on the rows that count, as people respond to it or are `truthful`."""
         X, counted = self.sample.X, self.counted
         run = classifier.predict if truthful else classifier.outcome
         if counted is None:
@@ -235,11 +192,7 @@ class StrategicERM(Problem):
 
     def notes(self, figures: Mapping[str, Any]) -> list[str]:
         notes = unusable_columns(self.relation) if self.compatible_only else []
-        if figures.get("approved") == 0:
-            notes.append("The result approves nobody.")
-        if self.constraints and not figures.keys() & {"errors", "conflict"}:
-            cure = "; with randomized, a mixture may" * (self.kind in CUTS and not self.randomized)
-            notes.append(f"No rule was found that meets the constraints{cure}.")
+        notes += self._constraint_notes(figures)
         if self.observed:
             notes.append("Only rows of the sample may be accepted; other reports might do better.")
         if isinstance(self.hypotheses, Finite) and self.hypotheses.reports is None:
@@ -268,7 +221,7 @@ class IAERM(StrategicERM):
     constraints : list of ApprovalRate, BadRate, Parity or Linear
         Conditions on the outcomes, which the rule must meet.
     randomized : bool
-        For a minimum cut, find the best mixture that meets the constraints on average.
+        Find the best mixture that meets the constraints on average.
 
     References
     ----------
@@ -304,7 +257,7 @@ class ICERM(StrategicERM):
     constraints : list of ApprovalRate, BadRate, Parity or Linear
         Conditions on the outcomes, which the rule must meet.
     randomized : bool
-        For a minimum cut, find the best mixture that meets the constraints on average.
+        Find the best mixture that meets the constraints on average.
 
     References
     ----------

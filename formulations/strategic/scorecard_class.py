@@ -1,5 +1,6 @@
 """The class of scorecards: each one's error, and the best of them by enumeration."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf, prod
@@ -8,14 +9,16 @@ from typing import Any
 import numpy as np
 
 from ermopt.formulations.classifiers.classifier import Classifier
-from ermopt.formulations.classifiers.scorecard import Scorecard
+from ermopt.formulations.classifiers.scorecard import BudgetedScorecard, Scorecard
 from ermopt.formulations.hypotheses import Scorecards
 from ermopt.formulations.strategic.enumeration import Best
 from ermopt.formulations.strategic.problems import StrategicERM
 from ermopt.instances.arrays import EXACT, Array
 from ermopt.instances.compiled.kernels import in_slices
-from ermopt.instances.errors import InputError, TooLargeError
+from ermopt.instances.errors import InputError, TooLargeError, suggestion
+from ermopt.instances.reporting.budget import Budget
 from ermopt.instances.reporting.encoding import Encoding
+from ermopt.instances.tables.rows import distinct_rows
 from ermopt.instances.types import Types
 
 MAX_SCORES = 2e9
@@ -23,12 +26,15 @@ MAX_SCORES = 2e9
 
 @dataclass(frozen=True, eq=False)
 class ScorecardClass:
-    """Every scorecard with weights from `least` to `most`.
+    """Every scorecard with weights from `least` to `most`, up to `max_columns` of them not 0.
 
     Attributes
     ----------
     low, high : ndarray
         By person and column, what counts under a negative weight and under a positive one.
+    rooms, room_of : ndarray, optional
+        Under a 1- or 2-norm `budget`, `low` and `high` are the truth. These are then the distinct
+        pairs of rows of how far values can fall and rise, and each person's pair.
     """
 
     types: Types
@@ -37,56 +43,117 @@ class ScorecardClass:
     most: Array
     low: Array
     high: Array
+    max_columns: int
+    budget: Budget | None = None
+    rooms: Array | None = None
+    room_of: Array | None = None
 
     @classmethod
     def of(cls, problem: StrategicERM) -> "ScorecardClass":
-        """An unbounded move fixes its weight's sign; for an IC scorecard, any move does."""
-        assert isinstance(problem.hypotheses, Scorecards)
-        types, encoding = problem.types(), problem.relation
-        max_weight, compatible_only = problem.hypotheses.max_weight, problem.compatible_only
+        """Merge a problem's equal rows, and find what each counts for."""
+        cards, types, encoding = problem.hypotheses, problem.types(), problem.relation
+        assert isinstance(cards, Scorecards)
         if not isinstance(encoding, Encoding):
             raise InputError("A scorecard needs columns to weigh; give moves instead of a graph.")
         if text := [f.name for f in encoding.features if f.levels is not None]:
             raise InputError(f"A scorecard cannot weigh the text in {text[0]!r}; give its order.")
-        limits = np.array([(f.move.down, f.move.up) for f in encoding.features])
-        ordered = np.array([[bool(f.move.order)] for f in encoding.features])
-        reach = max_weight * (limits == 0 if compatible_only else (limits < inf) | ordered)
-        reach *= np.array([[f.move.better <= 0, f.move.better >= 0] for f in encoding.features])
-        ends: Array = np.array(encoding.limits(types.people.T))
+        least, most = _weight_ranges(cards, encoding, problem.compatible_only)
+        ends: Array = np.array(encoding.limits(types.people.T)).transpose(1, 2, 0)
+        # No lie pays under an IC scorecard, however many are combined.
+        budget, rooms, room_of = None if problem.compatible_only else cards.budget, None, None
+        if budget is not None:
+            room = np.minimum(
+                np.nan_to_num(np.abs(ends - types.values)), budget.reach(encoding.names)
+            )
+            room *= np.array([least < 0, most > 0])[:, None]
+            for f, moves in zip(encoding.features, room.any(axis=(0, 1)), strict=True):
+                if f.move.order and moves:
+                    raise InputError(f"A budget cannot move the levels of {f.name!r}; fix them.")
+            ends = types.values + room * [[[-1]], [[1]]] * (budget.norm == inf)
+            if budget.norm < inf:
+                first, room_of = distinct_rows(np.hstack(list(room)))
+                rooms = room[:, first]
         lowest, highest = _extremes(types.values)
-        low, high = np.fmin(ends[:, 0].T, highest), np.fmax(ends[:, 1].T, lowest)
-        low, high = np.where(reach[:, 0], low, 0), np.where(reach[:, 1], high, 0)
-        return cls(types, encoding, -reach[:, 0], reach[:, 1], low, high)
+        low = np.where(least < 0, np.fmin(ends[0], highest), 0)
+        high = np.where(most > 0, np.fmax(ends[1], lowest), 0)
+        columns = cards.max_columns or len(least)
+        return cls(types, encoding, least, most, low, high, columns, budget, rooms, room_of)
 
     @property
     def size(self) -> int:
         """How many scores there are to compute in trying every weight vector."""
         return prod((self.most - self.least + 1).tolist()) * len(self.low)
 
+    @property
+    def smallest(self) -> Array:
+        """The weights nearest to 0."""
+        return np.asarray(np.clip(0, self.least, self.most))
+
+    @property
+    def separable(self) -> bool:
+        """Whether scores are sums over the columns, but for a gain that is the same for all."""
+        return self.rooms is None or self.rooms.shape[1] == 1
+
+    def vectors(self, part: slice) -> Array:
+        """Return some of the weight vectors within the bounds, by their places in a list of all."""
+        steps = np.unravel_index(np.arange(part.start, part.stop), self.most - self.least + 1)
+        return np.asarray(np.column_stack(steps) + self.least)
+
+    def scores(self, weights: Array) -> Array:
+        """For each row of weights, return the best score open to each person."""
+        # einsum, unlike BLAS, starts no threads of its own.
+        scores: Array = np.einsum("wk,kp->wp", _by_sign(weights), self._by_column)
+        return scores if self.rooms is None else scores + self.gains(weights)
+
+    def gains(self, weights: Array) -> Array:
+        """For each row of weights, return what each person's budget adds to their score."""
+        assert self.budget is not None and self.rooms is not None
+        room = np.where(weights[:, None] < 0, self.rooms[0], self.rooms[1])
+        sizes = np.abs(weights[:, None])
+        changes = self.budget.changes(self.encoding.names, sizes, room)
+        return np.asarray((sizes * changes).sum(axis=2)[:, self.room_of])
+
+    def ranked(self, weights: Array) -> tuple[Array, Array, Array]:
+        """For each row of weights: people by rising score, those scores, and where they tie."""
+        scores = self.scores(weights)
+        order = np.argsort(scores, axis=1)
+        scores, noise = np.take_along_axis(scores, order, axis=1), self.noise(weights)
+        if np.ndim(noise):
+            noise = np.take_along_axis(noise, order, 1)
+            noise = noise[:, 1:] + noise[:, :-1]
+        return order, scores, np.diff(scores, axis=1) <= noise
+
+    def noise(self, weights: Array) -> Any:
+        """Return how far rounding can have moved each of `scores`."""
+        if self._rounding is None:
+            return 0.0
+        return np.einsum("wk,kp->wp", np.abs(_by_sign(weights)), self._rounding)
+
     def fit(self, weights: Array) -> tuple[Array, Array]:
         """For each row of weights, return the least cost in units, and a cut-off that has it."""
-        units, rising, falling = self.types.weights, np.maximum(weights, 0), np.minimum(weights, 0)
-        # einsum, unlike BLAS, starts no threads of its own.
-        parts = np.hstack([rising, falling]).astype(float)
-        scores = np.einsum("wk,kp->wp", parts, self._by_column)
-        order = np.argsort(scores, axis=1)
-        scores = np.take_along_axis(scores, order, axis=1)
+        units, (order, scores, tied) = self.types.weights, self.ranked(weights)
         refused = np.zeros((len(weights), scores.shape[1] + 1), np.int64)
         np.cumsum(units.net[order], axis=1, out=refused[:, 1:])
-        noise: Any = 0.0
-        if self._rounding is not None:
-            noise = np.take_along_axis(
-                np.einsum("wk,kp->wp", np.abs(parts), self._rounding), order, 1
-            )
-            noise = noise[:, 1:] + noise[:, :-1]
-        refused[:, 1:-1][np.diff(scores, axis=1) <= noise] = np.iinfo(np.int64).max
-        rows, cut = np.arange(len(weights)), refused.argmin(axis=1)
-        below, above = (
-            scores[rows, np.maximum(cut - 1, 0)],
-            scores[rows, np.minimum(cut, scores.shape[1] - 1)],
-        )
-        beyond = (np.abs(below) + 1) * (cut == scores.shape[1]) - (np.abs(above) + 1) * (cut == 0)
-        return units.lost + units.negative.sum() + refused[rows, cut], (below + above) / 2 + beyond
+        refused[:, 1:-1][tied] = np.iinfo(np.int64).max
+        cut = refused.argmin(axis=1)
+        costs = units.lost + units.negative.sum() + refused[np.arange(len(weights)), cut]
+        costs[np.count_nonzero(weights, axis=1) > self.max_columns] = units.total + 1
+        return costs, _cutoffs(scores, cut)
+
+    def every_rule(self, amounts: Array) -> Iterator[tuple[Array, Array, Array]]:
+        """Yield scorecards' places in `vectors`, their cut-offs, and the sums of what they accept.
+
+        `amounts` has a column for each person.
+        """
+        count, step = self.size // len(self.low), 1 + 2**18 // amounts.size
+        for start in range(0, count, step):
+            weights = self.vectors(slice(start, min(start + step, count)))
+            places = np.flatnonzero(np.count_nonzero(weights, axis=1) <= self.max_columns)
+            order, scores, tied = self.ranked(weights[places])
+            sums = np.zeros((len(amounts), len(places), len(self.low) + 1))
+            sums[:, :, -2::-1] = np.cumsum(amounts[:, order[:, ::-1]], axis=2)
+            which, cut = np.nonzero(np.pad(~tied, ((0, 0), (1, 1)), constant_values=True))
+            yield start + places[which], _cutoffs(scores, cut, which), sums[:, which, cut]
 
     @cached_property
     def _by_column(self) -> Array:
@@ -96,20 +163,21 @@ class ScorecardClass:
     def _rounding(self) -> Array | None:
         """How far rounding can move each term, if at all, so that 0.1 + 0.2 ties with 0.3."""
         sizes = np.abs(self._by_column)
-        if not (sizes % 1).any() and (np.append(self.most, -self.least) @ sizes).max() < EXACT:
+        if self.rooms is not None:
+            sizes = 8 * (sizes + np.append(*self.rooms.max(axis=1)[::-1])[:, None])
+        elif not (sizes % 1).any() and (np.abs([*self.most, *self.least]) @ sizes).max() < EXACT:
             return None
         return np.asarray(sizes * np.finfo(float).eps * (len(self.most) + 2) / 2)
 
     def rule(self, weights: Array, cutoff: float | None = None) -> Scorecard:
         """Return the scorecard with these weights; by default, with their best cut-off."""
         cutoff = float(self.fit(weights[None])[1][0]) if cutoff is None else cutoff
-        return Scorecard(
-            self.encoding, weights, cutoff, self._worst(weights), self._worst(-weights)
-        )
+        fields = self.encoding, weights, cutoff, self._worst(weights), self._worst(-weights)
+        return BudgetedScorecard(*fields, self.budget) if self.budget else Scorecard(*fields)
 
     def cutoff_between(self, weights: Array, accepted: Array, refused: Array) -> float:
         """Return a cut-off midway between two sets of types that some weights separate."""
-        scores = np.append(np.maximum(weights, 0), np.minimum(weights, 0)) @ self._by_column
+        scores = self.scores(weights[None])[0]
         beyond = 2 * np.abs(scores).max() + 2
         return (
             float(scores[accepted].min(initial=beyond) + scores[refused].max(initial=-beyond)) / 2
@@ -124,7 +192,12 @@ class ScorecardClass:
             return False
         weights = classifier.weights
         inside = (self.least <= weights) & (weights <= self.most) & (weights % 1 == 0)
-        return bool(inside.all()) and np.array_equal(classifier.worst, self._worst(weights))
+        return bool(
+            inside.all()
+            and np.count_nonzero(weights) <= self.max_columns
+            and np.array_equal(classifier.worst, self._worst(weights))
+            and getattr(classifier, "budget", None) == self.budget
+        )
 
     @cached_property
     def best(self) -> Best:
@@ -136,8 +209,7 @@ class ScorecardClass:
             )
 
         def search(part: slice) -> tuple[int, int, list[int]]:
-            steps = np.unravel_index(np.arange(part.start, part.stop), self.most - self.least + 1)
-            weights = np.column_stack(steps) + self.least
+            weights = self.vectors(part)
             costs, sizes = self.fit(weights)[0], np.abs(weights).sum(axis=1)
             k = np.lexsort([sizes, costs])[0]
             return int(costs[k]), int(sizes[k]), weights[k].tolist()
@@ -145,6 +217,41 @@ class ScorecardClass:
         count = len(self.low)
         cost, _, weights = min(in_slices(search, self.size // count, 1 + 2**14 // count))
         return Best(cost / self.types.weights.scale, self.rule(np.array(weights)))
+
+
+def _weight_ranges(cards: Scorecards, encoding: Encoding, compatible: bool) -> tuple[Array, Array]:
+    """An unbounded move fixes its weight's sign; for an IC scorecard, any move does."""
+    moves, names = [f.move for f in encoding.features], encoding.names
+    limits = np.array([(move.down, move.up) for move in moves])
+    bounded = (limits < inf) | np.array([[bool(move.order or cards.budget)] for move in moves])
+    reach = cards.max_weight * (limits == 0 if compatible else bounded)
+    reach *= np.array([[move.better <= 0, move.better >= 0] for move in moves])
+    least, most = -reach[:, 0], reach[:, 1]
+    for name, (low, high) in (cards.bounds or {}).items():
+        if name not in names:
+            raise InputError(f"The bounds name {name!r}, no feature; {suggestion(name, names)}")
+        k = names.index(name)
+        if low > most[k] or high < least[k]:
+            raise InputError(
+                f"The move of {name!r} allows weights from {least[k]} to {most[k]}; "
+                "give bounds that meet those."
+            )
+        least[k], most[k] = max(least[k], low), min(most[k], high)
+    if (forced := np.count_nonzero((least > 0) | (most < 0))) > (cards.max_columns or forced):
+        raise InputError(f"The bounds keep {forced} weights from 0; raise max_columns to that.")
+    return least, most
+
+
+def _by_sign(weights: Array) -> Array:
+    return np.hstack([np.maximum(weights, 0), np.minimum(weights, 0)]).astype(float)
+
+
+def _cutoffs(scores: Array, cuts: Array, rows: Array | None = None) -> Array:
+    """Return cut-offs that refuse the first `cuts` of some rows of rising scores."""
+    rows, count = np.arange(len(scores)) if rows is None else rows, scores.shape[1]
+    below, above = scores[rows, np.maximum(cuts - 1, 0)], scores[rows, np.minimum(cuts, count - 1)]
+    beyond = (np.abs(below) + 1) * (cuts == count) - (np.abs(above) + 1) * (cuts == 0)
+    return np.asarray((below + above) / 2 + beyond)
 
 
 def _extremes(values: Array) -> tuple[Array, Array]:

@@ -86,19 +86,31 @@ def _scores(
     builder: Builder, cards: ScorecardClass, who: Array, side: Array | None
 ) -> tuple[Array, Array, Array, float]:
     """Add the weights and the cut-off; return them, what multiplies each weight, and M."""
-    columns, limits = len(cards.least), np.append(cards.most, -cards.least)
+    if not cards.separable:
+        raise InputError(
+            "This budget gains people different amounts, which no MILP here states; use auto."
+        )
+    columns, (floors, limits) = len(cards.least), weight_bounds(cards.least, cards.most)
     refuse_if_large(len(who) * (2 * columns + 2), "use fewer rows or columns")
     terms = _steps(np.hstack([cards.high, -cards.low])[who], limits, side)
     top = float(
         (np.abs(terms) * limits).reshape(-1, 2, columns).max(axis=1).sum(axis=1).max(initial=0)
     )
-    weights = builder.variables("weight", np.zeros(2 * columns), 0, limits, integer=True)
+    weights = builder.variables("weight", np.zeros(2 * columns), floors, limits, integer=True)
     rising = builder.variables("rising", np.zeros(columns), integer=True)
-    cutoff = builder.variables("cutoff", np.zeros(1), -top, top + 1)
-    rows = np.arange(2 * columns)
-    switches = (rows, np.tile(rising, 2), np.append(-cards.most, -cards.least))
-    builder.rows(np.append(0.0 * cards.most, -cards.least), (rows, weights, 1), switches)
-    return weights, cutoff, terms, 2 * top + 1
+    rows, (up, down) = np.arange(2 * columns), limits.reshape(2, -1)
+    switches = (rows, np.tile(rising, 2), np.append(-up, down))
+    builder.rows(np.append(0.0 * up, down), (rows, weights, 1), switches)
+    if cards.max_columns < columns:
+        used = builder.variables("used", np.zeros(columns), integer=True)
+        builder.rows(0.0 * rows, (rows, weights, 1), (rows, np.tile(used, 2), -limits))
+        builder.rows(np.full(1, float(cards.max_columns)), (0, used, 1))
+    return weights, builder.variables("cutoff", np.zeros(1), -top, top + 1), terms, 2 * top + 1
+
+
+def weight_bounds(least: Array, most: Array) -> tuple[Array, Array]:
+    """Turn bounds on the weights into bounds on their rising and their falling parts."""
+    return np.maximum(np.append(least, -most), 0), np.maximum(np.append(most, -least), 0)
 
 
 def weights_at(cards: ScorecardClass, x: Array) -> Array:

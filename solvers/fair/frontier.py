@@ -138,7 +138,7 @@ def gamma_frontier(
 
 def _mix(problem: FairERM, candidates: Candidates, hull: Hull) -> Mix:
     mix = hull.mix(problem.gamma)
-    return mix if problem.randomized else best_single(candidates, problem.limits, mix.multipliers)
+    return mix if problem.randomized else best_single(candidates, problem.gammas, mix.multipliers)
 
 
 def _point(
@@ -170,7 +170,7 @@ def _point(
 
 def _measure_members(problem: FairERM, candidates: Candidates, used: Array) -> Candidates:
     outcomes: Iterator[Array] = (problem.outcomes(candidates.member(k)) for k in used.tolist())
-    return Candidates.of_outcomes(outcomes, problem.sample, problem.entropy, candidates.member)
+    return Candidates.of_outcomes(outcomes, problem, candidates.member)
 
 
 def _measure_cuts(problem: FairERM, score: ICScore, used: Array) -> Candidates:
@@ -184,6 +184,4 @@ def _measure_cuts(problem: FairERM, score: ICScore, used: Array) -> Candidates:
             cells + 2,
         )
     taken = np.bincount(rows, sample.weights, cells).reshape(-1, 2).cumsum(axis=0) / sample.total
-    return Candidates.of_shares(
-        taken[used, 0], taken[-1, 1] - taken[used, 1], problem.entropy, score.rule
-    )
+    return Candidates.of_shares(taken[used, 0], taken[-1, 1] - taken[used, 1], problem, score.rule)

@@ -52,7 +52,7 @@ class NestedOracle(Oracle):
             return False
         envelope = Envelope.of(
             corner_steps(self.sizes, self.steep, self.shallow),
-            self._problem.entropy,
+            self._problem,
             self.closure.weights,
         )
         floors = envelope.minima(multipliers).reshape(-1, 2).min(axis=1)
@@ -65,8 +65,8 @@ class NestedOracle(Oracle):
     def seek(self, gamma: float) -> None:
         """Also try rules between two vertices, which accept part of a block."""
         self.complete()
-        edges = Envelope.of(self.sizes, self._problem.entropy, self.closure.weights)
-        floors = np.minimum(edges.starts.sum(axis=0), edges.ends.sum(axis=0))
+        edges = Envelope.of(self.sizes, self._problem, self.closure.weights)
+        floors = np.dot(self._problem.costs, [edges.starts, edges.ends]).min(axis=0)
         for block in np.argsort(floors)[edges.could_meet(gamma)[np.argsort(floors)]]:
             if floors[block] >= self.candidates.least_error(Limits(gamma)) or self._clock.left <= 0:
                 break
@@ -146,7 +146,7 @@ class NestedOracle(Oracle):
             negatives / weights.total,
             (weights.lost + taken[1, -1] - positives) / weights.total,
         )
-        self.candidates = Candidates.of_shares(*shares, self._problem.entropy, member)
+        self.candidates = Candidates.of_shares(*shares, self._problem, member)
 
     def _seek_within(self, block: int, start: Array, gamma: float) -> None:
         """Accept ever more of a block, best points first, and zoom in on the best fair rule."""
@@ -161,8 +161,8 @@ class NestedOracle(Oracle):
             trials = [members[order.above(rank < count)] for count in counts]
             p = start[0] + np.array([weights.negative[t].sum() for t in trials]) / weights.total
             q = start[1] - np.array([weights.positive[t].sum() for t in trials]) / weights.total
-            indices = self._problem.entropy.of_shares(p, np.maximum(q, 0))
-            k = int(np.argmin(np.where(indices <= gamma, p + q, 2 + indices)))
+            errors, indices = self._problem.measured(p, np.maximum(q, 0))
+            k = int(np.argmin(np.where(indices <= gamma, errors, errors.max() + 1 + indices)))
             best = trials[k] if indices[k] <= gamma else best
             if len(counts) > high - low:
                 break

@@ -11,8 +11,8 @@ from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.constant import Constant
 from ermopt.formulations.classifiers.fitted import Fitted
 from ermopt.formulations.fair.candidates import Candidates, Multipliers
-from ermopt.formulations.fair.listing import all_candidates
 from ermopt.formulations.fair.problem import FairERM
+from ermopt.formulations.listing import all_candidates
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError
 from ermopt.solvers.interface import Clock
@@ -60,25 +60,18 @@ class LearnerOracle(Oracle):
     """Fits an estimator to ``(1 + t) p + (1 - t) q``, searching t around the best so far."""
 
     def __init__(self, problem: FairERM, clock: Clock) -> None:
-        from sklearn.utils import get_tags
-
         self._problem, self._clock, self._learner = problem, clock, problem.hypotheses
-        estimator = self._learner.estimator
-        if not get_tags(estimator).input_tags.allow_nan and not self._learner.composite:
-            for column in problem.sample.X:
-                column.refuse(
-                    column.blank, "is NaN to this estimator, which takes none; fill it in."
-                )
         self._tilts = [-1.0, 1.0]
         self._members: list[Classifier] = [Constant(True), Constant(False)]
         self._shares = [problem.sample.mistakes(problem.outcomes(m)) for m in self._members]
-        self._fit([0.0] if self._learner.costs == "paper" else np.linspace(-0.8, 0.8, 9).tolist())
+        natural = float(np.subtract(*problem.costs) / sum(problem.costs))
+        spread = [] if self._learner.costs == "paper" else np.linspace(-0.8, 0.8, 9).tolist()
+        self._fit([*spread, natural])
 
     def improve(self, multipliers: Multipliers) -> bool:
         if self._learner.costs == "paper":
-            up, down = (
-                multipliers.error + multipliers.index * s for s in self._problem.entropy.slopes
-            )
+            pairs = zip(self._problem.costs, self._problem.entropy.slopes, strict=True)
+            up, down = (multipliers.error * c + multipliers.index * s for c, s in pairs)
             return self._fit([(up - down) / (up + down)])
         values = self.candidates.lagrangian(multipliers)
         return self._fit(self._midpoints(np.array(self._tilts)[values <= values.min() + 1e-9]))
@@ -103,8 +96,6 @@ class LearnerOracle(Oracle):
         return list(((tried[:-1] + tried[1:]) / 2)[beside].tolist())
 
     def _fit(self, tilts: list[float]) -> bool:
-        from sklearn.base import clone
-
         sample, before = self._problem.sample, len(self._tilts)
         mixed = all(self._shares[k] != (0, 0) for k in (0, 1))  # else a constant rule is perfect
         for tilt in tilts if mixed else ():
@@ -114,26 +105,33 @@ class LearnerOracle(Oracle):
                 self.cut_short = True
                 break
             _log.info("fitting classifier %d", len(self._tilts) - 1)
-            estimator = clone(self._learner.estimator)
-            unseeded = [
-                k
-                for k, v in estimator.get_params().items()
-                if k.endswith("random_state") and v is None
-            ]
-            estimator.set_params(**dict.fromkeys(unseeded, self._problem.seed))
             weights = sample.weights * np.where(sample.y, 1 - tilt, 1 + tilt)
-            _fit_weighted(estimator, self._problem, weights)
+            estimator = fitted_estimator(self._problem, sample.y, weights)
             self._tilts.append(tilt)
             self._members.append(Fitted(estimator, self._problem.schema, tilt))
             self._shares.append(sample.mistakes(self._problem.outcomes(self._members[-1])))
         p, q = np.transpose(self._shares) / sample.total
-        self.candidates = Candidates.of_shares(
-            p, q, self._problem.entropy, self._members.__getitem__
-        )
+        self.candidates = Candidates.of_shares(p, q, self._problem, self._members.__getitem__)
         return len(self._tilts) > before
 
 
-def _fit_weighted(estimator: Any, problem: FairERM, weights: Array) -> None:
+def fitted_estimator(problem: FairERM, y: Array, weights: Array) -> Any:
+    """Fit a copy of a problem's learner to some labels and weights."""
+    from sklearn.base import clone
+    from sklearn.utils import get_tags
+
+    estimator = clone(problem.hypotheses.estimator)
+    if not get_tags(estimator).input_tags.allow_nan and not problem.hypotheses.composite:
+        for column in problem.sample.X:
+            column.refuse(column.blank, "is NaN to this estimator, which takes none; fill it in.")
+    settings = estimator.get_params().items()
+    unseeded = [key for key, value in settings if key.endswith("random_state") and value is None]
+    estimator.set_params(**dict.fromkeys(unseeded, problem.seed))
+    _fit_weighted(estimator, problem, y, weights)
+    return estimator
+
+
+def _fit_weighted(estimator: Any, problem: FairERM, y: Array, weights: Array) -> None:
     """Send the weights where the user has routed them; or else, to the classifier inside."""
     from sklearn import config_context
     from sklearn.base import is_classifier
@@ -152,7 +150,7 @@ def _fit_weighted(estimator: Any, problem: FairERM, weights: Array) -> None:
     name = "sample_weight" if routed else _weight_argument(estimator)
     try:
         with config_context(enable_metadata_routing=routed):
-            estimator.fit(problem.inputs, problem.sample.y.astype(int), **{name: weights})
+            estimator.fit(problem.inputs, y.astype(int), **{name: weights})
     except (TypeError, ValueError) as error:
         raise InputError(f"{type(estimator).__name__} could not be fitted: {error}") from error
 

@@ -41,7 +41,7 @@ def by_program(backend: Backend, problem: FairERM, clock: Clock) -> Iterator[Ans
         problem,
         clock,
         oracle,
-        lambda candidates: method(candidates, problem.limits, backend, clock),
+        lambda candidates: method(candidates, problem.gammas, backend, clock),
     )
 
 
@@ -86,7 +86,7 @@ def _play_once(
 
 def _on_hull(problem: FairERM) -> Callable[[Candidates], Mix]:
     if problem.between_gamma is not None:
-        return lambda candidates: best_single(candidates, problem.limits, Multipliers())
+        return lambda candidates: best_single(candidates, problem.gammas, Multipliers())
     return lambda candidates: Hull.of(candidates).mix(problem.gamma)
 
 
@@ -98,16 +98,16 @@ def _generate(
     mix = master(oracle.candidates)
     while oracle.improve(mix.multipliers):
         mix = master(oracle.candidates)
-    settled = len(mix.members) == 1 and oracle.candidates.meeting(problem.limits)[mix.members[0]]
+    settled = len(mix.members) == 1 and oracle.candidates.meeting(problem.gammas)[mix.members[0]]
     if not problem.randomized and not settled:
         oracle.seek(problem.gamma)
-        mix = best_single(oracle.candidates, problem.limits, mix.multipliers)
+        mix = best_single(oracle.candidates, problem.gammas, mix.multipliers)
     return answer(problem, oracle, mix)
 
 
 def _comparisons(problem: FairERM, candidates: Candidates, mix: Mix) -> dict[str, Any]:
     """Set a result beside the best single classifier and the best mixture."""
-    single = candidates.least_error(problem.limits)
+    single = candidates.least_error(problem.gammas)
     figures: dict[str, Any] = {}
     if problem.between_gamma is None:
         exact = (

@@ -11,14 +11,14 @@ from ermopt.formulations.programs.program import Program
 from ermopt.formulations.solution import Answer, rounded_up
 from ermopt.formulations.strategic.problems import StrategicERM
 from ermopt.formulations.strategic.scorecard_class import ScorecardClass
-from ermopt.formulations.strategic.scorecard_milp import weights_at
+from ermopt.formulations.strategic.scorecard_milp import weight_bounds, weights_at
 from ermopt.instances.arrays import Array
 from ermopt.solvers.interface import Backend, Clock
 
 
 def first_guess(cards: ScorecardClass, clock: Clock) -> Answer:
     """Return a good scorecard quickly."""
-    return Answer(cards.rule(_climb(cards, 0 * cards.most, clock)[0]), EqualRows(), claim="stopped")
+    return Answer(cards.rule(_climb(cards, cards.smallest, clock)[0]), EqualRows(), claim="stopped")
 
 
 def solve_scorecards(
@@ -30,7 +30,7 @@ def solve_scorecards(
     """
     cards = ScorecardClass.of(problem)
     units, total = cards.types.weights, cards.types.total
-    weights, cost = _climb(cards, 0 * cards.most, clock)
+    weights, cost = _climb(cards, cards.smallest, clock)
     if clock.limited:
         yield Answer(cards.rule(weights), EqualRows(), claim="stopped")
     program = formulation.build(problem)
@@ -63,10 +63,7 @@ def solve_scorecards(
 
 def _within(program: Program, least: Array, most: Array) -> Program:
     lower, upper, block = program.lower.copy(), program.upper.copy(), program.blocks["weight"]
-    lower[block], upper[block] = (
-        np.maximum(np.append(least, -most), 0),
-        np.maximum(np.append(most, -least), 0),
-    )
+    lower[block], upper[block] = weight_bounds(least, most)
     return replace(program, lower=lower, upper=upper)
 
 

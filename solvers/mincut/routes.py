@@ -32,6 +32,10 @@ def fastest_cut(order: Order) -> Cut:
 
 def by_cut(cut: Cut, problem: StrategicERM, clock: Clock) -> Iterator[Answer]:
     """Find a minimum cut, and keep its flow as the certificate."""
-    closure = Closure.of(problem)
+    yield cut_answer(cut, Closure.of(problem), clock)
+
+
+def cut_answer(cut: Cut, closure: Closure, clock: Clock) -> Answer:
+    """The same, on points that are ordered already."""
     accepted, flow = cut(closure.order, closure.net, clock, None)
-    yield Answer(closure.rule(accepted), FlowCertificate(flow.named(closure.order)))
+    return Answer(closure.rule(accepted), FlowCertificate(flow.named(closure.order)))

@@ -1,7 +1,6 @@
 """Side constraints, against enumeration and their definitions."""
 
 from dataclasses import replace
-from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -12,31 +11,8 @@ import ermopt
 from ermopt import ICERM, ApprovalRate, BadRate, InputError, Linear, Parity, examples, solve, verify
 from ermopt.formulations.certificates.given import Given
 from ermopt.formulations.certificates.verification import conclude
-from ermopt.solvers.constrained import routes
-
-
-def random_constraint(random, sample, groups):
-    """Return one, and by its definition the rows and limits that it puts on the outcomes."""
-    w, y, limit = sample.weights, sample.y, float(random.choice([0.1, 0.25, 0.5, 0.8]))
-    kind = random.integers(7)
-    if kind == 0:
-        return ApprovalRate(at_most=limit), [w / w.sum()], [limit]
-    if kind == 1:
-        return ApprovalRate(at_least=limit), [-w / w.sum()], [-limit]
-    if kind == 2:
-        return BadRate(at_most=limit), [w * ~y - limit * w], [0]
-    if kind == 3:
-        amounts = random.integers(-3, 6, len(w))
-        return Linear(amounts, at_least=1, at_most=4), [w * amounts, -w * amounts], [4, -1]
-    of = random.choice(["approval", "true_positive", "false_positive", "odds"])
-    among = {"approval": [y | ~y], "true_positive": [y], "false_positive": [~y], "odds": [y, ~y]}
-    ratio, difference = (limit, 0) if kind == 4 else (1, limit / 2)
-    rows = [0 * w]
-    for people in among[of]:
-        parts = [part for g in range(3) if (part := w * people * (groups == g)).any()]
-        rows += [ratio * a / a.sum() - b / b.sum() for a, b in permutations(parts, 2)]
-    setting = {"ratio": ratio} if kind == 4 else {"difference": difference}
-    return Parity(str(of), **setting), rows, [difference] * len(rows)
+from ermopt.solvers.constrained import single
+from ermopt.solvers.registry import find
 
 
 def constrained(kind, seed):
@@ -46,7 +22,7 @@ def constrained(kind, seed):
     groups = random.integers(0, 3, len(old))
     sample = ermopt.Sample(old.X, old.y, old.weights, groups)
     given, rows, limits = zip(
-        *(random_constraint(random, sample, groups) for _ in range(1 + seed % 3)), strict=True
+        *(cases.random_constraint(random, sample, groups) for _ in range(1 + seed % 3)), strict=True
     )
     costs = [(1, 1), (2, 0.5)][seed % 2]
     settings = {"false_positive": costs[0], "false_negative": costs[1], "constraints": given}
@@ -68,8 +44,8 @@ def saved_and_verified(problem, solution, tmp_path):
     return verify(problem, ermopt.load_solution(tmp_path / "s.json"))
 
 
-@pytest.mark.parametrize("seed", range(40))
-@pytest.mark.parametrize("kind", ["ic table", "ic graph"])
+@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("kind", ["ic table", "ic graph", "ia table", "ia graph"])
 def test_the_best_mixture(kind, seed, tmp_path):
     problem, risks, used, limits = constrained(kind, seed)
     problem, best = replace(problem, randomized=True), cases.best_mixture(risks, used, limits)
@@ -99,8 +75,8 @@ def test_fixing_the_agreed_points_claims_no_optimum(monkeypatch):
     sample = ermopt.Sample(["a"] * 5 + ["b"] * 3, [1] * 7 + [0])
     problem = ICERM(sample, ["fixed"], constraints=[ApprovalRate(at_most=3 / 8)])
     assert solve(problem).figures["errors"] == 6
-    monkeypatch.setattr(routes, "WHOLE_MODEL_POINTS", 0)
-    (answer,) = routes.by_columns(problem, routes.Clock())
+    monkeypatch.setattr(single, "WHOLE_MODEL_POINTS", 0)
+    *_, answer = find("columns").run(problem, single.Clock())
     solution = conclude(Given(problem), answer)
     assert solution.status == "feasible" and solution.bound <= 6 / 8
 
@@ -283,7 +259,6 @@ def test_bad_constraints_name_their_cause():
         (lambda: replace(savings, constraints=[Parity(ratio=0.8)]), "needs groups"),
         (lambda: replace(savings, constraints=[Linear([1, 2], at_most=1)]), "match them"),
         (lambda: replace(savings, constraints=[Linear([np.nan] * 8, at_most=1)]), "not an amount"),
-        (lambda: replace(examples.three_points(), constraints=cap, randomized=True), "Mixtures"),
         (lambda: solve(replace(savings, constraints=cap), "matching"), "use 'columns'"),
         (lambda: solve(replace(savings, constraints=cap), formulation="conflicts"), "not valid"),
     ]:

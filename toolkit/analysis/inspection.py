@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from ermopt.formulations.fair.entropy import deviation_bound
-from ermopt.formulations.fair.listing import all_candidates
 from ermopt.formulations.fair.problem import FairERM
 from ermopt.formulations.hypotheses import Finite, Scorecards, Thresholds
 from ermopt.formulations.kinds import CUTS
+from ermopt.formulations.listing import all_candidates
 from ermopt.formulations.problem import Problem
 from ermopt.formulations.strategic import theory
 from ermopt.formulations.strategic.finite_class import FiniteClass

@@ -20,6 +20,7 @@ from ermopt.formulations.settings import number
 from ermopt.formulations.strategic.problems import IAERM, ICERM
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError, suggestion
+from ermopt.instances.reporting.budget import Budget
 from ermopt.instances.reporting.graph import Graph
 from ermopt.instances.reporting.moves import Moves
 from ermopt.instances.sample import Sample, approvals, favoured, spelling, spellings
@@ -50,7 +51,8 @@ _SCHEMA: dict[str, Any] = {
     | _LAYOUT,
     "graph": {"node": _TEXT, "edges": _TEXT} | _LAYOUT,
     "hypotheses": dict.fromkeys(("class", "reports", "score", "path"), _TEXT)
-    | {"max_weight": (int,), "columns": _TEXTS},
+    | {"max_weight": (int,), "max_columns": (int,), "columns": _TEXTS}
+    | {"bounds": _TABLE, "budget": _TABLE},
     "fairness": dict.fromkeys(("alpha", "a", "c", "gamma", "between_gamma"), _NUMBER)
     | {"randomized": (bool,)},
 }
@@ -64,7 +66,7 @@ _CLASS_KEYS = {
     "free": ["reports"],
     "ic": [],
     "monotone": [],
-    "scorecard": ["max_weight"],
+    "scorecard": ["max_weight", "max_columns", "bounds", "budget"],
     "thresholds": ["score"],
     "finite": ["columns", "path"],
 }
@@ -134,6 +136,10 @@ class ProblemFile:
             features = [self._need("graph", "node")]
         own_columns = name == "finite" and "path" not in self._section("hypotheses")
         candidates = _as_list(self._need("hypotheses", "columns")) if own_columns else []
+        if name == "thresholds" and features not in ([], [self._need("hypotheses", "score")]):
+            raise self._error(
+                "with thresholds, [features] is for the score's move; remove the rest."
+            )
         features = features or candidates or [self._need("hypotheses", "score")]
         label, groups = self._need("data", "label"), _as_list(data.get("group", []))
         if folded(label) in map(folded, features) and features != candidates:
@@ -156,18 +162,14 @@ class ProblemFile:
         hypotheses = (
             Finite(_part(table, candidates)) if candidates else self._hypotheses(name, features)
         )
+        settings: Any = self._section("costs")
+        settings["constraints"] = list(map(self._constraint, self._top.get("constraints", [])))
         if kind == "fair":
             for key in ("alpha", "a", "c", "gamma"):
                 self._need("fairness", key)
-            settings: Any = self._section("fairness") | {
-                "reporting": self._reporting(),
-                "seed": self._top.get("seed", 0),
-            }
-            return FairERM(sample, hypotheses, **settings)
-        settings = self._section("costs") | {
-            "constraints": list(map(self._constraint, self._top.get("constraints", []))),
-            "randomized": self._top.get("randomized", False),
-        }
+            settings |= self._section("fairness") | {"seed": self._top.get("seed", 0)}
+            return FairERM(sample, hypotheses, reporting=self._reporting(), **settings)
+        settings["randomized"] = self._top.get("randomized", False)
         if kind == "ia" and name != "ic":
             return IAERM(sample, self._reporting(), hypotheses, **settings)
         return ICERM(
@@ -234,7 +236,7 @@ class ProblemFile:
 
     def _check_sections(self, kind: str, name: str) -> None:
         classes = (
-            ("thresholds", "finite", "ic", "monotone")
+            ("thresholds", "finite", "scorecard", "ic", "monotone")
             if kind == "fair"
             else ("free", "scorecard", "finite", "ic")
         )
@@ -245,10 +247,11 @@ class ProblemFile:
                 f"problem = {kind!r} cannot have class = {name!r}; "
                 f"in [hypotheses], {suggestion('', classes)}"
             )
-        for key in self._top.keys() & ({"constraints", "randomized"} if kind == "fair" else set()):
-            raise self._error(f'{key} at the top is for problem = "ic" or "ia"; remove it.')
-        misplaced = ["costs"] if kind == "fair" else ["fairness"]
-        misplaced += ["features", "graph"] if name == "thresholds" else []
+        if kind == "fair" and "randomized" in self._top:
+            raise self._error(
+                'randomized at the top is for problem = "ic" or "ia"; put it in [fairness].'
+            )
+        misplaced = ["fairness"] * (kind != "fair") + ["graph"] * (name == "thresholds")
         for section in self._top.keys() & misplaced:
             raise self._error(f"[{section}] does not go with this problem and class; remove it.")
         for key in self._section("data").keys() & (
@@ -258,7 +261,7 @@ class ProblemFile:
         given = bool(self._section("features")) + ("graph" in self._top)
         optional = (
             kind == "fair"
-            and name not in ("ic", "monotone")
+            and name not in ("ic", "monotone", "scorecard")
             and "path" not in self._section("hypotheses")
         )
         if given > 1 or not (given or optional):
@@ -278,12 +281,28 @@ class ProblemFile:
             table = self._table(path, columns, columns if "graph" in self._top else candidates, {})
             return Finite(_part(table, candidates), _part(table, features))
         if name == "scorecard":
-            return Scorecards(self._need("hypotheses", "max_weight"))
+            section = self._section("hypotheses")
+            return Scorecards(
+                self._need("hypotheses", "max_weight"),
+                max_columns=section.get("max_columns"),
+                bounds=section.get("bounds"),
+                budget=self._budget(section["budget"]) if "budget" in section else None,
+            )
         if name == "free":
             return Free(self._section("hypotheses").get("reports", "all"))
         if name == "monotone":
             return Monotone()
-        return IncentiveCompatible() if name == "ic" else Thresholds(features[0])
+        return (
+            IncentiveCompatible() if name == "ic" else Thresholds(self._need("hypotheses", "score"))
+        )
+
+    def _budget(self, keys: dict[str, Any]) -> Budget:
+        known = "amount", "norm", "prices"
+        for key in keys.keys() - set(known):
+            raise self._error(f"the key {key} of budget is unknown; {suggestion(key, known)}")
+        if "amount" not in keys:
+            raise self._error("the budget has no amount; add one.")
+        return Budget(**keys)
 
     def _section(self, name: str) -> dict[str, Any]:
         return dict(self._top.get(name, {}) if name else self._top)

@@ -3,10 +3,12 @@
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
+from pkgutil import iter_modules
 from typing import Any
 
 import msgspec
 
+from ermopt.formulations import certificates
 from ermopt.formulations.certificates.certificate import Check
 from ermopt.formulations.solution import Solution
 from ermopt.formulations.stored import format1
@@ -23,8 +25,8 @@ from ermopt.instances.errors import InputError
 from ermopt.io.writing import replacing
 
 # Importing these registers their stored forms.
-for _kind in ("duals", "exhaustive", "flow", "infeasibility", "lagrangian", "priced_flow"):
-    import_module(f"ermopt.formulations.certificates.{_kind}")
+for _module in iter_modules(certificates.__path__, f"{certificates.__name__}."):
+    import_module(_module.name)
 import_module("ermopt.formulations.classifiers.score")
 
 _SEALED = ("classifier", "certificate")

@@ -1,54 +1,35 @@
-"""Listing every classifier in a fair problem's class."""
+"""Every cut-off of a column of scores."""
 
 from math import inf
 
 import numpy as np
 
 from ermopt.formulations.classifiers.classifier import Classifier
-from ermopt.formulations.classifiers.column import ColumnRule
 from ermopt.formulations.classifiers.constant import Constant
 from ermopt.formulations.classifiers.threshold import Threshold
 from ermopt.formulations.fair.candidates import Candidates
-from ermopt.formulations.fair.entropy import Entropy
 from ermopt.formulations.fair.groups import Groups
 from ermopt.formulations.fair.problem import FairERM
-from ermopt.formulations.hypotheses import Thresholds
-from ermopt.formulations.strategic.closure import Closure
-from ermopt.formulations.strategic.finite_class import FiniteClass
 from ermopt.instances.arrays import Array
 from ermopt.instances.compiled.kernels import in_slices
-from ermopt.instances.errors import InputError, TooLargeError
-from ermopt.instances.sample import Sample
+from ermopt.instances.errors import TooLargeError
 from ermopt.instances.tables.columns import Column
 
 MAX_GROUP_CUTS = 500_000_000
 
 
-def all_candidates(problem: FairERM) -> Candidates:
-    """List a problem's class. The IC class can be listed only if it is tiny."""
-    sample, entropy, strategic = problem.sample, problem.entropy, problem.strategic
-    groups = None if problem.between_gamma is None else Groups.of(sample)
-    if isinstance(problem.hypotheses, Thresholds):
-        return all_thresholds(problem.scores, sample, entropy, groups)
-    if problem.learned:
-        raise InputError("A learner's classifiers cannot be listed; use the hull solver.")
-    if strategic is None:
-        rules = [ColumnRule(name) for name in problem.hypotheses.predictions.names]
-        return Candidates.of_outcomes(
-            map(problem.outcomes, rules), sample, entropy, rules.__getitem__, groups
-        )
-    if not problem.listed:
-        p, q, member = Closure.of(strategic).every_rule()
-        return Candidates.of_shares(p, q, entropy, member)
-    finite = FiniteClass.of(strategic)
-    outcomes = (by_type[finite.types.of_row] for by_type in finite.outcomes)
-    return Candidates.of_outcomes(outcomes, sample, entropy, finite.rule, groups)
+def threshold_at(column: Column, ascending: Array, cut: int) -> Classifier:
+    """Return the rule that refuses the first `cut` of some scores in rising order."""
+    if cut in (0, len(ascending)):
+        return Constant(bool(cut == 0))
+    below, above = ascending[cut - 1 : cut + 1]
+    cutoff = float(max(below / 2 + above / 2, np.nextafter(below, inf)))
+    return Threshold(column.name, cutoff, column.origin.codes)
 
 
-def all_thresholds(
-    column: Column, sample: Sample, entropy: Entropy, groups: Groups | None
-) -> Candidates:
+def all_thresholds(problem: FairERM, groups: Groups | None) -> Candidates:
     """List every cut between distinct scores, from accepting everyone to refusing everyone."""
+    column, sample, entropy = problem.scores, problem.sample, problem.entropy
     scores, y = column.numeric(), sample.y
     if sample.unweighted and groups is None:  # sorting each label and merging is far quicker
         scores = np.concatenate([np.sort(scores.compress(rows)) for rows in (~y, y)])
@@ -77,19 +58,12 @@ def all_thresholds(
         missed = positives.take(cuts[part])
         kept_out = cuts[part] - missed if negatives is None else negatives.take(cuts[part])
         p, q = (all_negatives - kept_out) / sample.total, missed / sample.total
-        errors[part], indices[part] = p + q, entropy.of_shares(p, q)
+        errors[part], indices[part] = problem.measured(p, q)
 
     in_slices(measure, len(cuts), 2**12 if len(cuts) > 2**17 else 2**17)
 
     def member(k: int) -> Classifier:
-        if k in (0, len(cuts) - 1):
-            return Constant(bool(k == 0))
-        below, above = ascending[cuts[k] - 1 : cuts[k] + 1]
-        return Threshold(
-            column.name,
-            float(max(below / 2 + above / 2, np.nextafter(below, inf))),
-            column.origin.codes,
-        )
+        return threshold_at(column, ascending, cuts[k])
 
     if groups is None:
         return Candidates(errors, indices, member)

@@ -1,0 +1,190 @@
+"""Pricing a class that cannot be listed: a linear cost is a plain problem on other labels."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ermopt.formulations.certificates.certificate import Certificate
+from ermopt.formulations.certificates.given import Given
+from ermopt.formulations.certificates.priced_class import (
+    Band,
+    PricedBands,
+    PricedProducts,
+    in_band,
+    relabelled,
+)
+from ermopt.formulations.classifiers.classifier import Classifier
+from ermopt.formulations.classifiers.constant import Constant
+from ermopt.formulations.classifiers.fitted import Fitted
+from ermopt.formulations.solution import Answer
+from ermopt.instances.arrays import Array
+from ermopt.solvers.constrained.pricing import Column, Pricer, Prices
+from ermopt.solvers.fair.oracles import fitted_estimator
+from ermopt.solvers.interface import Clock
+
+_DESCENT_STEPS = 4
+_MOST_BAND_SOLVES = 80
+
+
+class _LinearPricer(Pricer):
+    """Finds the cheapest rule for any linear cost, and follows tangents where the cost is not.
+
+    Attributes
+    ----------
+    found : list of Column
+        Every rule that it has come upon, also while proving.
+    """
+
+    def __init__(self, problem: Any, clock: Clock) -> None:
+        self._problem, self._clock = problem, clock
+        self.found: list[Column] = []
+
+    @abstractmethod
+    def _rule_for(self, costs: Array) -> Classifier:
+        """Return a rule of least cost on the rows that it approves."""
+
+    def _column(self, rule: Classifier) -> Column:
+        self.found.append(Column(self._problem.outcomes(rule), lambda: rule))
+        return self.found[-1]
+
+    def first(self) -> list[Column]:
+        weights = self._problem.sample.weights
+        return [self._column(self._rule_for(sign * weights)) for sign in (1, -1)]
+
+    def cheapest(self, prices: Prices, known: Array) -> list[Column]:
+        restrictions, columns = prices.restrictions, []
+        for _ in range(_DESCENT_STEPS if prices.rows @ restrictions.is_curved else 1):
+            slopes = _slopes(prices, _lowest_point(prices, known))
+            columns.append(self._column(self._rule_for(restrictions.amounts.T @ slopes)))
+            sums = restrictions.sums([columns[-1].outcomes])
+            if (known == sums).all(axis=0).any() or prices.of(sums)[0] < prices.of(known).min():
+                break
+            known = np.hstack([known, sums])
+        return columns
+
+
+def _slopes(prices: Prices, at: Array) -> Array:
+    """Return the Lagrangian's slope in each sum."""
+    restrictions, rate = prices.restrictions, float(np.clip(at[0] + at[1], 1e-6, 1 - 1e-6))
+    gaps = restrictions.gaps(at)
+    below, above = (
+        restrictions.minorant(prices.rows, prices.with_errors, rate - 1e-6, high, gaps)
+        for high in (rate, rate + 1e-6)
+    )
+    # The minorants hold the mean benefit still, so what they differ by is the slope that it adds.
+    drift = ((above[0] - below[0]) @ at + above[1] - below[1]) / 1e-6
+    return in_band(*below, (0.0, 0.0), drift)[0]
+
+
+def _lowest_point(prices: Prices, known: Array) -> Array:
+    """Descend from the cheapest rule within the hull of those known, by Frank and Wolfe's steps.
+
+    The between-group term is convex, so the tangent that bounds best is not at a vertex.
+    """
+    at, steps = known[:, prices.of(known).argmin()], np.linspace(0, 1, 65) ** 3
+    for _ in range(30 if prices.restrictions.groups and prices.rows[-1] else 0):
+        toward = known[:, (_slopes(prices, at) @ known).argmin()]
+        trials = at[:, None] + np.outer(toward - at, steps)
+        if not (best := prices.of(trials).argmin()):
+            break
+        at = trials[:, best]
+    return np.asarray(at)
+
+
+class LearnerPricer(_LinearPricer):
+    """Fits the learner to whether approving each row pays, weighted by how much."""
+
+    def _rule_for(self, costs: Array) -> Classifier:
+        pays, counted = costs < 0, costs != 0
+        if pays[counted].all() or not pays.any():
+            return Constant(bool(pays.any()))
+        weights = np.abs(costs) * self._problem.sample.total / np.abs(costs).sum()
+        return Fitted(fitted_estimator(self._problem, pays, weights), self._problem.schema, 0.0)
+
+    def proof(self, prices: Prices, known: Array) -> Certificate:
+        rules = tuple(column.rule() for column in self.found)
+        return PricedProducts(prices.rows, prices.with_errors, rules)
+
+
+@dataclass
+class _OpenBand:
+    low: float
+    high: float
+    bound: float = -np.inf
+    band: Band | None = None
+    tries: int = 0
+
+
+class PlainPricer(_LinearPricer):
+    """Solves the relabelled problem exactly, by the route that `auto` takes for it."""
+
+    def __init__(self, problem: Any, clock: Clock, solve: Callable[[Any, Clock], Answer]) -> None:
+        super().__init__(problem, clock)
+        self._strategic, self._solve = getattr(problem, "strategic", problem), solve
+
+    def _answer(self, plain: Any) -> Answer:
+        # Under a limit, no one solve may take the time that the others need.
+        return self._solve(
+            plain, Clock(max(self._clock.left / 8, 0.01) if self._clock.limited else None)
+        )
+
+    def _rule_for(self, costs: Array) -> Classifier:
+        rule = self._answer(relabelled(self._strategic, costs)[0]).classifier
+        assert rule is not None
+        return rule
+
+    def proof(self, prices: Prices, known: Array) -> Certificate:
+        """Halve the band of least bound, until that is as high as the cheapest rule known."""
+        restrictions, bands = prices.restrictions, [_OpenBand(0.0, 1.0)]
+        gaps = restrictions.gaps(_lowest_point(prices, known))
+        close = self._problem.tolerance * self._problem.sample.total / 4
+        for _ in range(_MOST_BAND_SOLVES if prices.rows @ restrictions.is_curved else 1):
+            least, worst = prices.of(known).min(), min(bands, key=lambda each: each.bound)
+            if worst.band is not None:
+                if worst.bound >= least - close or self._clock.left <= 0:
+                    break
+                promised = _best_band_price(prices, worst, gaps, known)[1]
+                if worst.tries > 3 or promised - worst.bound < (least - worst.bound) / 2:
+                    if worst.high - worst.low < 1e-6:
+                        break
+                    middle = (worst.low + worst.high) / 2
+                    bands.append(_OpenBand(middle, worst.high))
+                    worst.high, worst.bound, worst.tries = middle, -np.inf, 0
+                    known = self._try(prices, bands[-1], gaps, known)
+            known = self._try(prices, worst, gaps, known)
+        proved = sorted((each.band for each in bands if each.band), key=lambda band: band.high)
+        return PricedBands(prices.rows, prices.with_errors, tuple(proved))
+
+    def _try(self, prices: Prices, band: _OpenBand, gaps: Array, known: Array) -> Array:
+        """Bound a band at the price that looks best; return `known` with the rule found."""
+        restrictions, ends = prices.restrictions, (band.low, band.high)
+        price = _best_band_price(prices, band, gaps, known)[0] if ends != (0, 1) else 0.0
+        linear = restrictions.minorant(prices.rows, prices.with_errors, *ends, gaps)
+        slopes, constant = in_band(*linear, ends, price)
+        plain, unit, floor = relabelled(self._strategic, restrictions.amounts.T @ slopes)
+        answer, band.tries = self._answer(plain), band.tries + 1
+        assert answer.classifier is not None and answer.certificate is not None
+        errors = answer.certificate.check(Given(plain)).value * plain.sample.total
+        if (bound := constant + floor + errors * unit) > band.bound:
+            band.bound, band.band = bound, Band(band.high, price, gaps, answer.certificate)
+        return np.hstack([known, restrictions.sums([self._column(answer.classifier).outcomes])])
+
+
+def _best_band_price(
+    prices: Prices, band: _OpenBand, gaps: Array, known: Array
+) -> tuple[float, float]:
+    """Return the price that would bound a band best if the rules known were all, and that bound."""
+    slopes, constant = prices.restrictions.minorant(
+        prices.rows, prices.with_errors, band.low, band.high, gaps
+    )
+    values, rates = slopes @ known + constant, known[0] + known[1]
+    with np.errstate(all="ignore"):
+        crossings = -(values[:, None] - values) / (rates[:, None] - rates)
+    useful = (rates[:, None] <= band.high) & (rates >= band.low) & (rates - rates[:, None] > 1e-9)
+    trials = np.append(0.0, crossings[useful])
+    ends = np.where(trials > 0, band.high, band.low)
+    bounds = (values + trials[:, None] * (rates - ends[:, None])).min(axis=1)
+    return float(trials[bounds.argmax()]), float(bounds.max())

@@ -1,0 +1,163 @@
+"""Fair ERM with costs, constraints and between_gamma, over every class, against enumeration."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+import cases
+import ermopt
+from ermopt import ApprovalRate, FairERM, Parity, solve, verify
+from ermopt.formulations.certificates.given import Given
+from ermopt.formulations.certificates.verification import conclude
+from ermopt.formulations.restrictions import Restrictions
+from ermopt.solvers.constrained import routes
+from ermopt.solvers.constrained.relabelling import PlainPricer
+from ermopt.solvers.interface import Clock
+from ermopt.solvers.routes import plain_answer
+
+CLASSES = ["thresholds", "inflated thresholds", "finite", "scorecards", "ic table", "ic graph"]
+
+
+def class_and_outcomes(kind, seed):
+    """Return a sample, the arguments that state a class, and every outcome that it can give."""
+    random = np.random.default_rng(seed)
+    if kind.startswith("ic"):
+        problem, every = cases.problem_and_outcomes(kind, seed)
+        return problem.sample, {"hypotheses": problem.reporting}, every
+    sample, moves, X, _ = cases.random_table(seed, bounded=True)
+    if kind == "scorecards":
+        counted = sample.weights > 0
+        every = np.zeros((0, len(X)), bool)
+        for outcomes in cases.scorecard_outcomes(X[counted], moves, 2):
+            every = np.vstack([every, np.zeros(len(X), bool)])
+            every[-1, counted] = outcomes
+        return sample, {"hypotheses": ermopt.Scorecards(2), "reporting": moves}, every
+    if kind == "finite":
+        every = random.random((12, len(X))) < 0.5
+        return sample, {"hypotheses": ermopt.Finite(every.T)}, every
+    scores, own = random.integers(0, 6, len(X)), random.integers(0, 3, len(X))
+    stated = {"hypotheses": ermopt.Thresholds("s")}
+    if kind == "inflated thresholds":
+        stated["reporting"] = {"s": {"up": {"column": "own"}}}
+    best = scores + own * ("reporting" in stated)
+    sample = ermopt.Sample({"s": scores, "own": own}, sample.y, sample.weights)
+    return sample, stated, best >= np.arange(9)[:, None]
+
+
+def between_term(sample, groups, outcomes, alpha, a, c):
+    benefits, w = a * (1.0 * outcomes - sample.y) + c, sample.weights
+    sizes = np.bincount(groups, w)
+    means = np.bincount(groups, w * benefits)[sizes > 0] / sizes[sizes > 0]
+    return cases.index_by_definition(means, alpha, sizes[sizes > 0])
+
+
+def fair_case(kind, seed):
+    """Return a problem, and its optimum from the definitions; None if it has none."""
+    old, stated, every = class_and_outcomes(kind, seed)
+    random = np.random.default_rng([seed, 1])
+    groups = random.integers(0, 3, len(old))
+    sample = ermopt.Sample(old.X, old.y, old.weights, groups)
+    index, costs = {"alpha": [0, 1, 2, 0.5][seed % 4], "a": 5, "c": 8}, [(1, 1), (2, 0.5)][seed % 2]
+    used = [cases.fair_points(sample, every, **index)[1]]
+    limits, risks = [np.quantile(used[0], 0.3) + 1e-4], cases.errors(sample, every, costs)
+    stated |= index | {"false_positive": costs[0], "false_negative": costs[1], "gamma": limits[0]}
+    if seed % 3 == 0:
+        used.append([between_term(sample, groups, each, **index) for each in every])
+        limits.append(stated.setdefault("between_gamma", np.quantile(used[1], 0.3) + 1e-5))
+    if seed % 5 > 1:
+        constraint, rows, most = cases.random_constraint(random, sample, groups)
+        stated["constraints"], used, limits = (
+            [constraint],
+            [*used, *(rows @ every.T)],
+            limits + most,
+        )
+    problem = FairERM(sample, randomized=bool(random.integers(2)), **stated)
+    if problem.randomized:
+        return problem, cases.best_mixture(risks, np.array(used), limits)
+    return problem, min(risks[(np.transpose(used) <= np.add(limits, 1e-12)).all(1)], default=None)
+
+
+def assert_brackets(solution, best):
+    if best is None:
+        assert solution.classifier is None
+        return
+    assert solution.checked_bound <= best + 1e-7 and solution.status != "approximate"
+    assert solution.classifier is None or (solution.verified and solution.objective >= best - 1e-7)
+
+
+@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("kind", CLASSES)
+def test_every_class_under_every_limit(kind, seed, tmp_path):
+    problem, best = fair_case(kind, seed)
+    for solver in (
+        "columns",
+        "auto",
+        ["highs", "cvxpy-highs", "pulp-highs", "ortools-scip"][seed % 4],
+    ):
+        solution = solve(problem, solver)
+        assert_brackets(solution, best)
+        if solver == "columns" or problem.listed or problem.constraints:
+            assert solution.status == ("infeasible" if best is None else "optimal"), solver
+            ermopt.save(solution, tmp_path / "s.json")
+            assert verify(problem, ermopt.load_solution(tmp_path / "s.json"))
+
+
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("kind", ["scorecards", "ic table", "ic graph"])
+def test_a_class_too_large_to_list_is_bounded(kind, seed, monkeypatch, tmp_path):
+    problem, best = fair_case(kind, seed)
+    monkeypatch.setattr(routes, "_pricer", lambda r, *more: PlainPricer(r.problem, *more))
+    *_, answer = routes.by_columns(plain_answer, problem, Clock())
+    assert_brackets(solution := conclude(Given(problem), answer), best)
+    if solution.status != "unknown":
+        ermopt.save(solution, tmp_path / "s.json")
+        assert verify(problem, ermopt.load_solution(tmp_path / "s.json"))
+
+
+@pytest.mark.parametrize("seed", range(0, 36, 3))
+def test_a_minorant_is_below_every_rule_in_its_band(seed):
+    problem, every = fair_case("finite", seed)[0], cases.subsets(9)
+    restrictions, random = Restrictions.of(problem), np.random.default_rng(seed)
+    sums, prices = restrictions.sums(every), 100 * random.random(len(restrictions.rows.limits))
+    values, rates = restrictions.lagrangian(sums, prices, True), sums[0] + sums[1]
+    for k in random.integers(len(every), size=10):
+        low, high = rates[k] + np.array([-1, 1]) * 10.0 ** -random.integers(1, 8)
+        gaps = restrictions.gaps(sums[:, k])
+        slopes, constant = restrictions.minorant(prices, True, max(low, 0), min(high, 1), gaps)
+        below = values - slopes @ sums - constant
+        assert below[(low <= rates) & (rates <= high)].min() >= -1e-9
+        assert below[k] <= 300 * (high - low)
+
+
+def grouped_loans(rows):
+    loans, noise = ermopt.examples.loans(rows), np.random.default_rng(0).normal(0, 25, rows)
+    X = loans.sample.X
+    return ermopt.Sample(X, loans.sample.y, None, X["income"].numbers + noise > 50), loans.reporting
+
+
+@pytest.mark.parametrize(
+    "limit", [{"constraints": [Parity(difference=0.05)]}, {"between_gamma": 2e-5}]
+)
+def test_the_ic_class_has_a_small_gap_under_more_limits(limit):
+    loose = FairERM(*grouped_loans(1500), gamma=0.03, alpha=0, a=5, c=8)
+    solution = solve(replace(loose, **limit))
+    assert solution.verified and solution.gap < 0.003
+    assert solution.bound > solve(loose).objective
+
+
+def test_a_learner_meets_a_constraint_and_between_gamma():
+    sample = grouped_loans(600)[0]
+    model = ermopt.FairClassifier(gamma=0.5, constraints=[ApprovalRate(at_most=0.4)])
+    assert 0.3 < model.fit(sample.X, sample.y).predict(sample.X).mean() <= 0.4
+    problem = FairERM(sample, ermopt.Learner(LogisticRegression()), gamma=0.5)
+    limit = solve(problem).figures["between"] / 2
+    found = solve(replace(problem, between_gamma=limit))
+    assert found.verified and found.figures["between"] <= limit * (1 + 1e-9)
+
+
+@pytest.mark.parametrize("seed", [2, 3, 4, 7, 8, 9])
+def test_a_fair_program_keeps_its_constraints(seed):
+    problem, best = fair_case("thresholds", seed)
+    assert ermopt.solve_program(problem.program()).objective == pytest.approx(best)
