@@ -176,8 +176,9 @@ def _on_the_index(problem: Any) -> list[Limit]:
     def rows_at(limit: float) -> Rows:
         return Rows(sparse.csr_array((1, len(problem.sample))), np.array([limit]))
 
+    loosest = min(problem.entropy.maximum, 1e3)
     return [
-        Limit(name, "at_most", limit, rows_at, lambda _: None, problem.entropy.maximum, 0.0)
+        Limit(name, "at_most", limit, rows_at, lambda _: None, loosest, 0.0)
         for name, limit in (("index", problem.gamma), ("between term", problem.between_gamma))
         if limit is not None
     ]

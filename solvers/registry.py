@@ -25,6 +25,7 @@ from ermopt.solvers.interface import Backend, Result, Solver
 from ermopt.solvers.mincut import matching, maxflow
 from ermopt.solvers.mincut.routes import by_cut, worth_compiling
 from ermopt.solvers.routes import by_backend, by_enumeration, plain_answer
+from ermopt.solvers.tree.free_ia import by_tree
 
 _solvers: dict[str, Solver] = {}
 
@@ -201,6 +202,7 @@ _GAMES = {Kind.LISTED_MIXTURE, Kind.IC_MIXTURE, Kind.LEARNER_MIXTURE}
 _AUTO: dict[str, Set[Kind]] = {
     "ortools-maxflow": CUTS,
     "hull": _HULLS,
+    "tree": {Kind.FREE_IA},
     "enumerate": {Kind.FINITE, Kind.SCORECARD},
     "highs": set(Kind),
 }
@@ -223,6 +225,7 @@ for _solver in (
         isolated=lambda p: not (p.randomized and p.kind in CUTS) or _long_library_call(p),
         kinds=FAIR,
     ),
+    Solver("tree", by_tree, kinds={Kind.FREE_IA}),
     Solver("hull", fair.by_hull, isolated=_long_library_call, kinds=_HULLS),
     _program_solver("highs", _HIGHS),
     _program_solver(

@@ -6,7 +6,7 @@ from typing import Any
 
 from ermopt.formulations.certificates.exhaustive import Exhaustive
 from ermopt.formulations.certificates.given import class_of
-from ermopt.formulations.kinds import CUTS, FAIR, STRATEGIC
+from ermopt.formulations.kinds import CUTS, FAIR, STRATEGIC, Kind
 from ermopt.formulations.problem import Formulation, formulation_for
 from ermopt.formulations.programs.program import Program
 from ermopt.formulations.restrictions import is_restricted
@@ -22,6 +22,7 @@ from ermopt.solvers.interface import Backend, Clock
 from ermopt.solvers.milp.free_ia import solve_free_ia
 from ermopt.solvers.milp.scorecards import first_guess, solve_scorecards
 from ermopt.solvers.mincut.routes import cut_answer, fastest_cut
+from ermopt.solvers.tree.free_ia import by_tree
 
 # Formulations whose structure a search makes use of. Any other is solved as it is stated.
 _SEARCHES: dict[Callable[..., Program], Callable[..., Iterator[Answer]]] = {
@@ -74,7 +75,7 @@ def plain_answer(problem: Any, clock: Clock) -> Answer:
     if problem.kind in CUTS:
         closure = Closure.of(problem)
         return cut_answer(fastest_cut(closure.order), closure, clock)
-    *_, answer = by_enumeration(problem, clock)
+    *_, answer = (by_tree if problem.kind is Kind.FREE_IA else by_enumeration)(problem, clock)
     return answer
 
 

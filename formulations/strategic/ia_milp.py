@@ -11,9 +11,10 @@ from ermopt.formulations.programs.builder import MAX_NONZEROS, Builder, refuse_i
 from ermopt.formulations.programs.plain import SMALLER_FORM, as_plain, selecting
 from ermopt.formulations.programs.program import Program
 from ermopt.formulations.strategic.free_class import FreeClass
+from ermopt.formulations.strategic.pair_programs import PairProgram, add_shared_reports
 from ermopt.formulations.strategic.presolve import presolve
 from ermopt.formulations.strategic.problems import IAERM
-from ermopt.instances.arrays import Array, mask_of, runs
+from ermopt.instances.arrays import Array, mask_of
 from ermopt.instances.errors import TooLargeError
 from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.reporting.reports import SHRINK
@@ -87,7 +88,11 @@ def strong_milp(
 
     .. math:: \sum_v y_{iv} \le 1, \quad \sum_{v \in N(i) \cap N(j)} y_{iv} \le z_j
     """
-    free = free or FreeClass.of(problem)
+    return strong_pairs(free or FreeClass.of(problem), most).program
+
+
+def strong_pairs(free: FreeClass, most: float = MAX_NONZEROS) -> PairProgram:
+    """State the strong program, and say whom its variables and rows are about."""
     weights, ids, builder = free.types.weights, free.types.ids, Builder()
     core = presolve(free.open_to_positives, free.open_to_negatives)
     positives, negatives = free.positives[core.positives], free.negatives[core.negatives]
@@ -99,25 +104,21 @@ def strong_milp(
     z = builder.variables("admit", -weights.net[negatives] / weights.scale, integer=True)
     y = builder.variables("enter", -weights.net[positives[i]] / weights.scale)
     builder.rows(np.ones(len(positives)), (i, y, 1))
-    ways, steps = runs(sharers)
-    j = leaks.indices[leaks.indptr[v[ways]] + steps]
-    pairs, row = np.unique(i[ways] * np.int64(len(negatives)) + j, return_inverse=True)
-    i, j = np.divmod(pairs, max(len(negatives), 1))
-    shared = builder.rows(0.0 * pairs, (row, y[ways], 1), (np.arange(len(j)), z[j], -1))
+    shared, i, j = add_shared_reports(builder, y, i, v, leaks, z)
+    tails, heads = ids[positives[i]], ids[negatives[j]]
 
     def certify(duals: Array) -> PairDuals:
         used = np.flatnonzero(whole := weights.whole_duals(duals[shared]))
-        return PairDuals(
-            ids[positives[i[used]]], ids[negatives[j[used]]], whole[used], weights.fine
-        )
+        return PairDuals(tails[used], heads[used], whole[used], weights.fine)
 
-    return builder.program(
+    program = builder.program(
         offset=weights.cost(free.positives[core.admitted]) / weights.scale,
         total=free.types.total,
         integral=True,
         decode=lambda x: free.rule(mask_of(core.negatives[x[z] > 0.5], len(free.negatives))),
         certify=certify,
     )
+    return PairProgram(program, ids[negatives], shared, tails, heads)
 
 
 def strong_or_textbook(problem: IAERM, free: FreeClass | None = None) -> Program:

@@ -59,7 +59,7 @@ class ColumnGeneration:
         return self.columns[count:]
 
     def conflict(self, restrictions: Restrictions) -> Prices | None:
-        """Return prices at which every rule found breaks the limits; None if a mixture meets them."""
+        """Return prices at which all rules found break the limits; None if a mixture meets them."""
         mix = self._generate(restrictions, False, _EXACT)
         return mix.prices if mix.value > _NO_BREACH else None
 
@@ -90,7 +90,7 @@ class ColumnGeneration:
         if not met(loose):
             return None
         outward = Context(4, ROUND_CEILING if limits[k].at_most else ROUND_FLOOR)
-        for _ in range(30):
+        for _ in range(50):
             if outward.create_decimal(repr(tight)) == outward.create_decimal(repr(loose)):
                 break
             middle = (tight + loose) / 2

@@ -1,22 +1,34 @@
 """One rule that meets every limit itself, found near the best mixture."""
 
-from collections.abc import Iterator, Sequence
+import logging
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from ermopt.formulations.certificates.certificate import Certificate
+from ermopt.formulations.certificates.given import Given
+from ermopt.formulations.certificates.tree import ProofTree
+from ermopt.formulations.kinds import Kind
 from ermopt.formulations.programs.builder import MAX_NONZEROS, Builder
+from ermopt.formulations.programs.program import Program
 from ermopt.formulations.restrictions import Restrictions
+from ermopt.formulations.strategic.pair_programs import PairProgram, two_sided_milp
 from ermopt.instances.arrays import Array, mask_of
 from ermopt.instances.errors import TooLargeError
+from ermopt.instances.weights import Weights
 from ermopt.solvers.backends.highs import run_highs
 from ermopt.solvers.constrained.columns import ColumnGeneration, scaled_limits
 from ermopt.solvers.constrained.pricing import Column, CutPricer
 from ermopt.solvers.interface import Backend, Clock
+from ermopt.solvers.tree.proofs import proof_tree
+from ermopt.solvers.tree.search import Search, least_step
 
-WHOLE_MODEL_POINTS = 500
+_log = logging.getLogger(__name__)
+# Up to these sizes, one rule is proved optimal by branching on the whole model.
+WHOLE_MODEL_POINTS, WHOLE_MODEL_NONZEROS = 1000, 200_000
 # With no time limit, how long the search for one rule goes on before the gap is reported.
 SEARCH_SECONDS = 8.0
 _TIGHTENINGS = (0.003, 0.02, 0.1, 0.4)
@@ -32,11 +44,83 @@ def one_rule(
 ) -> Iterator[tuple[Column | None, Certificate]]:
     """Yield ever better rules and proofs, starting from the best mixture's `members`."""
     search = clock if clock.limited else Clock(SEARCH_SECONDS)
+    problem, pairs = restrictions.problem, None
     if isinstance(pricer := columns.pricer, CutPricer):
         _among_undecided(columns, pricer, restrictions, members, search)
+        if len(order := pricer.closure.order) <= WHOLE_MODEL_POINTS:
+            pairs = _on_points(pricer, np.arange(len(order)))
+            weights, column = pricer.closure.weights, pricer.column
     else:
         _under_tighter_limits(columns, restrictions, search)
-    yield columns.best_single(restrictions), proof
+        if problem.kind is Kind.FREE_IA:
+            with suppress(TooLargeError):
+                pairs, rule = two_sided_milp(problem, WHOLE_MODEL_NONZEROS)
+                weights = problem.types().weights
+
+                def column(accepted: Array) -> Column:
+                    return Column(problem.outcomes(found := rule(accepted)), lambda: found)
+
+    if clock.limited or pairs is None:
+        yield columns.best_single(restrictions), proof
+    if pairs is not None:
+        tree = _prove(pairs, weights, column, columns, restrictions, search)
+        better = tree.check(given := Given(problem)).value > proof.check(given).value
+        yield columns.best_single(restrictions), tree if better else proof
+
+
+def _prove(
+    pairs: PairProgram,
+    weights: Weights,
+    column: Callable[[Array], Column],
+    columns: ColumnGeneration,
+    restrictions: Restrictions,
+    clock: Clock,
+) -> ProofTree:
+    """Branch on the whole model. Any better rule on the way goes to `columns`."""
+    problem, count = restrictions.problem, len(pairs.people)
+    program, scales = _with_limits(pairs.program, restrictions)
+
+    def accept(x: Array) -> bool:
+        columns.add([found := column(x[:count] > 0.5)])
+        return restrictions.met_by(found.outcomes)
+
+    search = Search(program, least_step(problem), accept)
+    if (best := columns.best_single(restrictions)) is not None:
+        search.best = problem.errors(best.outcomes)
+    while not search.finished and clock.left > 0:
+        search.run(min(clock.left, 0.5))
+        _log.info("%.10g errors, and at least %.10g", search.best, search.bound)
+    whole = search.root, np.arange(len(program.limits)), np.arange(count)
+    return proof_tree(pairs, weights.scale, 0 * program.limits, [whole], scales)
+
+
+def _with_limits(
+    program: Program, restrictions: Restrictions, used: Any = 0
+) -> tuple[Program, Array]:
+    """Add the side constraints, less what is `used` of them; return what each row was scaled by."""
+    scales, limits = scaled_limits(restrictions)
+    matrix = restrictions.rows.matrix.multiply(scales[:, None]).tocsr() @ program.outcomes
+    return program.with_rows(matrix, limits - scales * used), scales
+
+
+def _on_points(pricer: CutPricer, points: Array) -> PairProgram:
+    """State the choice of an upward-closed set among some points."""
+    closure, builder, size = pricer.closure, Builder(), len(pricer.closure.order)
+    weights, order = closure.weights, closure.order
+    tails, heads = (order.part(points) if len(points) < size else order).covers(
+        "", MAX_NONZEROS // 2
+    )
+    bounds = mask_of(closure.required, size)[points], ~mask_of(closure.barred, size)[points]
+    accept = builder.variables(
+        "accept", -weights.net[points] / weights.scale, *bounds, integer=True
+    )
+    pairs = np.arange(len(tails))
+    rows = builder.rows(0.0 * pairs, (pairs, accept[tails], 1), (pairs, accept[heads], -1))
+    program = builder.program(
+        offset=weights.cost([]) / weights.scale, outcomes=pricer.to_points[:, points]
+    )
+    ids = order.ids[points]
+    return PairProgram(program, ids, rows, ids[tails], ids[heads])
 
 
 def _under_tighter_limits(columns: ColumnGeneration, given: Restrictions, clock: Clock) -> None:
@@ -62,9 +146,12 @@ def _among_undecided(
     everything = [sets[0], ~order.below(mask_of(pricer.closure.barred, len(order)))]
     undecided = [pricer.sets[member.outcomes.tobytes()] for member in members]
     small = len(order) <= WHOLE_MODEL_POINTS
+    # A small problem keeps half of its time for the proof.
     for between in [everything] if small else [undecided, sets, everything]:
         with suppress(TooLargeError):
-            if (found := _best_between(pricer, restrictions, between, clock.left)) is not None:
+            if (
+                found := _best_between(pricer, restrictions, between, clock.left / (1 + small))
+            ) is not None:
                 columns.add([pricer.column(found)])
                 return
 
@@ -73,16 +160,11 @@ def _best_between(
     pricer: CutPricer, restrictions: Restrictions, sets: Sequence[Array], seconds: float
 ) -> Array | None:
     """Solve the MILP on the points that some of the sets hold and some do not."""
-    closure, builder, accepted = pricer.closure, Builder(), np.logical_and.reduce(sets)
+    accepted = np.logical_and.reduce(sets)
     if not len(free := np.flatnonzero(np.logical_or.reduce(sets) & ~accepted)):
         return None
-    tails, heads = closure.order.part(free).covers("", MAX_NONZEROS // 2)
-    costs, pairs = -closure.weights.net[free] / closure.weights.scale, np.arange(len(tails))
-    accept = builder.variables("accept", costs, integer=True)
-    builder.rows(0.0 * pairs, (pairs, accept[tails], 1), (pairs, accept[heads], -1))
-    scales, limits = scaled_limits(restrictions)
-    matrix = restrictions.rows.matrix.multiply(scales[:, None]).tocsr() @ pricer.to_points
-    program = builder.program().with_rows(matrix[:, free], limits - matrix @ (1.0 * accepted))
+    used = restrictions.rows.matrix @ (pricer.to_points @ (1.0 * accepted))
+    program = _with_limits(_on_points(pricer, free).program, restrictions, used)[0]
     if (x := _HIGHS.solve(program, seconds).x) is None:
         return None
     accepted[free] = x > 0.5

@@ -46,7 +46,7 @@ def by_clusters(
     while True:
         inside = touches.T @ enforced > 0
         enforced = touches @ ~inside == 0
-        clusters = _clusters(touches, enforced)
+        clusters = independent_parts(touches, enforced)
         if clusters and not enforced.all() and len(clusters[0][1]) > 0.3 * len(x) > 1000:
             enforced[:] = True  # one cluster has spread so far that nothing is gained
             continue
@@ -90,7 +90,7 @@ def by_clusters(
         enforced |= broken
 
 
-def _clusters(touches: Any, enforced: Array) -> list[tuple[Array, Array]]:
+def independent_parts(touches: Any, enforced: Array) -> list[tuple[Array, Array]]:
     """Split the enforced rows into (rows, variables) that share nothing, the largest first."""
     from scipy import sparse
     from scipy.sparse.csgraph import connected_components

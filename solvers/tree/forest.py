@@ -1,0 +1,147 @@
+"""A search tree for each cluster of a relaxation's fractional part.
+
+Rows away from the clusters are priced at their duals, as in `by_clusters`, so the trees' bounds add
+up and their sizes do not multiply. A cluster grows when its best point breaks a priced row.
+"""
+
+from dataclasses import dataclass, replace
+from math import ceil
+from time import monotonic
+
+import numpy as np
+
+from ermopt.formulations.certificates.tree import GRAIN, ProofTree
+from ermopt.formulations.strategic.free_class import FreeClass
+from ermopt.formulations.strategic.pair_programs import PairProgram
+from ermopt.instances.arrays import Array
+from ermopt.instances.compiled.kernels import in_parallel
+from ermopt.solvers.milp.clusters import fractional, independent_parts
+from ermopt.solvers.milp.incumbent import Incumbent
+from ermopt.solvers.tree.proofs import proof_tree
+from ermopt.solvers.tree.search import Search
+
+_NOISE = 1e-6
+
+
+@dataclass(eq=False)
+class _Cluster:
+    rows: Array
+    variables: Array
+    search: Search
+    floor: float
+    whole: bool
+    seen: float = np.inf
+
+
+class Forest:
+    """The clusters, and their searches so far.
+
+    Attributes
+    ----------
+    size : int
+        How many outcomes the relaxation leaves fractional.
+    is_stuck : bool
+        Whether the last stretch of work ended with some search still open.
+    """
+
+    def __init__(
+        self, pairs: PairProgram, free: FreeClass, x: Array, duals: Array, unit: float, step: float
+    ) -> None:
+        self._pairs, self._unit, self._step, self._start = pairs, unit, step, x
+        self._scale, self._touches = free.types.weights.scale, abs(pairs.program.matrix)
+        grain = self._scale * GRAIN
+        self._duals = np.rint(np.minimum(duals, 0) * grain) / grain
+        self._negatives = np.searchsorted(free.negatives, free.types.of_row[pairs.people])
+        self.size, self.is_stuck = int(fractional(x[: len(pairs.people)]).sum()), False
+        self._clusters: list[_Cluster] = []
+        self._enforced, self._regroup_due = self._touches @ fractional(x) > 0, True
+        self._outside, self._prices = pairs.program.dual_bound(self._duals), self._duals
+
+    @property
+    def bound(self) -> float:
+        """What the trees prove together."""
+        return self._outside + sum(map(self._bound_of, self._clusters))
+
+    def proof(self) -> ProofTree:
+        """Return the certificate of `bound`."""
+        outer, parts = self._duals.copy(), []
+        for cluster in self._clusters:
+            if cluster.search.bound > cluster.floor:
+                outer[cluster.rows] = 0
+                parts.append((cluster.search.root, cluster.rows, cluster.variables))
+        return proof_tree(self._pairs, self._scale, outer, parts)
+
+    def grow(self, best: Incumbent, seconds: float) -> bool:
+        """Work for about so long; return whether there is more to do."""
+        if self._regroup_due:
+            self._regroup(best)
+        deadline, waiting = (
+            monotonic() + seconds,
+            [c for c in self._clusters if not c.search.finished],
+        )
+        if len(waiting) == 1:  # it need only close what the others have left of the gap
+            last = waiting[0]
+            others = self.bound - self._bound_of(last)
+            enough = best.errors - self._step - others + last.search.step
+            last.search.best = min(last.search.best, enough)
+
+        def work(cluster: _Cluster) -> None:
+            cluster.search.run(deadline - monotonic())
+
+        in_parallel(work, waiting)
+        self.is_stuck = not all(cluster.search.finished for cluster in waiting)
+        x = self._start.copy()
+        for cluster in self._clusters:
+            if len(cluster.search.x):
+                x[cluster.variables] = cluster.search.x
+        if any(cluster.search.best < cluster.seen for cluster in waiting):
+            best.offer(self._pairs.program, x)
+        for cluster in waiting:
+            cluster.seen = cluster.search.best
+        if self.bound > best.errors - self._step:
+            return False
+        broken = self._broken(x)
+        self._regroup_due = bool(broken.any())
+        self._enforced |= self._touches @ (self._touches.T @ broken > 0) > 0
+        return self.is_stuck or self._regroup_due
+
+    def _bound_of(self, cluster: _Cluster) -> float:
+        bound = max(cluster.search.bound, cluster.floor)
+        return ceil(bound / self._unit - 1e-4) * self._unit if cluster.whole else bound
+
+    def _broken(self, x: Array) -> Array:
+        """Mark the priced rows that a point breaks, or leaves slack though they have a price."""
+        excess = self._pairs.program.matrix @ x - self._pairs.program.limits
+        return np.asarray(
+            ~self._enforced & ((excess > _NOISE) | ((self._prices < 0) & (excess < -_NOISE)))
+        )
+
+    def _regroup(self, best: Incumbent) -> None:
+        program, touches, positives = self._pairs.program, self._touches, self._pairs.rows.start
+        inside = touches.T @ self._enforced > 0
+        # A positive's ways in stay together, since the checker takes the cheapest of them all.
+        inside |= touches[:positives].T @ (touches[:positives] @ inside > 0) > 0
+        self._enforced = touches @ ~inside == 0
+        parts = independent_parts(touches, self._enforced)
+        if parts and len(parts[0][1]) > 0.5 * len(
+            inside
+        ):  # so little is left out that none need be
+            self._enforced[:], inside[:] = True, True
+            parts = independent_parts(touches, self._enforced)
+        self._prices = self._duals * ~self._enforced
+        priced = replace(program, costs=program.costs - program.matrix.T @ self._prices)
+        known = {cluster.rows.tobytes(): cluster for cluster in self._clusters}
+        self._clusters = []
+        for rows, variables in parts:
+            if (cluster := known.get(rows.tobytes())) is None:
+                part = priced.part(rows, variables)
+                edge = touches[:, variables] @ np.ones(len(variables)) > 0
+                whole = bool(self._unit) and not (self._prices[edge] * self._scale % 1).any()
+                search = Search(part, self._step if whole else self._step * 1e-4)
+                cluster = _Cluster(
+                    rows, variables, search, part.dual_bound(self._duals[rows]), whole
+                )
+                search.offer(best.admitted[self._negatives[variables[part.integer]]])
+            self._clusters.append(cluster)
+        self._outside = program.dual_bound(self._duals) - sum(c.floor for c in self._clusters)
+        self._regroup_due = False
