@@ -14,10 +14,11 @@ from ermopt.formulations.programs.program import LOOSEST, Program
 from ermopt.formulations.solution import Answer
 from ermopt.instances.arrays import Array
 from ermopt.instances.compiled.kernels import compiling
+from ermopt.solvers.tally import tally
 
 
 class Clock:
-    """The time a solver has, and when it finished building its model."""
+    """The time a solver has, and where it reports what it has done."""
 
     def __init__(self, limit: float | None = None) -> None:
         self.start = self.built_at = monotonic()
@@ -41,6 +42,34 @@ class Clock:
     def built(self) -> None:
         """Mark the end of building and the start of solving."""
         self.built_at = monotonic()
+
+    def count(
+        self,
+        *,
+        iterations: int | None = None,
+        nodes: int | None = None,
+        variables: int | None = None,
+        constraints: int | None = None,
+    ) -> None:
+        """Report work to a benchmark; outside one, do nothing. A `Backend` reports its own.
+
+        Parameters
+        ----------
+        iterations, nodes : int, optional
+            Those since the last call. They add up.
+        variables, constraints : int, optional
+            The size of a program. The largest is kept.
+        """
+        tally.count(
+            iterations=iterations, nodes=nodes, variables=variables, constraints=constraints
+        )
+
+    def progress(self, error: float | None = None, bound: float | None = None) -> None:
+        """Report to a benchmark how things stand between answers, as shares of the total weight.
+
+        These are not checked, so they are plotted and never ranked.
+        """
+        tally.sight(error, bound)
 
 
 @dataclass(frozen=True)
@@ -106,6 +135,8 @@ class Result:
     bound : float, optional
         For a MILP, the lower bound that the library states. Without one, "optimal" may mean only
         "within its gap", and proves nothing.
+    iterations, nodes : int, optional
+        The work that the library says it did, for benchmarks.
 
     Examples
     --------
@@ -117,6 +148,8 @@ class Result:
     x: Array | None = None
     duals: Array | None = None
     bound: float | None = None
+    iterations: int | None = None
+    nodes: int | None = None
 
 
 @dataclass(frozen=True)
@@ -154,7 +187,9 @@ class Backend:
         largest = np.abs(program.costs).max()
         factor = 1.0 if not largest or 0.1 <= largest <= 1e7 else 2.0 ** -np.frexp(largest)[1]
         scaled = replace(program, costs=program.costs * factor, offset=0.0)
+        tally.count(variables=len(program.costs), constraints=len(program.limits))
         result = self.function(scaled, None if seconds == inf else seconds, **self.options)
+        tally.count(iterations=result.iterations, nodes=result.nodes)
         x, bound = result.x, result.bound
         if x is not None and not program.violation(x) <= LOOSEST:
             x = None
@@ -167,7 +202,7 @@ class Backend:
                 claim = "within a gap"
         bound = None if bound is None else bound / factor + program.offset
         duals = None if result.duals is None else np.nan_to_num(result.duals) / factor
-        return Result(claim, x, duals, bound)
+        return Result(claim, x, duals, bound, result.iterations, result.nodes)
 
     def relax(self, program: Program, seconds: float = inf) -> Result:
         """Solve a program's relaxation, with duals."""

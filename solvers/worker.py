@@ -34,10 +34,16 @@ _START = (
 )
 _GROUPS = hasattr(os, "killpg")
 _idle: list["Worker"] = []
+_outboxes: list["_Outbox"] = []  # in a worker, its own
 
 
 class Worker:
     """One process, which runs one generator at a time.
+
+    Parameters
+    ----------
+    output : file, optional
+        For what it prints, which is otherwise dropped.
 
     Attributes
     ----------
@@ -45,13 +51,13 @@ class Worker:
         The time that it has spent compiling.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, output: IO[bytes] | None = None) -> None:
         self._folder, self.compiling = mkdtemp(prefix="ermopt-"), Stopwatch()
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-c", _START],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
+            stderr=output or subprocess.DEVNULL,
             env=os.environ | dict.fromkeys(("TMPDIR", "TMP", "TEMP"), self._folder),
             process_group=0 if _GROUPS else None,  # so that what it starts can be found after it
         )
@@ -143,10 +149,16 @@ def stop_workers() -> None:
         _idle.pop().stop()
 
 
+def post(item: Any) -> None:
+    """In a worker, hand over an item as if the task had yielded it, from any depth or thread."""
+    _outboxes[0].send("item", _dumps(item))
+
+
 def serve() -> None:
     """Run the tasks that arrive on standard input, until it closes."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
     folder, outbox = os.environ["TMPDIR"], _Outbox(os.fdopen(os.dup(1), "wb"))
+    _outboxes.append(outbox)
     compiling.on_change = partial(outbox.send, "compiling")
     os.dup2(2, 1)
     logger = logging.getLogger("ermopt")
@@ -161,7 +173,7 @@ def serve() -> None:
         try:
             os.chdir(here)  # where relative paths in a solver's options point
             for item in pickle.loads(payload)():
-                outbox.send("item", _dumps(item))
+                post(item)
             outbox.send("done", None)
         except Exception as error:
             error.add_note("In the worker:\n" + traceback.format_exc())

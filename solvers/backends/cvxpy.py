@@ -8,8 +8,9 @@ import numpy as np
 
 from ermopt.formulations.programs.program import Program
 from ermopt.instances.errors import InputError
-from ermopt.solvers.backends.highs import EXACT_HIGHS, own_threads
+from ermopt.solvers.backends.highs import EXACT_HIGHS, highs_work, own_threads
 from ermopt.solvers.interface import Result
+from ermopt.solvers.tally import tally
 
 _DEFAULTS: dict[str, dict[str, Any]] = {
     "HIGHS": EXACT_HIGHS,
@@ -50,7 +51,8 @@ def run_cvxpy(engine: str, program: Program, time_limit: float | None, /, **opti
         with own_threads(settings | settings.get("highs_options", {})):
             # CVXPY's solve() drops the library's own model, which holds CPLEX's bound.
             data, chain, inverse = model.get_problem_data(engine, solver_opts=settings)
-            raw = chain.solve_via_data(model, data, False, settings.pop("verbose", False), settings)
+            verbose = settings.pop("verbose", tally.verbose)
+            raw = chain.solve_via_data(model, data, False, verbose, settings)
         model.unpack_results(raw, chain, inverse)
     except cvxpy.SolverError as error:
         return Result(f"error: {error}")
@@ -59,12 +61,15 @@ def run_cvxpy(engine: str, program: Program, time_limit: float | None, /, **opti
             raise
         raise InputError(f"{engine} refused an option ({error}); check {list(options)}.") from None
     x = model.variables()[0].value
+    work = {"iterations": model.solver_stats.num_iters}
+    if engine == "HIGHS":
+        work = highs_work(raw["info"])
     if program.integer.any():
         bound = None if x is None or engine not in _BOUNDS else _BOUNDS[engine](raw)
-        return Result(model.status, x, bound=bound)
+        return Result(model.status, x, bound=bound, **work)
     duals = np.zeros(len(program.limits))
     kinds = [rows for rows in (~program.equal, program.equal) if rows.any()]
     for rows, constraint in zip(kinds[::-1], model.constraints[::-1], strict=False):
         if constraint.dual_value is not None:
             duals[rows] = -constraint.dual_value
-    return Result(model.status, x, duals)
+    return Result(model.status, x, duals, **work)

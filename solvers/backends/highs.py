@@ -10,6 +10,7 @@ from ermopt.formulations.programs.program import Program
 from ermopt.formulations.programs.translations import to_highs
 from ermopt.instances.errors import InputError
 from ermopt.solvers.interface import Result
+from ermopt.solvers.tally import tally
 
 # Left alone, HiGHS stops at a relative gap of 1e-4 and calls that optimal.
 EXACT_HIGHS = {"mip_rel_gap": 0.0, "mip_abs_gap": 1e-9}
@@ -38,13 +39,21 @@ def own_threads(options: Mapping[str, Any]) -> Iterator[None]:
         reset(True)
 
 
+def highs_work(info: Any) -> dict[str, Any]:
+    """Read the counts of a `Result` from HiGHS's ``getInfo()``, where -1 means none."""
+    kinds = "simplex", "ipm", "crossover", "pdlp"
+    iterations = sum(max(getattr(info, f"{kind}_iteration_count"), 0) for kind in kinds)
+    nodes = info.mip_node_count
+    return {"iterations": iterations, "nodes": nodes if nodes >= 0 else None}
+
+
 def run_highs(program: Program, time_limit: float | None, **options: Any) -> Result:
     """Solve with HiGHS; `options` are its own."""
     import highspy
 
     highs = to_highs(program)
     limit = {} if time_limit is None else {"time_limit": float(time_limit)}
-    for name, value in (EXACT_HIGHS | limit | options).items():
+    for name, value in (EXACT_HIGHS | {"output_flag": tally.verbose} | limit | options).items():
         if highs.setOptionValue(name, value) == highspy.HighsStatus.kError:
             raise InputError(f"HiGHS has no option {name} = {value!r}; see its list of options.")
     with own_threads(options):
@@ -55,4 +64,5 @@ def run_highs(program: Program, time_limit: float | None, **options: Any) -> Res
         np.array(solution.col_value) if solution.value_valid else None,
         np.array(solution.row_dual) if solution.dual_valid else None,
         highs.getInfo().mip_dual_bound if program.integer.any() else None,
+        **highs_work(highs.getInfo()),
     )

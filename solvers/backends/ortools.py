@@ -10,6 +10,7 @@ from ermopt.formulations.programs.program import Program
 from ermopt.instances.compiled.kernels import CORES
 from ermopt.instances.errors import InputError
 from ermopt.solvers.interface import Result
+from ermopt.solvers.tally import tally
 
 
 def run_ortools(
@@ -25,8 +26,9 @@ def run_ortools(
     whole = engine in ("CP_SAT", "GSCIP")
     exact = {"relative_gap_tolerance": 0.0, "absolute_gap_tolerance": 1e-9} if whole else {}
     limit = None if time_limit is None else timedelta(seconds=time_limit)
+    settings = exact | {"enable_output": tally.verbose} | options
     try:
-        parameters = mathopt.SolveParameters(time_limit=limit, **exact | options)
+        parameters = mathopt.SolveParameters(time_limit=limit, **settings)
     except TypeError as error:
         raise InputError(f"OR-Tools refused an option ({error}); check {list(options)}.") from None
     parameters.cp_sat.catch_sigint_signal = False
@@ -52,4 +54,9 @@ def run_ortools(
         duals = np.array(result.dual_values(list(model.linear_constraints())))
     # Stopped before it has a solution, CP-SAT reports a false bound of 0.
     bound = result.termination.objective_bounds.dual_bound if whole and x is not None else None
-    return Result(claim, x, duals, bound)
+    done = result.solve_stats
+    iterations = done.simplex_iterations + done.barrier_iterations + done.first_order_iterations
+    if engine == "CP_SAT":  # MathOpt passes on none of its counts, and leaves them at 0
+        return Result(claim, x, duals, bound)
+    nodes = done.node_count if program.integer.any() else None
+    return Result(claim, x, duals, bound, iterations, nodes)

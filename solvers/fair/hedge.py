@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ermopt.formulations.fair.candidates import Candidates, Multipliers
+from ermopt.formulations.fair.candidates import Candidates, Multipliers, slack
 from ermopt.formulations.fair.problem import FairERM
 from ermopt.formulations.settings import number
 from ermopt.instances.arrays import Array
@@ -30,8 +30,9 @@ class Record(NamedTuple):
 class _Game:
     """The play so far. Every best response is a vertex of the hull, so only those are kept."""
 
-    def __init__(self, hull: Hull, gamma: float, cap: float) -> None:
+    def __init__(self, hull: Hull, gamma: float, cap: float, clock: Clock, whole: bool) -> None:
         self.hull, self.gamma, self.cap = hull, gamma, cap
+        self._clock, self._whole = clock, whole  # whether the hull is that of the whole class
         self.plays = np.zeros(len(hull.members), np.int64)
         # The sums of (index - gamma), of its square and of lambda; the best bound and its lambda.
         self.state = np.array([0.0, 0.0, 0.0, -inf, 0.0])
@@ -56,12 +57,17 @@ class _Game:
             self.state,
             self.plays,
         )
+        self._clock.count(iterations=rounds)
 
     def record(self, weights: Array, price: float, earlier: int = 0) -> Record:
         """Measure a mixture, and its gap against the bound at `price`, with lambda capped."""
         error, index = float(weights @ self.hull.errors), float(weights @ self.hull.indices)
         bound = (self.hull.errors + price * (self.hull.indices - self.gamma)).min()
         gap = error + self.cap * max(index - self.gamma, 0) - bound
+        self._clock.progress(
+            error if index <= self.gamma + slack(self.gamma) else None,
+            float(bound) if self._whole else None,
+        )
         return Record(earlier + self.rounds, error, index, float(gap))
 
     def mix(self, weights: Array, price: float, claim: str, records: list[Record]) -> Mix:
@@ -80,7 +86,7 @@ def until_close(
     hull, gamma = Hull.of(candidates), problem.gamma
     if not (exact := hull.mix(gamma)).multipliers.error:
         return exact  # even the fairest classifier exceeds gamma, so there is no game
-    game, earlier, records = _Game(hull, gamma, lambda_max), 0, []
+    game, earlier, records = _Game(hull, gamma, lambda_max, clock, problem.listed), 0, []
     while True:
         game.play(inf, 0.0, None)
         weights = game.plays / game.rounds
@@ -98,7 +104,8 @@ def until_close(
             game.state[0] > 5 * np.sqrt(game.state[1])
             and game.cap < hull.lambdas.max(initial=0) * 2
         ):
-            game, earlier = _Game(hull, gamma, 4 * game.cap), earlier + game.rounds
+            earlier += game.rounds
+            game = _Game(hull, gamma, 4 * game.cap, clock, problem.listed)
 
 
 def by_theorem(
@@ -121,7 +128,7 @@ def by_theorem(
         raise TooLargeError(
             f"The theorem asks for {rounds:,} rounds, over the limit of {MAX_ROUNDS:,}; raise nu."
         )
-    game = _Game(Hull.of(candidates), problem.gamma, lambda_max)
+    game = _Game(Hull.of(candidates), problem.gamma, lambda_max, clock, whole=True)
     records: list[Record] = []
     random = None if seed is None else np.random.default_rng(seed)
     while not records or (game.rounds < rounds and clock.left > 0):
