@@ -1,8 +1,5 @@
 """What a good engineer would write without ermopt. Each returns its optimum."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 from ortools.graph.python.max_flow import SimpleMaxFlow
 
@@ -70,21 +67,6 @@ def hull_by_cuts(points: Array, y: Array) -> int:
         if run * (corner[1] - left[1]) > rise * (corner[0] - left[0]):
             corners, chords = corners + 1, [*chords, (left, corner), (corner, right)]
     return corners
-
-
-def textbook_milp(problem: Any, time_limit: float) -> Callable[[], float | None]:
-    """Build the textbook MILP, untimed; the call gives it to HiGHS, and None means still open."""
-    program = problem.program("textbook")
-
-    def solve() -> float | None:
-        highs = program.to_highs()
-        highs.setOptionValue("mip_rel_gap", 0.0)
-        highs.setOptionValue("time_limit", time_limit)
-        highs.run()
-        proved = highs.modelStatusToString(highs.getModelStatus()) == "Optimal"
-        return highs.getObjectiveValue() / program.total if proved else None
-
-    return solve
 
 
 def mixture_lp(errors: Array, indices: Array, gamma: float) -> float:

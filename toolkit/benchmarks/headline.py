@@ -1,12 +1,10 @@
 """ermopt against its baselines, side by side in one process, with compiled code warm."""
 
-import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from math import inf
-from pathlib import Path
-from statistics import geometric_mean, median
+from importlib.util import find_spec
+from statistics import geometric_mean
 from time import perf_counter
 from typing import Any
 
@@ -15,7 +13,11 @@ import numpy as np
 from ermopt.analysis.held_out import holdout
 from ermopt.benchmarks import baselines
 from ermopt.benchmarks.deployment import compare_fit, monotone_booster
-from ermopt.benchmarks.results import Row
+from ermopt.benchmarks.milp_solvers import fastest_milp
+from ermopt.benchmarks.parity import compare_parity
+from ermopt.benchmarks.rows import Row
+from ermopt.benchmarks.timing import Shelf, side_by_side, timed
+from ermopt.benchmarks.whole_commands import compare_commands
 from ermopt.formulations.fair.listing import all_candidates
 from ermopt.formulations.fair.problem import FairERM
 from ermopt.formulations.strategic.problems import IAERM, ICERM
@@ -23,53 +25,35 @@ from ermopt.instances import generators
 from ermopt.instances.errors import InputError, suggestion
 from ermopt.instances.reporting.graph import Graph
 from ermopt.instances.sample import Sample
-from ermopt.io.problem_file import load
 from ermopt.solvers.fair.frontier import gamma_frontier
 from ermopt.solvers.learning.fit import fit
 from ermopt.solvers.solve import solve
 
-_log = logging.getLogger(__name__)
-
-Shelf = Callable[..., list[tuple[str, Any]]]
-
 
 def compare(names: Sequence[str], data: str | None) -> list[Row]:
     """Run the named comparisons. Those on real data need the folder of its problem files."""
-
-    def shelf(*wanted: str) -> list[tuple[str, Any]]:
-        return [(name, load(Path(data, f"{name}.toml"))) for name in wanted] if data else []
-
     for name in names:
         if name not in _COMPARISONS:
             raise InputError(f"There is no comparison {name!r}; {suggestion(name, _COMPARISONS)}")
+        if name in _LIBRARIES and find_spec(library := _LIBRARIES[name]) is None:
+            raise InputError(f"The comparison {name!r} needs {library}; run: pip install {library}")
+    shelf = Shelf(data)
     rows = [{"comparison": name} | row for name in names for row in _COMPARISONS[name](shelf)]
     if not rows:
         raise InputError("These comparisons need real data; give its folder with --data.")
     return rows
 
 
-def _timed(call: Callable[[], Any], warm: bool = True) -> tuple[float, Any]:
-    """Return the median of up to nine runs, as many as fit in six seconds, and the result."""
-    result = call() if warm else None
-    times: list[float] = []
-    while len(times) < 9 and sum(times) < 6:
-        start = perf_counter()
-        result = call()
-        times.append(perf_counter() - start)
-    return median(times), result
+def _race(case: str, baseline: str, theirs: Callable[[], Any], ours: Callable[[], Any]) -> Row:
+    """Time two ways to the same optimum."""
+    return _finish(case, baseline, timed(ours), timed(theirs, warm=False))
 
 
-def _row(case: str, baseline: str, theirs: float, ours: float) -> Row:
-    _log.info("timed %s", case)
-    figures = {"theirs": theirs, "ermopt": ours, "ratio": theirs / ours}
-    return {"case": case, "against": baseline} | {k: float(f"{v:.4g}") for k, v in figures.items()}
-
-
-def _race(
-    case: str, baseline: str, theirs: Callable[[], Any], ours: Callable[[], Any], limit: float = inf
+def _finish(
+    case: str, baseline: str, ours: tuple[float, Any], theirs: tuple[float, float | None]
 ) -> Row:
-    """Time two ways to the same optimum, and insist that they agree."""
-    (our_time, solution), (their_time, optimum) = _timed(ours), _timed(theirs, warm=False)
+    """Set two times side by side, and insist that their optima agree."""
+    (our_time, solution), (their_time, optimum) = ours, theirs
     if (
         optimum is not None
         and solution.status == "optimal"
@@ -77,12 +61,12 @@ def _race(
     ):
         raise RuntimeError(f"{case}: the baseline has {optimum}, and ermopt {solution.objective}")
     remarks = " (still open)" * (optimum is None), " (not proved)" * (solution.status != "optimal")
-    return _row(case + remarks[1], baseline + remarks[0], min(their_time, limit), our_time)
+    return side_by_side(case + remarks[1], baseline + remarks[0], their_time, our_time)
 
 
 def _with_mean(rows: list[Row]) -> list[Row]:
     means = (geometric_mean(row[side] for row in rows) for side in ("theirs", "ermopt"))
-    return [*rows, _row(f"geometric mean of those {len(rows)}", "", *means)]
+    return [*rows, side_by_side(f"geometric mean of those {len(rows)}", "", *means)]
 
 
 def _fresh(problem: Any) -> Callable[[], Any]:
@@ -122,22 +106,22 @@ def _ic(shelf: Shelf) -> Iterator[Row]:
     tables = [(f"Gaussian {n:,} x {d}", table(n, d)) for n in (50_000, 100_000) for d in (3, 5, 10)]
     yield from _with_mean([_cut_race(*case) for case in shelf("credit-ic") + tables])
     yield from (_cut_race(*case) for case in shelf("adult-ic"))
-    fit, solution = _timed(_solving(table(10**6, 5)))
-    yield _row(
-        "Gaussian 1,000,000 x 5", "ermopt on 100,000 x 5", _timed(_solving(table(10**5, 5)))[0], fit
+    fit, solution = timed(_solving(table(10**6, 5)))
+    yield side_by_side(
+        "Gaussian 1,000,000 x 5", "ermopt on 100,000 x 5", timed(_solving(table(10**5, 5)))[0], fit
     )
     unseen = generators.gaussian_table(10**6, 5, seed=8)[0].X
-    yield _row(
+    yield side_by_side(
         "predict 1,000,000 x 5",
         "its fit",
         fit,
-        _timed(partial(solution.classifier.predict, unseen))[0],
+        timed(partial(solution.classifier.predict, unseen))[0],
     )
     for columns in (1, 2):
         problem = table(10**6, columns)
-        sort = _timed(partial(np.lexsort, _points(problem).T.copy()))[0]
-        yield _row(
-            f"Gaussian 1,000,000 x {columns}", "numpy.lexsort", sort, _timed(_solving(problem))[0]
+        sort = timed(partial(np.lexsort, _points(problem).T.copy()))[0]
+        yield side_by_side(
+            f"Gaussian 1,000,000 x {columns}", "numpy.lexsort", sort, timed(_solving(problem))[0]
         )
     sample, graph = generators.dag(10**6, degree=5, seed=7)
     nodes, y, ends = np.arange(len(sample)), sample.y.astype(int), (graph.sources, graph.targets)
@@ -149,11 +133,16 @@ def _ic(shelf: Shelf) -> Iterator[Row]:
     )
 
 
+def milp_race(name: str, problem: Any, limit: float = 25.0) -> Row:
+    """Time ermopt against the fastest installed solver on the textbook MILP."""
+    ours = timed(_solving(problem, time_limit=limit))
+    winner, seconds, optimum = fastest_milp(_fresh(problem)().program("textbook"), limit)
+    return _finish(name, f"textbook MILP, {winner}", ours, (seconds, optimum))
+
+
 def _ia(shelf: Shelf) -> Iterator[Row]:
     def race(name: str, problem: Any) -> Row:
-        limit = 60.0 if name == "geometric 20,000" else 25.0
-        theirs = baselines.textbook_milp(_fresh(problem)(), limit)
-        return _race(name, "textbook MILP", theirs, _solving(problem, time_limit=limit), limit)
+        return milp_race(name, problem, 60.0 if name == "geometric 20,000" else 25.0)
 
     cases = [
         (f"census {n:,}", IAERM(*generators.census_table(n, seed=7)))
@@ -178,48 +167,54 @@ def _fair(shelf: Shelf) -> Iterator[Row]:
                 f"{name}, one gamma", "CVXPY LP", partial(plain, problem.gamma), _solving(problem)
             )
         )
-        ours, result = _timed(_tracing(problem, 50))
+        ours, result = timed(_tracing(problem, 50))
         start = perf_counter()
         for point in result.points:
             plain(point.gamma)
-        yield _row(f"{name}, 50 gammas", "50 CVXPY LPs", perf_counter() - start, ours)
-        yield _row(
+        yield side_by_side(f"{name}, 50 gammas", "50 CVXPY LPs", perf_counter() - start, ours)
+        yield side_by_side(
             f"{name}, hedge to 0.001",
             "CVXPY LP",
             one["theirs"],
-            _timed(_solving(problem, solver="hedge"))[0],
+            timed(_solving(problem, solver="hedge"))[0],
         )
     large = FairERM(generators.score_pool(10**7, seed=7), alpha=0, a=5, c=8, gamma=0.037)
-    sort = _timed(partial(np.argsort, large.scores.numbers))[0]
-    yield _row("10,000,000 scores", "numpy.argsort", sort, _timed(_solving(large))[0])
+    sort = timed(partial(np.argsort, large.scores.numbers))[0]
+    yield side_by_side("10,000,000 scores", "numpy.argsort", sort, timed(_solving(large))[0])
 
 
 def _fair_ic(shelf: Shelf) -> Iterator[Row]:
     for (name, problem), (_, adult) in zip(shelf("adult-fair-ic"), shelf("adult-ic"), strict=True):
-        ours, result = _timed(_tracing(problem))
-        theirs, corners = _timed(
+        ours, result = timed(_tracing(problem))
+        theirs, corners = timed(
             partial(baselines.hull_by_cuts, _points(adult), adult.sample.y), warm=False
         )
         if corners != len(result.score.rates) + 1:
             raise RuntimeError(
                 f"the baseline has {corners} vertices, and ermopt {len(result.score.rates) + 1}"
             )
-        yield _row(f"{name}, all {corners} vertices", "a max-flow for each cut", theirs, ours)
-        yield _row(
+        yield side_by_side(
+            f"{name}, all {corners} vertices", "a max-flow for each cut", theirs, ours
+        )
+        yield side_by_side(
             f"{name}, one gamma",
             "one IC solve",
-            _timed(_solving(adult))[0],
-            _timed(_solving(problem))[0],
+            timed(_solving(adult))[0],
+            timed(_solving(problem))[0],
         )
     for name, credit in shelf("credit-ic"):
         fair = FairERM(credit.sample, credit.reporting, alpha=0, a=5, c=8, gamma=0.01)
-        ours = _timed(_tracing(fair))[0]
-        yield _row(f"{name}, whole frontier", "one IC solve", _timed(_solving(credit))[0], ours)
+        ours = timed(_tracing(fair))[0]
+        yield side_by_side(
+            f"{name}, whole frontier", "one IC solve", timed(_solving(credit))[0], ours
+        )
 
 
 def _accuracy(shelf: Shelf) -> Iterator[Row]:
     """Compare `fit` with two models on new rows; then its time, and the exact rule."""
-    yield from (_row(*row) for row in compare_fit(shelf("credit-ic", "adult-ic", "german-ic")))
+    yield from (
+        side_by_side(*row) for row in compare_fit(shelf("credit-ic", "adult-ic", "german-ic"))
+    )
     for name, problem in shelf("credit-ic", "adult-ic"):
         points, X, fresh, booster = (
             _points(problem),
@@ -227,23 +222,32 @@ def _accuracy(shelf: Shelf) -> Iterator[Row]:
             _fresh(problem),
             monotone_booster(problem),
         )
-        ours, solution = _timed(lambda fresh=fresh: fit(fresh()))  # type: ignore[misc]
-        theirs = _timed(partial(booster.fit, points, problem.sample.y))[0]
-        yield _row(f"{name}, seconds to fit", "monotone booster", theirs, ours)
+        ours, solution = timed(lambda fresh=fresh: fit(fresh()))  # type: ignore[misc]
+        theirs = timed(partial(booster.fit, points, problem.sample.y))[0]
+        yield side_by_side(f"{name}, seconds to fit", "monotone booster", theirs, ours)
         times = (
-            _timed(call)[0]
+            timed(call)[0]
             for call in (partial(booster.predict, points), partial(solution.classifier.predict, X))
         )
-        yield _row(f"{name}, seconds to predict", "monotone booster", *times)
+        yield side_by_side(f"{name}, seconds to predict", "monotone booster", *times)
         errors = [
             holdout(problem, seed=100, extension=kind)["held_out_error"]["value"]
             for kind in ("paper", "filled")
         ]
-        yield _row(
+        yield side_by_side(
             f"{name}, % held-out error of solve",
             "the paper's extension",
             *(100 * e for e in errors),
         )
 
 
-_COMPARISONS = {"ic": _ic, "ia": _ia, "fair": _fair, "fair-ic": _fair_ic, "accuracy": _accuracy}
+_COMPARISONS = {
+    "ic": _ic,
+    "ia": _ia,
+    "fair": _fair,
+    "fair-ic": _fair_ic,
+    "accuracy": _accuracy,
+    "constraints": compare_parity,
+    "commands": compare_commands,
+}
+_LIBRARIES = {"constraints": "fairlearn", "commands": "pandas"}  # which ermopt does not require

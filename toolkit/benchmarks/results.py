@@ -1,108 +1,88 @@
-"""Benchmark rows: their file, and what they add up to."""
+"""What the rows of a sweep add up to."""
 
-import csv
-import io
-import os
 from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from math import inf
-from pathlib import Path
-from typing import Any, TypeAlias
+from statistics import fmean, median
+from typing import Any
 
-import numpy as np
-
+from ermopt.benchmarks.entries import label
+from ermopt.benchmarks.markup import as_latex, as_markdown
+from ermopt.benchmarks.means import shifted_mean
+from ermopt.benchmarks.rows import Row
 from ermopt.formulations.describe import as_grid, as_html_grid, printable
-from ermopt.instances.errors import InputError
-from ermopt.io.writing import as_cell
+from ermopt.solvers.tally import SIZES, WORK
 
-Row: TypeAlias = dict[str, Any]
-FORMAT = 1
-_TEXT = (
-    "key instance family fingerprint solver formulation options "
-    "outcome status proof claim agreed message versions"
-)
-_WHOLE = "format repeat rows"
-_REAL = (
-    "build_s solve_s check_s peak_mb objective bound checked_bound "
-    "gap known_optimum time_limit memory_limit"
-)
-COLUMNS = {
-    name: kind
-    for names, kind in ((_TEXT, str), (_REAL, float), (_WHOLE, int))
-    for name in names.split()
-}
 _AGREEMENT = 3e-7
-_SHIFT = 0.1  # seconds added before a geometric mean, so that tiny times do not rule it
-
-
-class ResultFile:
-    """results.csv, to which whole lines are only ever added."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        content = path.read_bytes() if path.exists() else b""
-        header, whole = _line(list(COLUMNS)), content[: content.rfind(b"\n") + 1]
-        # A killed run can leave half a line, which was never a row.
-        try:
-            reader = csv.DictReader(io.StringIO(whole.decode("utf-8-sig"), newline=""))
-            if (reader.fieldnames != list(COLUMNS)) if whole else not header.startswith(content):
-                raise ValueError
-            self.rows = {text["key"]: _parse(text) for text in reader}
-        except (ValueError, TypeError, csv.Error):
-            raise InputError(
-                f"{path} is not a results file of format {FORMAT}; choose another folder."
-            ) from None
-        if whole != content:
-            os.truncate(path, len(whole))
-        if not whole:
-            self._append(header)
-
-    def add(self, row: Row) -> None:
-        """Save a row at once."""
-        cells = {name: row.get(name) for name in COLUMNS} | {"format": FORMAT}
-        text = {
-            n: "" if v is None else _escaped(str(v)) if COLUMNS[n] is str else str(v)
-            for n, v in cells.items()
-        }
-        self._append(_line(list(text.values())))
-        self.rows[row["key"]] = _parse(text)
-
-    def _append(self, line: bytes) -> None:
-        with self._path.open("ab") as file:
-            file.write(line)
-            file.flush()
-            os.fsync(file.fileno())
-
-
-def _escaped(text: str) -> str:
-    text = printable(text)
-    return f"'{text}" if text.startswith("'") else as_cell(text)
-
-
-def _line(cells: list[str]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerow(cells)
-    return text.getvalue().encode()
-
-
-def _parse(text: dict[str, str]) -> Row:
-    return {
-        n: text[n].removeprefix("'") if kind is str else kind(text[n]) if text[n] else None
-        for n, kind in COLUMNS.items()
-    }
 
 
 def entrant(row: Row) -> str:
-    """Name a row's solver and formulation."""
-    return str(
-        row["solver"] if row["formulation"] == "auto" else f"{row['solver']}/{row['formulation']}"
-    )
+    """Name a row's entry."""
+    return row["entry"] or label(row["solver"], row["formulation"], row["options"])
 
 
 def seconds(row: Row) -> float:
-    """Return the time to a checked, proved answer; infinite if there was none."""
+    """Return the time to the gap asked for, or else to a proved answer; infinite if never."""
+    if row["target_gap"] is not None:
+        return inf if row["to_gap_s"] is None else float(row["to_gap_s"])
     proved = row["outcome"] == "finished" and row["status"] in ("optimal", "infeasible")
     return float(row["build_s"] + row["solve_s"] + row["check_s"]) if proved else inf
+
+
+def unseeded(row: Row) -> str:
+    """Name a row's instance without its seed."""
+    return str(row["instance"].removesuffix(f"-seed{row['seed']}" if row["seed"] else ""))
+
+
+def grouped(rows: Iterable[Row], by: str | Callable[[Row], Any]) -> dict[Any, list[Row]]:
+    """Group rows by a column or a function, in the order met."""
+    groups = defaultdict(list)
+    for row in rows:
+        groups[row[by] if isinstance(by, str) else by(row)].append(row)
+    return dict(groups)
+
+
+def _median_times(rows: Iterable[Row]) -> dict[str, float]:
+    return {key: median(map(seconds, runs)) for key, runs in grouped(rows, "fingerprint").items()}
+
+
+def _mean_of(rows: list[Row], column: str) -> float | None:
+    """Average a column, unless a row lacks it and the mean would be of other instances."""
+    values = [row[column] for row in rows]
+    return None if None in values else fmean(values)
+
+
+def _summary(rows: list[Row]) -> Row:
+    """Summarise one entry's runs. One that does not reach the goal counts as its time limit."""
+    limit, times = max(row["time_limit"] for row in rows), _median_times(rows)
+    # Two files can share a name, and are still not draws of one instance.
+    name_of = {
+        row["fingerprint"]: row["fingerprint"] if row["seed"] is None else unseeded(row)
+        for row in rows
+    }
+    draws = defaultdict(list)
+    for key, time in times.items():
+        draws[name_of[key]].append(min(time, limit))
+    mean, interval = shifted_mean(list(draws.values()))
+    goal = "proved" if rows[0]["target_gap"] is None else "reached_gap"
+    return {
+        "solver": entrant(rows[0]),
+        goal: f"{sum(time < inf for time in times.values())} of {len(times)}",
+        "shifted_mean_s": _rounded(mean),
+        "interval_s": interval and " to ".join(f"{_rounded(end):g}" for end in interval),
+        "integral_s": _rounded(_mean_of(rows, "integral_s")),
+    }
+
+
+def _rounded(value: float | None) -> float | None:
+    return value and float(f"{value:.3g}")
+
+
+def _filled(records: list[Row]) -> list[Row]:
+    """Drop the columns that are empty throughout."""
+    used = {name for record in records for name, value in record.items() if value is not None}
+    return [{name: value for name, value in each.items() if name in used} for each in records]
 
 
 @dataclass(frozen=True, repr=False)
@@ -122,14 +102,16 @@ class Results:
         return [row for row in self.ran if row["fingerprint"]]
 
     @property
+    def gap(self) -> float | None:
+        """The checked gap that runs were timed to, if they were not timed to a proof."""
+        return next((row["target_gap"] for row in self.timed), None)
+
+    @property
     def disagreements(self) -> list[str]:
         """Where one solver's bound is above another's error, or above or below a known optimum."""
-        by_problem = defaultdict(list)
-        for row in self.ran:
-            if row["status"] in ("optimal", "feasible", "infeasible"):
-                by_problem[row["fingerprint"]].append(row)
+        answered = (r for r in self.ran if r["status"] in ("optimal", "feasible", "infeasible"))
         found = []
-        for rows in by_problem.values():
+        for rows in grouped(answered, "fingerprint").values():
             known = [
                 (row["known_optimum"], "the known optimum")
                 for row in rows[:1]
@@ -148,45 +130,77 @@ class Results:
         return found
 
     def times(self) -> dict[str, dict[str, float]]:
-        """Return each entrant's median `seconds` on each problem, by fingerprint."""
-        runs: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-        for row in self.timed:
-            runs[entrant(row)][row["fingerprint"]].append(seconds(row))
-        return {
-            name: {k: float(np.median(v)) for k, v in each.items()} for name, each in runs.items()
-        }
+        """Return each entry's median `seconds` on each problem, by fingerprint."""
+        return {name: _median_times(rows) for name, rows in grouped(self.timed, entrant).items()}
 
     def ranking(self) -> list[Row]:
-        """Summarise each entrant. An unproved run counts as its time limit."""
-        times = self.times()
-        shared = set.intersection(*(set(each) for each in times.values())) if times else set()
-        limit = max((row["time_limit"] for row in self.timed), default=0.0)
+        """Rank the entries by shifted geometric mean, fastest first.
 
-        def mean(values: list[float]) -> float | None:
-            logs = np.log(np.minimum(values, limit) + _SHIFT)
-            return round(float(np.exp(logs.mean()) - _SHIFT), 3) if values else None
+        Means compare only over the same instances. So instances are grouped by which entries
+        take them, and each group has its own ranking.
+        """
+        takers = {
+            key: frozenset(map(entrant, rows))
+            for key, rows in grouped(self.timed, "fingerprint").items()
+        }
+        groups, records = grouped(self.timed, lambda row: takers[row["fingerprint"]]), []
+        for rows in groups.values():
+            names = list(dict.fromkeys(row["family"] or row["instance"] for row in rows))
+            title = ", ".join(names[:2]) + f" and {len(names) - 2} more" * (len(names) > 2)
+            entries = list(map(_summary, grouped(rows, entrant).values()))
+            means = sorted(entry["shifted_mean_s"] for entry in entries)
+            ranked = [{"rank": 1 + means.index(e["shifted_mean_s"])} | e for e in entries]
+            heading = {"instances": title if len(groups) > 1 else None}
+            records += [heading | entry for entry in sorted(ranked, key=lambda e: e["rank"])]
+        return _filled(records)
 
-        return [
-            {
-                "solver": name,
-                "proved": f"{sum(t < inf for t in each.values())} of {len(each)}",
-                "shifted_mean_s": mean(list(each.values())),
-                f"on_the_{len(shared)}_all_take": mean([each[k] for k in shared]),
-            }
-            for name, each in times.items()
-        ]
+    def means(self) -> list[Row]:
+        """Summarise each entry on each instance, over its seeds and repeats."""
+        records = []
+        for name, same in grouped(self.timed, unseeded).items():
+            for rows in grouped(same, entrant).values():
+                counts = {column: _mean_of(rows, column) for column in (*SIZES, *WORK)}
+                whole = {
+                    column: None if mean is None else round(mean) for column, mean in counts.items()
+                }
+                root = _mean_of(rows, "root_bound")
+                records.append(
+                    {"instance": name}
+                    | _summary(rows)
+                    | whole
+                    | {"root_bound": root and round(root, 5)}
+                )
+        return _filled(records)
 
     def table(self) -> list[Row]:
         """Return the main columns of each row."""
         return [
             {"instance": row["instance"], "solver": entrant(row), "outcome": row["outcome"]}
             | {name: row[name] for name in ("status", "objective", "gap", "agreed")}
+            | ({} if self.gap is None else {"to_gap_s": _rounded(row["to_gap_s"])})
             | {
                 n: row[n] and round(row[n], 3 if n != "peak_mb" else None)
                 for n in ("build_s", "solve_s", "check_s", "peak_mb")
             }
             for row in self.ran
         ]
+
+    def progress(self) -> list[Row]:
+        """Return each run's error and bounds over time, one record a moment."""
+        return [
+            {"key": row["key"], "instance": row["instance"], "entry": entrant(row)}
+            | {"repeat": row["repeat"], **point._asdict()}
+            for row in self.timed
+            for point in row["progress"] or ()
+        ]
+
+    def to_markdown(self) -> str:
+        """Return `ranking` and `means` as Markdown tables."""
+        return "\n".join(map(as_markdown, filter(None, (self.ranking(), self.means()))))
+
+    def to_latex(self) -> str:
+        """Return `ranking` and `means` as LaTeX ``tabular`` environments."""
+        return "\n".join(map(as_latex, filter(None, (self.ranking(), self.means()))))
 
     def __repr__(self) -> str:
         skipped = len(self.rows) - len(self.ran)

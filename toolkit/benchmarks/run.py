@@ -1,20 +1,28 @@
 """One benchmark run, in a process of its own."""
 
+import logging
+import os
 import platform
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
+from math import inf
+from tempfile import TemporaryFile
 from time import monotonic
-from typing import Any
+from typing import IO, Any
 
 import psutil
 
 import ermopt
 from ermopt import examples
-from ermopt.benchmarks.results import Row
+from ermopt.benchmarks.progress import Point, summarise
+from ermopt.benchmarks.rows import Row
+from ermopt.formulations.constraints import ApprovalRate
 from ermopt.formulations.hypotheses import Scorecards
+from ermopt.formulations.kinds import CUTS
 from ermopt.formulations.problem import Problem
 from ermopt.formulations.solution import Solution
 from ermopt.formulations.strategic.problems import IAERM, ICERM
@@ -23,7 +31,8 @@ from ermopt.instances.compiled.kernels import always_compile
 from ermopt.instances.errors import InputError, TooLargeError
 from ermopt.solvers.interface import Clock, Solver
 from ermopt.solvers.solve import checked_answers, grace
-from ermopt.solvers.worker import Worker
+from ermopt.solvers.tally import Sighting, tally
+from ermopt.solvers.worker import Worker, post
 
 _LIBRARIES = "numpy", "numba", "scipy", "cvxpy", "highspy", "pulp", "ortools", "clarabel"
 _WARM_UP_SECONDS = 60.0
@@ -31,12 +40,14 @@ _WARM_UP_SECONDS = 60.0
 
 @dataclass(frozen=True)
 class Job:
-    """What to run, and its limits in seconds and megabytes."""
+    """What to run, its limits in seconds and megabytes, and what to record."""
 
     solver: Solver
     options: dict[str, Any]
     time_limit: float
     memory_limit: float
+    gap: float | None = None
+    logs: bool = False
 
 
 def versions() -> str:
@@ -47,8 +58,18 @@ def versions() -> str:
 
 def run(job: Job, problem: Problem) -> Row:
     """Run a job, and describe how it ended. Nothing that the solver does can make this fail."""
+    if not job.logs:
+        return _supervise(job, problem, None)
+    with TemporaryFile() as output:  # the log travels in the row, as this may be another machine
+        row = _supervise(job, problem, output)
+        output.seek(0)
+        return row | {"log": output.read()}
+
+
+def _supervise(job: Job, problem: Problem, output: IO[bytes] | None) -> Row:
     row: Row = {"outcome": "finished", "peak_mb": 0.0, "versions": versions()}
-    worker = Worker()
+    points: list[Point] = []
+    worker = Worker(output)
     process, deadline = psutil.Process(worker.process.pid), monotonic() + _WARM_UP_SECONDS
 
     def watch() -> None:
@@ -65,7 +86,8 @@ def run(job: Job, problem: Problem) -> Row:
             if update is None:
                 deadline = monotonic() + job.time_limit + grace(job.time_limit)
             else:
-                row |= update | {"peak_mb": max(row["peak_mb"], update["peak_mb"])}
+                points += update.pop("points")
+                row |= update | {"peak_mb": max(row["peak_mb"], update.get("peak_mb", 0.0))}
                 watch()
     except TimeoutError:
         row["outcome"] = "timeout"
@@ -73,25 +95,64 @@ def run(job: Job, problem: Problem) -> Row:
         row["outcome"] = "out of memory"
     except Exception as error:
         kinds: dict[type, str] = {TooLargeError: "too large", InputError: "refused"}
-        row = {name: row[name] for name in ("peak_mb", "versions")}
+        row, points = {name: row[name] for name in ("peak_mb", "versions")}, []
         row |= {"outcome": kinds.get(type(error), "crashed"), "message": f"{error}" or repr(error)}
     finally:
         worker.stop()
-    return row
+    return row | summarise(points, job.time_limit, job.gap)
 
 
 def _measure(job: Job, problem: Problem) -> Iterator[Row | None]:
     _warm_up(job, problem)
+    if job.logs:
+        _start_log()
     yield None
     clock = Clock(job.time_limit)
+
+    def listener(counts: dict[str, int], sightings: list[Sighting]) -> None:
+        points = [
+            Point(at - clock.start, inf if error is None else float(error), float(bound or 0))
+            for at, error, bound in sightings
+        ]
+        post(counts | {"points": points})
+
+    tally.listen(listener, job.logs)
     for solution in checked_answers(job.solver, problem, clock, job.options):
         proved = (
             solution.status in ("optimal", "infeasible")
             and solution.seconds.solve <= job.time_limit
         )
-        yield _describe(solution) | {
-            "outcome": "finished" if proved or clock.left > 0 else "timeout"
-        }
+        outcome = "finished" if proved or clock.left > 0 else "timeout"
+        point = Point.of(solution)
+        if job.logs:
+            figures = (f"{name} {value:.7g}" for name, value in point._asdict().items())
+            print(f"ermopt: {solution.status}", *figures, sep=", ")
+        tally.tell()
+        yield (
+            _describe(solution)
+            | _root(job, problem, solution)
+            | {"outcome": outcome, "points": [point]}
+        )
+    tally.tell()
+
+
+def _start_log() -> None:
+    """Drop what the warm-up printed, and leave no line waiting in case the run is killed."""
+    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+    os.ftruncate(2, 0)
+    os.lseek(2, 0, os.SEEK_SET)
+    logging.getLogger("ermopt").addHandler(logging.StreamHandler())
+
+
+def _root(job: Job, problem: Problem, solution: Solution) -> Row:
+    """Return the bound before any branching, if this answer shows it."""
+    if "relaxation" in solution.figures:
+        return {"root_bound": float(solution.figures["relaxation"])}
+    closed = solution.status == "optimal" and solution.proof == "checked"
+    at_root = closed and job.solver.backend is not None and not tally.counts.get("nodes")
+    # Under constraints, the certificate of an answer made in time is the relaxation's.
+    priced = problem.constraints and solution.certificate and solution.reason == "finished"
+    return {"root_bound": solution.checked_bound} if at_root or priced else {}
 
 
 def _warm_up(job: Job, problem: Problem) -> None:
@@ -101,9 +162,13 @@ def _warm_up(job: Job, problem: Problem) -> None:
     small: list[Problem] = [examples.loans(600), ICERM(*graph), IAERM(*table), IAERM(*graph)]
     small += [IAERM(table[0].take(table[0].y.nonzero()[0][:5]), table[1], Scorecards(1))]
     small += [examples.fair_scores(200), examples.fair_loans(600)]
+    if problem.constraints:
+        quota: dict[str, Any] = {"constraints": [ApprovalRate(at_most=0.3)], "randomized": True}
+        small += [kind(*generators.gaussian_table(100), **quota) for kind in (ICERM, IAERM)]
+    alike = (type(problem), ICERM) if problem.kind in CUTS else type(problem)  # IA can be a cut too
     options = {key: value for key, value in job.options.items() if key == "formulation"}
     for other in small:
-        if type(other) is type(problem) and all(
+        if isinstance(other, alike) and all(
             each.takes(other) for each in (job.solver, *options.values())
         ):
             with suppress(Exception):  # only the real run's failures are results

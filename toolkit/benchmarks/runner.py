@@ -1,23 +1,26 @@
 """Sweeps of instances, solvers, formulations and repeats."""
 
 import hashlib
-import json
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
 
+from ermopt.benchmarks.entries import Entry, Field
 from ermopt.benchmarks.report import write_report
-from ermopt.benchmarks.results import ResultFile, Results, Row
+from ermopt.benchmarks.results import Results
+from ermopt.benchmarks.rows import ResultFile, Row
 from ermopt.benchmarks.run import Job, run, versions
-from ermopt.benchmarks.suites import instances
-from ermopt.formulations.problem import Problem, formulation_for, formulations_named
-from ermopt.formulations.settings import number
+from ermopt.benchmarks.study import Study, plan
+from ermopt.benchmarks.suites import Instance, instances
+from ermopt.formulations.problem import Problem
 from ermopt.formulations.stored.format1_fingerprint import fingerprints
 from ermopt.instances.errors import InputError
-from ermopt.solvers.registry import can_solve, choose, find
+from ermopt.io.writing import replacing
+from ermopt.solvers.registry import choose
 
 _log = logging.getLogger(__name__)
 _KEYED = (
@@ -37,34 +40,46 @@ Task = tuple[Row, Job, Problem]
 
 def bench(
     problems: Any,
-    solvers: Sequence[str] = ("auto",),
-    out: str | Path = "bench",
+    solvers: Sequence[str | Mapping[str, Any]] | None = None,
+    out: str | Path | None = None,
     *,
-    formulations: Sequence[str] = ("auto",),
+    formulations: Sequence[str] | None = None,
     options: dict[str, Any] | None = None,
-    repeats: int = 1,
-    time_limit: float = 60.0,
-    memory_limit: float = 4096.0,
+    repeats: int | None = None,
+    seeds: int | None = None,
+    gap: float | None = None,
+    time_limit: float | None = None,
+    memory_limit: float | None = None,
+    logs: bool | None = None,
     scheduler: str | None = None,
 ) -> Results:
-    """Run each solver on each problem, each run in a process of its own.
+    """Run each entry on each problem, each run in a process of its own.
 
     Rows go to ``results.csv`` as they finish, and a row that is there already is not run again.
 
     Parameters
     ----------
     problems : list, or one of its items
-        Suite names, folders, problem files, problems, or dicts of problems by name.
-    solvers : list of str
-    out : path
-        The folder for ``results.csv`` and ``report.html``.
-    formulations : list of str
-        Each is tried on the problems that it takes. A problem that none takes has its default.
+        Suite names, folders, problem files, problems, or dicts of problems by name. Or one study
+        file, whose settings give way to those given here.
+    solvers : list of str or dict, default ["auto"]
+        Names, or entries: dicts of ``solver`` and any of ``formulation``, ``options``, ``name``.
+    out : path, default "bench"
+        The folder for ``results.csv``, ``report.html``, and the tables and pictures.
+    formulations : list of str, optional
+        For the entries that name none. Each is tried on the problems that it takes. A problem
+        that none takes has its default.
     options : dict, optional
-        Given to every solver.
-    repeats : int
-    time_limit, memory_limit : float
+        Given to every solver, under an entry's own.
+    repeats : int, default 1
+    seeds : int, default 1
+        How many draws of each random instance of a suite.
+    gap : float, optional
+        Rank by the time until ``objective - checked_bound`` first fell to this.
+    time_limit, memory_limit : float, default 60 and 4096
         Seconds and megabytes for each run, after which it is killed.
+    logs : bool, default False
+        Keep what each solver prints, in the folder ``logs``.
     scheduler : str, optional
         The address of a Dask scheduler to run on.
 
@@ -78,109 +93,135 @@ def bench(
     >>> results.rows[0]["status"]
     'optimal'
     """
-    solvers, options = [solvers] if isinstance(solvers, str) else list(solvers), options or {}
-    formulations = [formulations] if isinstance(formulations, str) else formulations
-    listed, count = list(instances(problems)), int(number(repeats, "repeats", 1))
-    limits = (
-        number(time_limit, "time_limit", strict=True),
-        number(memory_limit, "memory_limit", strict=True),
+    study = plan(
+        problems,
+        solvers=solvers,
+        out=out,
+        formulations=formulations,
+        options=options,
+        repeats=repeats,
+        seeds=seeds,
+        gap=gap,
+        time_limit=time_limit,
+        memory_limit=memory_limit,
+        logs=logs,
     )
-    for name in set(solvers) - {"auto"}:
-        find(name)
-    for name in formulations:
-        formulations_named(name)
-    try:
-        Path(out).mkdir(parents=True, exist_ok=True)
-        file = ResultFile(Path(out, "results.csv"))
-    except OSError as error:
-        raise InputError(
-            f"{out} cannot be written to ({error.strerror}); choose another folder."
-        ) from None
-    keys: dict[str, None] = {}
+    return run_study(study, scheduler)
 
-    def tasks(installed: str) -> Iterator[Task]:
-        for done, instance in enumerate(listed):
-            try:
-                problem = instance.make()
-            except InputError as error:
-                key = hashlib.sha256(f"{instance.name} {error}".encode()).hexdigest()[:24]
-                keys[key] = None
-                if key not in file.rows:
-                    file.add(
-                        {
-                            "key": key,
-                            "instance": instance.name,
-                            "formulation": "auto",
-                            "outcome": "refused",
-                            "message": str(error),
-                        }
-                    )
-                continue
-            stated = [
-                name
-                for name in formulations
-                if name == "auto" or any(each.takes(problem) for each in formulations_named(name))
-            ]
-            earlier = next(fingerprints(problem)) if file.rows else ""
-            common = {
-                "instance": instance.name,
-                "family": instance.family,
-                "known_optimum": instance.optimum,
-            }
-            common |= {
-                "fingerprint": problem.fingerprint,
-                "rows": len(problem.sample),
-                "versions": installed,
-            }
-            common |= {
-                "options": json.dumps(options, sort_keys=True, default=repr),
-                "time_limit": limits[0],
-                "memory_limit": limits[1],
-            }
-            for repeat, solver, formulation in product(range(count), solvers, stated or ["auto"]):
-                row: Row = common | {"solver": solver, "formulation": formulation, "repeat": repeat}
-                key = row["key"] = _key(row)
-                if (
-                    key not in file.rows
-                    and (old := _key(row | {"fingerprint": earlier})) in file.rows
-                ):
-                    key = old  # a row saved with format 1's fingerprint
-                    file.rows[key]["fingerprint"] = problem.fingerprint
-                known, keys[key] = key in keys or key in file.rows, None
-                if known:
-                    continue
-                _log.info(
-                    "instance %d of %d: %s by %s", done + 1, len(listed), instance.name, solver
-                )
-                given = options | ({} if formulation == "auto" else {"formulation": formulation})
-                try:
-                    job = Job(*choose(solver, problem, given), *limits)
-                except InputError as error:
-                    chosen = (
-                        None if formulation == "auto" else formulation_for(problem, formulation)
-                    )
-                    able = solver == "auto" or can_solve(find(solver), problem, chosen)
-                    file.add(
-                        row
-                        | {"outcome": "refused" if able else "unsupported", "message": str(error)}
-                    )
-                    continue
-                yield row, job, problem
 
+def run_study(study: Study, scheduler: str | None = None) -> Results:
+    """Run what a study's folder still lacks, and write its report."""
+    sweep = _Sweep(study)
     finished = (
-        _on_dask(scheduler, tasks)
+        _on_dask(scheduler, sweep.tasks)
         if scheduler
-        else (row | run(job, p) for row, job, p in tasks(versions()))
+        else (row | run(job, problem) for row, job, problem in sweep.tasks(versions()))
     )
     for row in finished:
-        file.add(row)
-    results = Results([file.rows[key] for key in keys])
-    write_report(results, Path(out, "report.html"))
+        sweep.save(row)
+    results = sweep.results()
+    write_report(results, sweep.folder)
     return results
 
 
+class _Sweep:
+    """The runs of a study, and which of them are in its file."""
+
+    def __init__(self, study: Study) -> None:
+        self._study, self.folder = study, Path(study.out or "bench")
+        self._field = Field(study.solvers, study.formulations, study.options)
+        self._instances = [
+            draw for each in instances(study.problems) for draw in each.draws(study.seeds)
+        ]
+        # By key, how this study knows each of its rows, which an earlier one may have saved.
+        self._wanted: dict[str, Row] = {}
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            if study.logs:
+                (self.folder / "logs").mkdir(exist_ok=True)
+            self._file = ResultFile(self.folder / "results.csv")
+        except OSError as error:
+            raise InputError(
+                f"{self.folder} cannot be written to ({error.strerror}); choose another folder."
+            ) from None
+
+    def tasks(self, installed: str) -> Iterator[Task]:
+        """Yield the runs to make, and save at once those that cannot start."""
+        for done, instance in enumerate(self._instances, 1):
+            try:
+                problem = instance.make()
+            except InputError as error:
+                row = {"key": _digest(f"{instance.name} {error}"), "instance": instance.name}
+                if self._is_new(row["key"], {}):
+                    self.save(
+                        row | {"formulation": "auto", "outcome": "refused", "message": str(error)}
+                    )
+                continue
+            for row, entry in self._missing(instance, problem, installed):
+                place = done, len(self._instances), instance.name, row["entry"]
+                _log.info("instance %d of %d: %s by %s", *place)
+                try:
+                    chosen = choose(entry.solver, problem, entry.keywords)
+                except InputError as error:
+                    outcome = "refused" if entry.takes(problem) else "unsupported"
+                    self.save(row | {"outcome": outcome, "message": str(error)})
+                    continue
+                study = self._study
+                job = Job(*chosen, study.time_limit, study.memory_limit, study.gap, study.logs)
+                yield row, job, problem
+
+    def save(self, row: Row) -> None:
+        """Save a finished run."""
+        if "log" in row:
+            stem = re.sub(r"[^A-Za-z0-9]+", "-", f"{row['instance']} {row['entry']}").strip("-")
+            row["log_file"] = f"logs/{stem[:100]}-{row['key'][:8]}.log"
+            with replacing(self.folder / row["log_file"]) as draft:
+                draft.write_bytes(row["log"])
+        self._file.add(row)
+
+    def results(self) -> Results:
+        """Return the study's rows."""
+        return Results([self._file.rows[key] | known for key, known in self._wanted.items()])
+
+    def _missing(
+        self, instance: Instance, problem: Problem, installed: str
+    ) -> Iterator[tuple[Row, Entry]]:
+        study, saved = self._study, self._file.rows
+        earlier = next(fingerprints(problem)) if saved and not problem.constraints else ""
+        common = {
+            "instance": instance.name,
+            "family": instance.family,
+            "known_optimum": instance.optimum,
+            "rows": len(problem.sample),
+            "versions": installed,
+            "time_limit": study.time_limit,
+            "memory_limit": study.memory_limit,
+            "target_gap": study.gap,
+        }
+        for repeat, entry in product(range(study.repeats), self._field.entries_for(problem)):
+            known = {"fingerprint": problem.fingerprint, "seed": instance.seed}
+            known["entry"] = entry.title
+            row = common | known | entry.cells | {"repeat": repeat}
+            key = _key(row)
+            if key not in saved and (old := _key(row | {"fingerprint": earlier})) in saved:
+                key = old  # a row saved with format 1's fingerprint
+            if self._is_new(key, known):
+                yield row | {"key": key}, entry
+
+    def _is_new(self, key: str, known: Row) -> bool:
+        new = key not in self._wanted and key not in self._file.rows
+        self._wanted.setdefault(key, known)
+        return new
+
+
 def _key(row: Row) -> str:
-    return hashlib.sha256(repr([row[name] for name in _KEYED]).encode()).hexdigest()[:24]
+    # With no gap, the key is the same as in format 1.
+    gap = [] if row["target_gap"] is None else [row["target_gap"]]
+    return _digest(repr([row[name] for name in _KEYED] + gap))
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:24]
 
 
 def _on_dask(address: str, tasks: Any) -> Iterable[Row]:

@@ -1,7 +1,7 @@
 """Named sets of instances."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,10 @@ from typing import Any
 import numpy as np
 
 from ermopt import examples
+from ermopt.benchmarks.study import is_study
+from ermopt.formulations.constraints import Parity
 from ermopt.formulations.fair.problem import FairERM
+from ermopt.formulations.hypotheses import Scorecards
 from ermopt.formulations.problem import Problem
 from ermopt.formulations.strategic.problems import IAERM, ICERM
 from ermopt.instances import generators as make
@@ -29,12 +32,23 @@ class Instance:
         Instances of one family differ only in size, and share a scaling curve.
     optimum : float, optional
         The objective, where an argument by hand gives it.
+    seed : int, optional
+        For a random instance, whose `make` takes another as the keyword ``seed``.
     """
 
     name: str
-    make: Callable[[], Problem]
+    make: Callable[..., Problem]
     family: str = ""
     optimum: float | None = None
+    seed: int | None = None
+
+    def draws(self, seeds: int) -> list["Instance"]:
+        """Return it, and if it is random, others like it up to `seeds` in all."""
+        others = (
+            replace(self, name=f"{self.name}-seed{k}", make=partial(self.make, seed=k), seed=k)
+            for k in range(1, 1 if self.seed is None else seeds)
+        )
+        return [self, *others]
 
 
 def _fair(sample: Sample, reporting: Any = None) -> FairERM:
@@ -45,9 +59,23 @@ def _fair(sample: Sample, reporting: Any = None) -> FairERM:
     )
 
 
-def shaped_table(shape: str, rows: int) -> tuple[Sample, Moves]:
+def _directed(rows: int, seed: int) -> IAERM:
+    limits = {"move": "fixed"}, {"down": 1, "up": 1}, {"down": 5, "up": 5}
+    moves = Moves([{**limit, "better": "higher"} for limit in limits])
+    return IAERM(make.census_table(rows, seed)[0], moves)
+
+
+def _with_parity(rows: int, seed: int, randomized: bool) -> ICERM:
+    """State IC ERM for two groups, one of which has the higher first column."""
+    sample, moves = make.gaussian_table(rows, seed=seed)
+    group = sample.X.columns[0].numbers + np.random.default_rng([seed, 1]).normal(size=rows) > 0
+    grouped = Sample(sample.X, sample.y, groups={"group": group})
+    return ICERM(grouped, moves, constraints=[Parity(difference=0.02)], randomized=randomized)
+
+
+def shaped_table(shape: str, rows: int, seed: int = 0) -> tuple[Sample, Moves]:
     """Make a table of one of the awkward `SHAPES`."""
-    random = np.random.default_rng(1)
+    random = np.random.default_rng(1 + seed)
     settings: dict[str, dict[str, Any]] = {
         "one-column": {"columns": 1},
         "two-columns": {"columns": 2},
@@ -56,7 +84,7 @@ def shaped_table(shape: str, rows: int) -> tuple[Sample, Moves]:
         "one-chain": {"correlation": 1.0, "noise": 1e9},
         "label-noise": {"noise": 1e9},
     }
-    sample, moves = make.gaussian_table(rows, **settings.get(shape, {}))
+    sample, moves = make.gaussian_table(rows, seed=seed, **settings.get(shape, {}))
     X, y, weights = np.column_stack([c.numbers for c in sample.X]), sample.y, None
     if shape == "heavy-ties":
         X = X.round()
@@ -78,34 +106,50 @@ SHAPES = (
 )
 # Each family's maker, and its size in the small, the three medium and the two large instances.
 _ROWS = (1000, 3000, 10_000, 30_000, 100_000, 1_000_000)
-_FAMILIES: dict[str, tuple[Callable[[int], Problem], tuple[int, ...]]] = {
-    "ic-gaussian": (lambda n: ICERM(*make.gaussian_table(n)), _ROWS),
-    "ic-chain": (lambda n: ICERM(*make.chain(n)), _ROWS),
-    "ic-grid": (lambda n: ICERM(*make.grid(round(n**0.5))), _ROWS),
-    "ic-dag": (lambda n: ICERM(*make.dag(n)), _ROWS),
-    "ic-cyclic": (lambda n: ICERM(*make.cyclic(n)), _ROWS),
-    "ia-census": (lambda n: IAERM(*make.census_table(n)), _ROWS),
+_FAMILIES: dict[str, tuple[Callable[..., Problem], tuple[int, ...]]] = {
+    "ic-gaussian": (lambda n, seed: ICERM(*make.gaussian_table(n, seed=seed)), _ROWS),
+    "ic-chain": (lambda n, seed: ICERM(*make.chain(n, seed=seed)), _ROWS),
+    "ic-grid": (lambda n, seed: ICERM(*make.grid(round(n**0.5), seed=seed)), _ROWS),
+    "ic-dag": (lambda n, seed: ICERM(*make.dag(n, seed=seed)), _ROWS),
+    "ic-cyclic": (lambda n, seed: ICERM(*make.cyclic(n, seed=seed)), _ROWS),
+    "ia-census": (lambda n, seed: IAERM(*make.census_table(n, seed)), _ROWS),
     "ia-geometric": (
-        lambda n: IAERM(*make.geometric(n, noise=1.0)),
+        lambda n, seed: IAERM(*make.geometric(n, noise=1.0, seed=seed)),
         (200, 600, 2000, 6000, 20_000, 50_000),
     ),
-    "ia-random": (lambda n: IAERM(*make.random_graph(n)), (150, 200, 300, 400, 500, 1000)),
-    "ia-set-cover": (lambda n: IAERM(*make.set_cover(n, n // 4)), (80, 120, 160, 200, 280, 480)),
-    "fair-scores": (lambda n: _fair(make.score_pool(n)), _ROWS),
-    "fair-ic": (lambda n: _fair(*make.gaussian_table(n)), _ROWS),
+    "ia-random": (
+        lambda n, seed: IAERM(*make.random_graph(n, seed=seed)),
+        (150, 200, 300, 400, 500, 1000),
+    ),
+    "ia-set-cover": (
+        lambda n, seed: IAERM(*make.set_cover(n, n // 4, seed=seed)),
+        (80, 120, 160, 200, 280, 480),
+    ),
+    "fair-scores": (lambda n, seed: _fair(make.score_pool(n, seed)), _ROWS),
+    "fair-ic": (lambda n, seed: _fair(*make.gaussian_table(n, seed=seed)), _ROWS),
+    "ia-scorecard": (
+        lambda n, seed: IAERM(*make.census_table(n, seed), Scorecards(3)),
+        (40, 300, 3000, 30_000, 100_000, 1_000_000),
+    ),
+    "ia-directed": (_directed, _ROWS),
+    "ic-parity-mixture": (partial(_with_parity, randomized=True), _ROWS),
+    "ic-parity-rule": (
+        partial(_with_parity, randomized=False),
+        (100, 200, 300, 450, 3000, 30_000),
+    ),
 }
 
 
 def _sized(part: slice) -> list[Instance]:
     return [
-        Instance(f"{name}-{n}", partial(maker, n), name)
+        Instance(f"{name}-{n}", partial(maker, n, seed=0), name, seed=0)
         for name, (maker, sizes) in _FAMILIES.items()
         for n in sizes[part]
     ]
 
 
-def _shaped(shape: str, rows: int) -> Problem:
-    return ICERM(*shaped_table(shape, rows))
+def _shaped(shape: str, rows: int, seed: int = 0) -> Problem:
+    return ICERM(*shaped_table(shape, rows, seed))
 
 
 SUITES: dict[str, list[Instance]] = {
@@ -120,7 +164,9 @@ SUITES: dict[str, list[Instance]] = {
     "medium": _sized(slice(1, 4)),
     "large": _sized(slice(4, 6)),
     "shapes": [
-        Instance(f"{s}-{n}", partial(_shaped, s, n), s) for s in SHAPES for n in (10**5, 10**6)
+        Instance(f"{s}-{n}", partial(_shaped, s, n), s, seed=0)
+        for s in SHAPES
+        for n in (10**5, 10**6)
     ],
 }
 
@@ -138,9 +184,11 @@ def instances(problems: Any) -> Iterator[Instance]:
     elif not isinstance(problems, str | Path):
         for item in problems:
             yield from instances(item)
+    elif is_study(problems):
+        raise InputError(f"{problems} is a study, which names its own problems; give it alone.")
     elif Path(problems).is_file():
         yield Instance(Path(problems).stem, partial(load, problems))
-    elif files := sorted(Path(problems).glob("*.toml")):
+    elif files := sorted(path for path in Path(problems).glob("*.toml") if not is_study(path)):
         yield from instances(files)
     elif problems in SUITES:
         yield from SUITES[str(problems)]

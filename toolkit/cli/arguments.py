@@ -124,13 +124,13 @@ def parser() -> argparse.ArgumentParser:
         "problems",
         nargs="+",
         metavar="PROBLEM",
-        help="a problem file, a folder of them, or a suite: tiny, small, medium, large, shapes",
+        help="a problem file, a folder of them, or a suite (tiny, small, medium, large, shapes); "
+        "or one study file",
     )
     add(
         "--out",
-        required=True,
         metavar="FOLDER",
-        help="for results.csv and report.html; a run resumes from it",
+        help="for results.csv and report.html; a run resumes from it. A study has its own",
     )
     add("--solver", action="append", default=[], metavar="NAME", help="by default, auto")
     add(
@@ -141,15 +141,18 @@ def parser() -> argparse.ArgumentParser:
         help="tried on the problems that it takes",
     )
     add("--option", **option)
-    add("--repeats", type=int, default=1)
-    add("--time-limit", type=float, default=60.0, metavar="SECONDS", help="for each run (60)")
-    add("--memory-limit", type=float, default=4096.0, metavar="MB", help="for each run (4096)")
+    add("--repeats", type=int, metavar="N", help="runs of each, of which the median counts (1)")
+    add("--seeds", type=int, metavar="N", help="draws of each random instance of a suite (1)")
+    add("--gap", type=float, help="rank by the time until objective - checked_bound fell to this")
+    add("--logs", action="store_true", default=None, help="keep each solver's log")
+    add("--time-limit", type=float, metavar="SECONDS", help="for each run (60)")
+    add("--memory-limit", type=float, metavar="MB", help="for each run (4096)")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler")
     add(
         "--baselines",
         action="store_true",
         help="instead, time the comparisons named (ic, ia, fair, fair-ic, "
-        "accuracy) against what one would write without ermopt",
+        "accuracy, constraints, commands) against what one would write without ermopt",
     )
     add(
         "--data",

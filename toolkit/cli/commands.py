@@ -300,34 +300,45 @@ def solvers(arguments: Namespace) -> int:
 def bench(arguments: Namespace) -> int:
     """Compare solvers, or time ermopt against baselines."""
     if arguments.baselines:
-        from ermopt.benchmarks.headline import compare
+        return _bench_baselines(arguments)
+    from ermopt.benchmarks.runner import run_study
+    from ermopt.benchmarks.study import plan
 
-        with progress("timing"):
-            records = compare(arguments.problems, arguments.data)
-        Path(arguments.out).mkdir(parents=True, exist_ok=True)
-        _save_csv(
-            Path(arguments.out, "baselines.csv"),
-            list(records[0]),
-            (list(r.values()) for r in records),
-            private=False,
-        )
-        print(as_grid(records))
-        return 0
-    names = "repeats", "time_limit", "memory_limit", "scheduler"
+    names = "out", "repeats", "seeds", "gap", "time_limit", "memory_limit", "logs"
+    study = plan(
+        arguments.problems,
+        solvers=arguments.solver or None,
+        formulations=arguments.formulation or None,
+        options=_options(arguments),
+        **{name: getattr(arguments, name) for name in names},
+    )
+    folder = _bench_folder(study.out)
     with progress("starting"):
-        results = ermopt.bench(
-            arguments.problems,
-            arguments.solver or ["auto"],
-            arguments.out,
-            formulations=arguments.formulation or ["auto"],
-            options=_options(arguments),
-            **{name: getattr(arguments, name) for name in names},
-        )
+        results = run_study(study, arguments.scheduler)
     if all(row["outcome"] in ("unsupported", "refused") for row in results.rows):
         raise InputError(results.rows[0]["message"])
     print(results, end="\n\n")
-    print(printable(f"Wrote results.csv and report.html in {arguments.out}."))
+    print(printable(f"Wrote results.csv and report.html in {folder}, with tables and pictures."))
     return 1 if results.disagreements else 0
+
+
+def _bench_baselines(arguments: Namespace) -> int:
+    from ermopt.benchmarks.headline import compare
+
+    folder = _bench_folder(arguments.out)
+    with progress("timing"):
+        records = compare(arguments.problems, arguments.data)
+    print(as_grid(records), flush=True)
+    folder.mkdir(parents=True, exist_ok=True)
+    rows = (list(record.values()) for record in records)
+    _save_csv(folder / "baselines.csv", list(records[0]), rows, private=False)
+    return 0
+
+
+def _bench_folder(out: str | Path | None) -> Path:
+    if out is None:
+        raise InputError("bench needs a folder for its results; give one with --out.")
+    return Path(out)
 
 
 def _load(path: str, *outputs: str | None) -> tuple[ProblemFile, Any]:

@@ -1,0 +1,62 @@
+"""A run's error and bounds over time, and the measures taken from them."""
+
+from math import inf
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ermopt.formulations.solution import Solution
+
+MOST_POINTS = 200  # that a row keeps; the measures are taken from them all
+
+
+class Point(NamedTuple):
+    """How a run stood at one moment.
+
+    Attributes
+    ----------
+    error : float
+        Infinite while there is no allowed rule.
+    checked_bound : float, optional
+        None where the error and the bound are only the solver's word.
+    """
+
+    seconds: float
+    error: float
+    bound: float
+    checked_bound: float | None = None
+
+    @classmethod
+    def of(cls, solution: Solution) -> "Point":
+        """Describe a checked answer. An optimum has no gap, whatever its rounding left."""
+        error, bound, checked = inf, float(solution.bound), float(solution.checked_bound)
+        if solution.objective is not None and solution.status in ("optimal", "feasible"):
+            error = float(solution.objective)
+        if solution.status == "optimal":
+            bound, checked = error, error if solution.proof == "checked" else checked
+        return cls(sum(solution.seconds), error, bound, checked)
+
+
+def summarise(points: list[Point], limit: float, gap: float | None) -> dict[str, Any]:
+    """Return a row's ``to_gap_s``, ``integral_s`` and ``progress``.
+
+    The primal-dual integral is that of ``(error - bound) / error``, which is 1 before the first
+    answer. It runs to the time limit, or until the gap is reached.
+    """
+    points = sorted(points, key=lambda point: point.seconds)
+    to_gap, area, since, share = None, 0.0, 0.0, 1.0
+    for seconds, error, bound, checked in points:
+        if checked is None or seconds > limit:
+            continue
+        area, since = area + share * (seconds - since), seconds
+        share = 0.0 if bound >= error else 1 - bound / error
+        # Both are infinite in a proof of infeasibility.
+        if gap is not None and (checked >= error or error - checked <= gap):
+            to_gap, share = seconds, 0.0
+            break
+    kept = np.linspace(0, len(points) - 1, min(len(points), MOST_POINTS)).round().astype(int)
+    return {
+        "to_gap_s": to_gap,
+        "integral_s": area + share * (limit - since),
+        "progress": [points[k] for k in kept],
+    }
