@@ -7,12 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ermopt.formulations.certificates.certificate import Certificate
 from ermopt.formulations.certificates.given import Given
-from ermopt.formulations.certificates.priced_flow import PricedFlow
 from ermopt.formulations.certificates.verification import conclude
 from ermopt.formulations.classifiers.score import MODELS, ScoreRule
-from ermopt.formulations.constraints import ROUNDING, Linear, Parity, Rows
+from ermopt.formulations.constraints import ROUNDING
 from ermopt.formulations.fair.candidates import slack
 from ermopt.formulations.fair.problem import FairERM
 from ermopt.formulations.hypotheses import Free
@@ -25,15 +23,12 @@ from ermopt.instances.errors import InputError, TooLargeError, suggestion
 from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.sample import Sample
 from ermopt.solvers.learning.models import Learning
+from ermopt.solvers.learning.priced import NoCutoff, PricedFit, reordering_prices
 from ermopt.solvers.solve import solve
 
+__all__ = ["MAX_COLUMNS", "NoCutoff", "fit"]
+
 MAX_COLUMNS = 500
-# A smooth score needs higher prices than the exact optimum does to meet the same limits.
-_MARKUPS = (1.0, 1.25)
-
-
-class NoCutoff(InputError):
-    """No cut-off of the score is allowed, though some other rule may be."""
 
 
 def fit(
@@ -57,7 +52,7 @@ def fit(
     model : {"auto", "linear", "additive", "trees"}
         ``auto`` chooses by cross-validated log loss. ``additive`` is a points table.
     seed : int
-        Draws the folds.
+        Draws the folds, and under constraints the starts of a search.
     solver, time_limit
         As in `solve`, for the bound.
 
@@ -93,54 +88,23 @@ def fit(
         return Learning(encoding, columns, Sample(rows, y, weights), seed).best(model)
 
     rule, losses = learned(sample.y[rows], sample.weights[rows])
-    scores = [rule]
-    for gains in _priced_gains(strategic, exact.certificate):
-        priced = learned(gains[rows] > 0, np.abs(gains[rows]) + 1e-9 * sample.weights[rows])[0]
-        scores += _recalibrated(priced, columns, sample.y[rows], sample.weights[rows])
-    rules, refusals = [], []
-    for score in scores:
-        try:
-            cutoff = _best_cutoff(problem, strategic, score, score.scores(every), open_)
-            rules.append(replace(score, cutoff=cutoff))
-        except NoCutoff as refusal:
-            refusals.append(refusal)
-    if not rules:
-        raise refusals[0]
-    rule = rules[0]
-    if len(rules) > 1:
-        rule = min(rules, key=lambda each: strategic.errors(strategic.outcomes(each)))
+    prices = reordering_prices(strategic, exact.certificate)
+
+    def cut(score: ScoreRule) -> ScoreRule:
+        cutoff = _best_cutoff(problem, strategic, score, score.scores(every), open_)
+        return replace(score, cutoff=cutoff)
+
+    if prices is None:
+        rule = cut(rule)
+    else:
+        priced = PricedFit(strategic, prices, every, rows, cut)
+        rule = priced.best(rule, learned, seed, solver, time_limit)
     fitted, figures = monotonic(), {"model": rule.model, "held_out_log_loss": losses}
     solution = conclude(
         Given(problem), Answer(rule, exact.certificate, claim="feasible", figures=figures)
     )
     seconds = Seconds(0.0, fitted - start, monotonic() - fitted)
     return replace(solution, source=problem, solver="fit", reason=exact.reason, seconds=seconds)
-
-
-def _priced_gains(problem: StrategicERM, proof: Certificate | None) -> list[Array]:
-    """Return what approving each row gains near the constraints' prices, if they reorder people."""
-    reordering = any(isinstance(each, Parity | Linear) for each in problem.constraints)
-    if not (reordering and isinstance(proof, PricedFlow) and proof.prices.any()):
-        return []
-    sample, rows = problem.sample, Rows.stacked([limit.rows for limit in problem.limits])
-    gains = sample.weights * np.where(sample.y, problem.false_negative, -problem.false_positive)
-    return [gains - markup * (rows.matrix.T @ proof.prices) for markup in _MARKUPS]
-
-
-def _recalibrated(
-    rule: ScoreRule, columns: list[Array], y: Array, weights: Array
-) -> list[ScoreRule]:
-    """Make a score's probability that of the label again; drop it if it tells nothing of that."""
-    from sklearn.linear_model import LogisticRegression
-
-    if y.all() or not y.any():
-        return []
-    odds = rule.offset + rule.scale * rule.scores(columns)
-    line = LogisticRegression().fit(odds[:, None], y, weights / weights.mean())
-    slope, shift = float(line.coef_[0, 0]), float(line.intercept_[0])
-    return [replace(rule, offset=shift + slope * rule.offset, scale=slope * rule.scale)] * (
-        slope > 0
-    )
 
 
 def _strategic_part(problem: Any) -> StrategicERM:
