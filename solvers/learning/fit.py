@@ -98,7 +98,8 @@ def fit(
         rule = cut(rule)
     else:
         priced = PricedFit(strategic, prices, every, rows, cut)
-        rule = priced.best(rule, learned, seed, solver, time_limit)
+        bound = (exact.objective or 0.0) * sample.total
+        rule = priced.best(rule, bound, learned, seed, solver, time_limit)
     fitted, figures = monotonic(), {"model": rule.model, "held_out_log_loss": losses}
     solution = conclude(
         Given(problem), Answer(rule, exact.certificate, claim="feasible", figures=figures)

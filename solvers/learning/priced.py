@@ -15,6 +15,7 @@ from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError
 from ermopt.solvers.learning.imitation import imitations, ranks_of
 from ermopt.solvers.learning.teaching import gains_and_charges, lesson
+from ermopt.solvers.solve import solve
 
 # A smooth score needs higher prices than the exact optimum does to meet the same limits.
 _MARKUPS = (1.0, 1.25)
@@ -56,6 +57,7 @@ class PricedFit:
     def best(
         self,
         plain: ScoreRule,
+        bound: float,
         learned: Callable[[Array, Array], tuple[ScoreRule, object]],
         seed: int,
         solver: str,
@@ -66,7 +68,9 @@ class PricedFit:
         for markup in _MARKUPS:
             gains = (self._gains - markup * self._charges)[self._rows]
             self._try(learned(gains > 0, np.abs(gains) + 1e-9 * self._weights)[0], refit=True)
-        if plain.trees is not None:
+        if plain.trees is not None and self._least - bound > 1.25 * self._free_gap(
+            plain, solver, time_limit
+        ):
             # Corners are sought among the columns that the trees use most.
             uses = np.bincount(plain.trees.axes + 1, minlength=len(plain.terms) + 1)[1:]
             ranks = ranks_of(plain, self._reports)[np.argsort(-uses, kind="stable")[:_MOST_AXES]]
@@ -77,6 +81,14 @@ class PricedFit:
         if self._best is None:
             raise self._refusals[0]
         return self._cut(self._best)  # ties between cuts go by the refitted probabilities
+
+    def _free_gap(self, plain: ScoreRule, solver: str, time_limit: float | None) -> float:
+        """Return the gap with no constraints. It is mostly noise, so not worth closing."""
+        free = replace(self._problem, constraints=(), randomized=False)
+        cutoff = (np.log(free.costs[0] / free.costs[1]) - plain.offset) / plain.scale
+        errors = free.errors(free.outcomes(replace(plain, cutoff=float(cutoff))))
+        exact = solve(free, solver, time_limit).objective
+        return inf if exact is None else errors - exact * free.sample.total
 
     def _imitate(self, start: ScoreRule, outcomes: Array, seed: int) -> None:
         gains, goal = self._gains[self._rows], self._problem.errors(outcomes)

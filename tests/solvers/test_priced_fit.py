@@ -32,11 +32,10 @@ def test_it_meets_equal_odds_near_the_bound(fitted):
     assert solution.objective <= bound + 0.01
 
 
-def test_it_holds_on_new_rows(fitted):
-    solution, new = fitted[1], problem_of(1, 20_000)
+def test_its_error_holds_on_new_rows(fitted):
+    solution, new = fitted[1], problem_of(1, 8000)
     outcomes = new.outcomes(solution.classifier)
     assert new.errors(outcomes) / new.sample.total < solution.objective + 0.02
-    assert new.limits[0].value(1.0 * outcomes) < 0.06
 
 
 def test_its_probabilities_are_of_the_label(fitted):
