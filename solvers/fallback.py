@@ -1,15 +1,18 @@
 """Answers that need no solver."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ermopt.formulations.certificates.certificate import Certificate
+from ermopt.formulations.certificates.duals import EqualRows
 from ermopt.formulations.certificates.given import Given
 from ermopt.formulations.certificates.infeasibility import ForcedPair, NoCandidate
 from ermopt.formulations.certificates.rules import evaluate
 from ermopt.formulations.classifiers.constant import Constant
 from ermopt.formulations.classifiers.listed import ListedRule
 from ermopt.formulations.hypotheses import Finite
-from ermopt.formulations.kinds import Kind
+from ermopt.formulations.kinds import STRATEGIC, Kind
 from ermopt.formulations.problem import Problem
 from ermopt.formulations.solution import Answer
 from ermopt.formulations.strategic.closure import Closure
@@ -46,6 +49,11 @@ def fallback(problem: Problem) -> Answer:
     """Return an answer that takes no time to find."""
     if (proof := contradiction(problem)) is not None:
         return Answer(None, proof)
+    answer = _quick_rule(problem)
+    return replace(answer, certificate=EqualRows()) if problem.kind in STRATEGIC else answer
+
+
+def _quick_rule(problem: Problem) -> Answer:
     if isinstance(problem, StrategicERM):
         if any(map(len, problem.forced)):
             closure = Closure.of(problem)

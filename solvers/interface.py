@@ -1,5 +1,6 @@
 """What a solver is: an algorithm for some problems, or a back end for any program."""
 
+import logging
 from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import dataclass, field, replace
 from math import inf
@@ -15,6 +16,8 @@ from ermopt.formulations.solution import Answer
 from ermopt.instances.arrays import Array
 from ermopt.instances.compiled.kernels import compiling
 from ermopt.solvers.tally import tally
+
+_log = logging.getLogger(__name__)
 
 
 class Clock:
@@ -65,10 +68,14 @@ class Clock:
         )
 
     def progress(self, error: float | None = None, bound: float | None = None) -> None:
-        """Report to a benchmark how things stand between answers, as shares of the total weight.
+        """Report how things stand between answers, as shares of the total weight.
 
-        These are not checked, so they are plotted and never ranked.
+        These are not checked. The command line shows them, and a benchmark plots them.
         """
+        known = {"error": error, "bound": bound}.items()
+        _log.info(
+            "%s", ", ".join(f"{name} {value:.6g}" for name, value in known if value is not None)
+        )
         tally.sight(error, bound)
 
 
@@ -118,8 +125,9 @@ class Solver:
     def _of_its_kinds(self, problem: Any) -> bool:
         if not problem.constraints:
             return problem.kind in self.kinds
-        able = self.backend is not None and (self.backend.integer or problem.randomized)
-        return able and problem.kind in self.kinds
+        if self.backend is None or not problem.randomized:
+            return self.backend is not None and self.backend.integer and problem.kind in self.kinds
+        return problem.kind in self.kinds or not self.backend.integer  # a mixture needs only an LP
 
 
 @dataclass(frozen=True, eq=False)

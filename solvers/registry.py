@@ -25,6 +25,7 @@ from ermopt.solvers.interface import Backend, Result, Solver
 from ermopt.solvers.mincut import matching, maxflow
 from ermopt.solvers.mincut.routes import by_cut, worth_compiling
 from ermopt.solvers.routes import by_backend, by_enumeration, plain_answer
+from ermopt.solvers.scorecards.routes import by_weights
 from ermopt.solvers.tree.free_ia import by_tree
 
 _solvers: dict[str, Solver] = {}
@@ -101,7 +102,7 @@ def choose(
     """Find a solver that can take a problem, and return it with the options to run it with."""
     options = dict(options)
     stated = options.pop("formulation", None)
-    solver = find(("highs" if stated else _fastest(problem)) if name == "auto" else name)
+    solver = find(_automatic(problem, stated, options) if name == "auto" else name)
     if stated not in (None, "auto"):
         # By value, since a worker has not seen what was registered here.
         options["formulation"] = formulation = formulation_for(problem, stated)
@@ -136,13 +137,20 @@ def _check_options(solver: Solver, options: Mapping[str, Any]) -> None:
             raise InputError(f"{solver.name} has no option {name!r}; {cure}")
 
 
+def _automatic(problem: Problem, formulation: str | None, options: dict[str, Any]) -> str:
+    """Choose for ``auto``, which always proves. A formulation or a MILP's options mean HiGHS."""
+    name, prove = "highs" if formulation else _fastest(problem), options.pop("prove", True)
+    if name == "highs" or (options and name in ("tree", "weights", "columns")):
+        options["prove"] = prove
+        return "highs"
+    return name
+
+
 def _fastest(problem: Any) -> str:
     if is_restricted(problem) or _too_many_to_list(problem):
         return "columns"
     if problem.kind is Kind.TABLE_CUT and worth_compiling(len(problem.sample)):
         return "matching"
-    if problem.kind is Kind.SCORECARD and ScorecardClass.of(problem).size > 1e9:
-        return "highs"
     return next(name for name, kinds in _AUTO.items() if problem.kind in kinds)
 
 
@@ -203,7 +211,8 @@ _AUTO: dict[str, Set[Kind]] = {
     "ortools-maxflow": CUTS,
     "hull": _HULLS,
     "tree": {Kind.FREE_IA},
-    "enumerate": {Kind.FINITE, Kind.SCORECARD},
+    "weights": {Kind.SCORECARD},
+    "enumerate": {Kind.FINITE},
     "highs": set(Kind),
 }
 
@@ -226,6 +235,7 @@ for _solver in (
         kinds=FAIR,
     ),
     Solver("tree", by_tree, kinds={Kind.FREE_IA}),
+    Solver("weights", by_weights, isolated=_never, kinds={Kind.SCORECARD}),
     Solver("hull", fair.by_hull, isolated=_long_library_call, kinds=_HULLS),
     _program_solver("highs", _HIGHS),
     _program_solver(

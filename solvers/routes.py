@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
+from ermopt.formulations.certificates.duals import EqualRows
 from ermopt.formulations.certificates.exhaustive import Exhaustive
-from ermopt.formulations.certificates.given import class_of
+from ermopt.formulations.certificates.given import Given, class_of
+from ermopt.formulations.certificates.verification import conclude
 from ermopt.formulations.kinds import CUTS, FAIR, STRATEGIC, Kind
 from ermopt.formulations.problem import Formulation, formulation_for
 from ermopt.formulations.programs.program import Program
@@ -20,8 +22,10 @@ from ermopt.solvers.constrained.routes import by_columns
 from ermopt.solvers.fair import routes as fair
 from ermopt.solvers.interface import Backend, Clock
 from ermopt.solvers.milp.free_ia import solve_free_ia
-from ermopt.solvers.milp.scorecards import first_guess, solve_scorecards
+from ermopt.solvers.milp.scorecards import solve_scorecards
 from ermopt.solvers.mincut.routes import cut_answer, fastest_cut
+from ermopt.solvers.scorecards.climbing import climb
+from ermopt.solvers.scorecards.routes import by_weights
 from ermopt.solvers.tree.free_ia import by_tree
 
 # Formulations whose structure a search makes use of. Any other is solved as it is stated.
@@ -39,10 +43,43 @@ def by_backend(
     clock: Clock,
     /,
     formulation: Formulation | None = None,
+    prove: bool = False,
     **options: Any,
 ) -> Iterator[Answer]:
+    """Solve a program; to `prove` its optimum, then look for a checked bound as high."""
+    if not isinstance(prove, bool):
+        raise InputError(f"prove is {prove!r}; give true or false.")
+    answer = None
+    for answer in _by_program(replace(backend, options=options), problem, clock, formulation):
+        yield answer
+    if prove and answer is not None and problem.kind in STRATEGIC and clock.left > 0:
+        yield from _proved(answer, problem, clock)
+
+
+def _proved(answer: Answer, problem: Any, clock: Clock) -> Iterator[Answer]:
+    """Add the certificate that `auto` finds, unless the answer's own is enough."""
+    given = Given(problem)
+    found = conclude(given, replace(answer, bound=None))
+    if found.status in ("optimal", "infeasible"):
+        return
+    # Half of the time is kept, so that the better proof is handed over before the limit.
+    spare = Clock(clock.left / 2 if clock.limited else None)
+    if problem.constraints:
+        *_, own = by_columns(plain_answer, problem, spare)
+    else:
+        own = plain_answer(problem, spare)
+    rules: Any = [rule for rule in (answer.classifier, own.classifier) if rule is not None]
+    answers = [replace(answer, classifier=r, certificate=own.certificate) for r in rules or [None]]
+    solutions = [conclude(given, each) for each in answers]
+    best = min(solutions, key=lambda s: (not s.verified, (s.objective or 0) // given.tolerance))
+    if best.checked_bound > found.checked_bound:
+        yield answers[solutions.index(best)]
+
+
+def _by_program(
+    backend: Backend, problem: Any, clock: Clock, formulation: Formulation | None
+) -> Iterator[Answer]:
     """Solve a formulation's program; by default, with the search that suits the problem."""
-    backend = replace(backend, options=options)
     if formulation is None and is_restricted(problem):
         return _restricted(backend, problem, clock)
     if formulation is None and problem.kind in FAIR:
@@ -75,8 +112,9 @@ def plain_answer(problem: Any, clock: Clock) -> Answer:
     if problem.kind in CUTS:
         closure = Closure.of(problem)
         return cut_answer(fastest_cut(closure.order), closure, clock)
-    *_, answer = (by_tree if problem.kind is Kind.FREE_IA else by_enumeration)(problem, clock)
-    return answer
+    searches: Any = {Kind.FREE_IA: by_tree, Kind.SCORECARD: by_weights}
+    *_, answer = searches.get(problem.kind, by_enumeration)(problem, clock)
+    return cast(Answer, answer)
 
 
 def _as_stated(program: Program, clock: Clock, backend: Backend) -> Iterator[Answer]:
@@ -106,5 +144,7 @@ def by_enumeration(problem: Any, clock: Clock) -> Iterator[Answer]:
         return
     members = class_of(problem)
     if clock.limited and isinstance(members, ScorecardClass):
-        yield first_guess(members, clock)
+        yield Answer(
+            members.rule(climb(members, members.smallest, clock)[0]), EqualRows(), claim="stopped"
+        )
     yield Answer(members.best.classifier, Exhaustive())

@@ -4,6 +4,7 @@ from dataclasses import fields
 from functools import cached_property
 from typing import Any, TypeVar
 
+from ermopt.formulations.certificates.certificate import Certificate, Finding
 from ermopt.formulations.fair.candidates import Candidates
 from ermopt.formulations.fair.groups import Groups
 from ermopt.formulations.kinds import Kind
@@ -34,6 +35,13 @@ class Given:
         self.sample: Sample = self.problem.sample
         self.strategic: Any = getattr(self.problem, "strategic", self.problem)
         self.kind, self.tolerance = self.problem.kind, self.problem.tolerance
+        self._last: tuple[Certificate, Finding] | None = None
+
+    def checked(self, certificate: Certificate) -> Finding:
+        """Check a certificate; only once, if a solver hands it in again with a better rule."""
+        if self._last is None or self._last[0] is not certificate:
+            self._last = certificate, certificate.check(self)
+        return self._last[1]
 
     @cached_property
     def closure(self) -> Closure:

@@ -1,14 +1,16 @@
 r"""A tree of relaxations, for free IA ERM and for one rule under side constraints.
 
-With z the outcomes, the errors are a constant plus :math:`\sum_i c_i z_i`. If person i gets in, some
-report v open to them is accepted, so everyone who can make v is in too. For any amounts
-:math:`\mu \ge 0` on pairs of people, therefore,
+With z the outcomes, the errors are a constant plus :math:`\sum_i c_i z_i`. If person i gets in, it
+is through one accepted report, and everyone who can make that report is in too. Let
+:math:`y_{ij}` be 1 if i gets in through a report that j can make. Two kinds of inequality follow.
 
-.. math:: z_i \min_{v \in N(i)} \sum_{j: v \in N(j)} \mu_{ij} - \sum_j \mu_{ij} z_j \le 0
+- A pair: :math:`y_{ij} \le z_j`. In a minimum cut, i has one report, shared by those who reach i.
+- A cycle of people j, with a person i between each j and the next, k. Each step is
+  :math:`2 y_{ij} y_{ik} \le z_j + z_k`, or :math:`2 \max(y_{ij}, y_{ik}) \le z_j + z_k + 1`. Their
+  sum is even on the left and in each z, so its constant can be halved and rounded down.
 
-In a minimum cut, i has one report, shared by those who can reach i. Adding these inequalities, and
-the side constraints at any prices, leaves one term for each person. The least of each, over the
-outcomes that a node leaves open, adds up to that node's bound.
+Adding any amounts of these, and the side constraints at any prices, leaves one term for each
+person. The least of each, over the outcomes that a node leaves open, adds up to that node's bound.
 """
 
 from dataclasses import dataclass
@@ -22,7 +24,16 @@ from ermopt.formulations.certificates.given import Given
 from ermopt.formulations.certificates.priced_class import ONLY_MIXTURES
 from ermopt.formulations.kinds import CUTS, Kind
 from ermopt.formulations.restrictions import Restrictions
-from ermopt.formulations.stored.schema import INTEGERS, POINTS, REALS, WHOLES, require, stored
+from ermopt.formulations.stored.schema import (
+    FLAGS,
+    INTEGERS,
+    POINTS,
+    REALS,
+    WHOLES,
+    record,
+    require,
+    stored,
+)
 from ermopt.instances.arrays import Array, runs
 
 MAX_DEPTH = 400
@@ -30,15 +41,39 @@ GRAIN = 2.0**24
 _EPS = np.finfo(float).eps
 
 
+@stored("inequalities", lengths=WHOLES, tails=WHOLES, heads=WHOLES, either=FLAGS)
+@dataclass(frozen=True, eq=False)
+class Inequalities:
+    """Cycles of steps. A pair is a cycle of one step, from its head to itself.
+
+    Attributes
+    ----------
+    lengths : ndarray
+        How many steps each has.
+    tails, heads : ndarray
+        By step, its i and its j, named as in a flow.
+    either : ndarray of bool
+        The steps of the second kind.
+    """
+
+    lengths: Array
+    tails: Array
+    heads: Array
+    either: Array
+
+    def __post_init__(self) -> None:
+        sizes = {len(self.tails), len(self.heads), len(self.either), self.lengths.sum(dtype=float)}
+        require(len(sizes) == 1 and self.lengths.all(), "its arrays differ in length")
+
+
 @stored(
     "proof_tree",
     children=WHOLES,
     branches=INTEGERS,
     counts=WHOLES,
-    pairs=WHOLES,
+    places=WHOLES,
     amounts=REALS,
-    tails=WHOLES,
-    heads=WHOLES,
+    inequalities=record(Inequalities),
     prices=POINTS,
 )
 @dataclass(frozen=True, eq=False)
@@ -55,9 +90,9 @@ class ProofTree(Certificate):
     branches : ndarray
         The person that each node branches on, named as in a flow; or -1.
     counts : ndarray
-        How many of `pairs` and `amounts` each node has.
-    pairs, amounts : ndarray
-        Places in `tails` and `heads`, and amounts in the weights' whole units.
+        How many of `places` and `amounts` each node has.
+    places, amounts : ndarray
+        Places among the `inequalities`, and amounts of them in the weights' whole units.
     prices : ndarray
         Under side constraints, a row for each leaf.
     """
@@ -65,21 +100,17 @@ class ProofTree(Certificate):
     children: Array
     branches: Array
     counts: Array
-    pairs: Array
+    places: Array
     amounts: Array
-    tails: Array
-    heads: Array
+    inequalities: Inequalities
     prices: Array
 
     kinds = CUTS | {Kind.FREE_IA}
 
     def __post_init__(self) -> None:
         nodes = {len(self.children), len(self.branches), len(self.counts)}
-        sizes = {len(self.pairs), len(self.amounts), self.counts.sum(dtype=float)}
-        require(
-            len(nodes) == len(sizes) == 1 and len(self.tails) == len(self.heads),
-            "its arrays differ in length",
-        )
+        sizes = {len(self.places), len(self.amounts), self.counts.sum(dtype=float)}
+        require(len(nodes) == len(sizes) == 1, "its arrays differ in length")
 
     @property
     def leaves(self) -> int:
@@ -114,6 +145,12 @@ def _slots(matrix: Any, rows: Array) -> tuple[Array, Array]:
     return which, matrix.indptr[rows][which] + steps
 
 
+def _spread(matrix: Any, rows: Array, amounts: Array) -> tuple[Array, Array]:
+    """Return the columns and the values of some rows, each row times its amount."""
+    which, slots = _slots(matrix, rows)
+    return matrix.indices[slots], matrix.data[slots] * amounts[which]
+
+
 class _Walk:
     """One pass over a tree, which holds the sums of the amounts on the way down to a node."""
 
@@ -121,10 +158,7 @@ class _Walk:
         problem, self._tree = given.strategic, tree
         _insist(not problem.allows_mixtures and len(tree.children))
         _insist(((tree.amounts >= 0) & (tree.amounts < 1e100)).all())
-        if given.kind in CUTS:
-            self._read_order(given)
-        else:
-            self._read_reports(given)
+        self._read_inequalities(given)
         size = len(self._weights.net)
         self._costs, self._credit = -self._weights.net.astype(float), np.zeros(size)
         self._paid = np.zeros(self._reports.nnz)
@@ -141,27 +175,68 @@ class _Walk:
         splitting = np.repeat(tree.children > 0, tree.counts)
         self._exact = not (tree.amounts[splitting] * GRAIN % 1).any()
 
-    def _read_order(self, given: Given) -> None:
+    def _read_inequalities(self, given: Given) -> None:
+        """Work out what a unit of each charges people's reports, credits people, and adds."""
         from scipy import sparse
 
-        order, self._weights = given.closure.order, given.closure.weights
-        self._person, self._of_row = order.locate, order.point
-        self._tails, self._heads = order.locate(self._tree.tails), order.locate(self._tree.heads)
-        _insist(not order.false_implications(self._tails, self._heads))
-        self._reports = sparse.identity(len(order), format="csr")
-        self._shared = self._reports[self._tails]
+        cycles, model = (
+            self._tree.inequalities,
+            given.closure if given.kind in CUTS else given.types,
+        )
+        self._weights, (owner, step) = model.weights, runs(cycles.lengths)
+        self._of_row = given.closure.order.point if given.kind in CUTS else given.types.of_row
+        self._person: Any = given.closure.order.locate if given.kind in CUTS else self._of_row.take
+        tails, heads, size = (
+            self._person(cycles.tails),
+            self._person(cycles.heads),
+            len(model.weights.net),
+        )
+        if given.kind in CUTS:
+            _insist((cycles.lengths == 1).all())
+            _insist(not given.closure.order.false_implications(tails, heads))
+            self._reports = sparse.identity(size, format="csr")
+            shared = self._reports[tails]
+        else:
+            reports = given.types.reports(np.unique(tails), given.strategic.observed)
+            self._reports = (
+                given.types.incidence(reports, np.arange(size)).T.tocsr().sorted_indices()
+            )
+            following = heads[np.arange(len(heads)) - step + (step + 1) % cycles.lengths[owner]]
+            shared = self._shared(tails, heads, following, cycles.either)
 
-    def _read_reports(self, given: Given) -> None:
-        """List each tail's reports, and for each pair, the places of those that its head shares."""
-        types, self._weights = given.types, given.types.weights
-        self._person, self._of_row = types.of_row.take, types.of_row
-        self._tails, self._heads = self._person(self._tree.tails), self._person(self._tree.heads)
-        reports = types.reports(np.unique(self._tails), given.strategic.observed)
-        self._reports = types.incidence(reports, np.arange(len(types.ids))).T.tocsr()
-        places = self._reports.copy()
-        places.data = np.arange(1, places.nnz + 1)  # from 1, since a product drops zeros
-        self._shared = places[self._tails].multiply(self._reports[self._heads]).tocsr()
-        self._shared.indices = self._shared.data - 1
+        def by_cycle(people: Array) -> Any:
+            return sparse.csr_array(
+                (np.ones(len(owner)), (owner, people)), (len(cycles.lengths), size)
+            )
+
+        steps = sparse.csr_array(
+            (np.ones(len(owner)), (owner, np.arange(len(owner)))), (len(cycles.lengths), len(owner))
+        )
+        self._charges, self._credits = sparse.csr_array(steps @ shared), by_cycle(heads)
+        self._concerned = by_cycle(tails) + self._credits
+        self._constants = steps @ cycles.either // 2
+
+    def _shared(self, tails: Array, heads: Array, following: Array, either: Array) -> Any:
+        """Mark, for each step, the places of its tail's reports that it charges."""
+        from scipy import sparse
+
+        reports = self._reports
+        parts = [sparse.csr_array((0, reports.nnz))]
+        for start in range(0, len(tails), 2**14):
+            i, j, k, one = (
+                each[start : start + 2**14] for each in (tails, heads, following, either)
+            )
+            which, slots = _slots(reports, i)
+            own, sharing = reports[i], reports[j] + reports[k]
+            count = (own + own.multiply(sharing)).tocsr().sorted_indices().data - 1
+            charged = count >= 2 - one[which]
+            parts.append(
+                sparse.csr_array(
+                    (np.ones(charged.sum()), (which[charged], slots[charged])),
+                    (len(i), reports.nnz),
+                )
+            )
+        return sparse.vstack(parts)
 
     def bound(self) -> float:
         """Return the root's bound, in units."""
@@ -189,12 +264,12 @@ class _Walk:
         _insist(node < len(tree.children) and depth <= MAX_DEPTH)
         self._next += 1
         own = slice(self._starts[node], self._starts[node + 1])
-        pairs, amounts = tree.pairs[own], tree.amounts[own]
-        heads, (which, slots) = self._heads[pairs], _slots(self._shared, pairs)
-        slots, steps = self._shared.indices[slots], steps + len(pairs) + 4
-        people = np.unique(
-            np.concatenate([self._tails[pairs], heads, (fixed or ())[:1]]).astype(int)
-        )
+        places, amounts = tree.places[own], tree.amounts[own]
+        slots, charged = _spread(self._charges, places, amounts)
+        heads, credited = _spread(self._credits, places, amounts)
+        people = _spread(self._concerned, places, amounts)[0]
+        people = np.unique(people if fixed is None else np.append(people, fixed[0]))
+        steps, added = steps + len(places) + 4, float(self._constants[places] @ amounts)
         charges, constant, priced = 0.0, 0.0, 0.0
         if self._rows is not None and not tree.children[node]:
             people, steps = (
@@ -205,13 +280,13 @@ class _Walk:
         self._touched.append(people)
         before = self._terms(people)[0]
         saved = self._paid[slots], self._credit[heads], self._least[people], self._most[people]
-        np.add.at(self._paid, slots, amounts[which])
-        np.add.at(self._credit, heads, amounts)
+        np.add.at(self._paid, slots, charged)
+        np.add.at(self._credit, heads, credited)
         if fixed is not None:
             self._least[fixed[0]] = self._most[fixed[0]] = fixed[1]
         after, size = self._terms(people, charges)
-        gain = float((after - before).sum()) + constant
-        gain -= 4 * _EPS * (steps + len(people)) * (size + priced)
+        gain = float((after - before).sum()) + constant - added
+        gain -= 4 * _EPS * (steps + len(people)) * (size + priced + added)
         if tree.branches[node] >= 0:
             _insist(tree.children[node] == 2)
             person = int(self._person(tree.branches[[node]])[0])

@@ -85,7 +85,7 @@ def _proved(given: Given, certificate: Certificate | None) -> Finding:
     )
     if not suits.holds:
         return Finding(0.0, (suits,))
-    proved = certificate.check(given)
+    proved = given.checked(certificate)
     return proved._replace(checks=(*proved.checks, suits))
 
 

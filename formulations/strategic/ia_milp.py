@@ -11,7 +11,7 @@ from ermopt.formulations.programs.builder import MAX_NONZEROS, Builder, refuse_i
 from ermopt.formulations.programs.plain import SMALLER_FORM, as_plain, selecting
 from ermopt.formulations.programs.program import Program
 from ermopt.formulations.strategic.free_class import FreeClass
-from ermopt.formulations.strategic.pair_programs import PairProgram, add_shared_reports
+from ermopt.formulations.strategic.pair_programs import PairProgram, add_shared_reports, as_pairs
 from ermopt.formulations.strategic.presolve import presolve
 from ermopt.formulations.strategic.problems import IAERM
 from ermopt.instances.arrays import Array, mask_of
@@ -118,7 +118,7 @@ def strong_pairs(free: FreeClass, most: float = MAX_NONZEROS) -> PairProgram:
         decode=lambda x: free.rule(mask_of(core.negatives[x[z] > 0.5], len(free.negatives))),
         certify=certify,
     )
-    return PairProgram(program, ids[negatives], shared, tails, heads)
+    return PairProgram(program, ids[negatives], shared, as_pairs(tails, heads))
 
 
 def strong_or_textbook(problem: IAERM, free: FreeClass | None = None) -> Program:

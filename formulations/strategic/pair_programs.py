@@ -1,10 +1,11 @@
-"""MILPs on outcomes whose duals are amounts on pairs of people, as a `ProofTree` holds them."""
+"""MILPs on outcomes whose duals are amounts of inequalities that a `ProofTree` can hold."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ermopt.formulations.certificates.tree import Inequalities
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.listed import ListedRule
 from ermopt.formulations.programs.builder import Builder, refuse_if_large
@@ -22,14 +23,19 @@ class PairProgram(NamedTuple):
     people : ndarray
         Whose those outcomes are, named as in a flow.
     rows : slice
-        The rows that say that one of `tails` gets in only if one of `heads` does.
+        The rows that are the `inequalities`.
     """
 
     program: Program
     people: Array
     rows: slice
-    tails: Array
-    heads: Array
+    inequalities: Inequalities
+
+
+def as_pairs(tails: Array, heads: Array) -> Inequalities:
+    """Say that each tail gets in through a report open to its head only if the head is in."""
+    ones = np.ones(len(tails), np.int64)
+    return Inequalities(ones, tails * ones, heads * ones, ones == 0)
 
 
 def add_shared_reports(
@@ -72,4 +78,4 @@ def two_sided_milp(
         useful = np.diff(open_to.indptr) > 0
         return ListedRule(types.relation, reports[useful & (open_to @ ~admitted == 0)])
 
-    return PairProgram(program, types.ids, rows, types.ids[tails], types.ids[heads]), rule
+    return PairProgram(program, types.ids, rows, as_pairs(types.ids[tails], types.ids[heads])), rule

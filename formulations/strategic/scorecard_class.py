@@ -18,6 +18,7 @@ from ermopt.instances.compiled.kernels import in_slices
 from ermopt.instances.errors import InputError, TooLargeError, suggestion
 from ermopt.instances.reporting.budget import Budget
 from ermopt.instances.reporting.encoding import Encoding
+from ermopt.instances.tables.decimals import decimal_scale
 from ermopt.instances.tables.rows import distinct_rows
 from ermopt.instances.types import Types
 
@@ -93,6 +94,15 @@ class ScorecardClass:
     def separable(self) -> bool:
         """Whether scores are sums over the columns, but for a gain that is the same for all."""
         return self.rooms is None or self.rooms.shape[1] == 1
+
+    @cached_property
+    def whole_terms(self) -> Array | None:
+        """`low` and `high` in steps of their last decimal; None if that would misstate a score."""
+        terms, sizes = np.array([self.low, self.high]), np.maximum(self.most, -self.least)
+        room = EXACT / 2**8 / max(np.abs(terms).max(axis=(0, 1)) @ (sizes + 1), 1) / len(sizes)
+        if not self.separable or not (scale := decimal_scale(terms.ravel(), room)):
+            return None
+        return np.asarray(np.rint(terms * scale), np.int64)
 
     def vectors(self, part: slice) -> Array:
         """Return some of the weight vectors within the bounds, by their places in a list of all."""

@@ -1,6 +1,5 @@
 """One rule that meets every limit itself, found near the best mixture."""
 
-import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -15,7 +14,7 @@ from ermopt.formulations.kinds import Kind
 from ermopt.formulations.programs.builder import MAX_NONZEROS, Builder
 from ermopt.formulations.programs.program import Program
 from ermopt.formulations.restrictions import Restrictions
-from ermopt.formulations.strategic.pair_programs import PairProgram, two_sided_milp
+from ermopt.formulations.strategic.pair_programs import PairProgram, as_pairs, two_sided_milp
 from ermopt.instances.arrays import Array, mask_of
 from ermopt.instances.errors import TooLargeError
 from ermopt.instances.weights import Weights
@@ -26,7 +25,6 @@ from ermopt.solvers.interface import Backend, Clock
 from ermopt.solvers.tree.proofs import proof_tree
 from ermopt.solvers.tree.search import Search, least_step
 
-_log = logging.getLogger(__name__)
 # Up to these sizes, one rule is proved optimal by branching on the whole model.
 WHOLE_MODEL_POINTS, WHOLE_MODEL_NONZEROS = 1000, 200_000
 # With no time limit, how long the search for one rule goes on before the gap is reported.
@@ -84,12 +82,17 @@ def _prove(
         columns.add([found := column(x[:count] > 0.5)])
         return restrictions.met_by(found.outcomes)
 
-    search = Search(program, least_step(problem), accept)
+    search = Search(program, least_step(problem), clock, accept)
     if (best := columns.best_single(restrictions)) is not None:
         search.best = problem.errors(best.outcomes)
     while not search.finished and clock.left > 0:
         search.run(min(clock.left, 0.5))
-        _log.info("%.10g errors, and at least %.10g", search.best, search.bound)
+        clock.progress(
+            *(
+                v / problem.sample.total if abs(v) < np.inf else None
+                for v in (search.best, search.bound)
+            )
+        )
     whole = search.root, np.arange(len(program.limits)), np.arange(count)
     return proof_tree(pairs, weights.scale, 0 * program.limits, [whole], scales)
 
@@ -120,7 +123,7 @@ def _on_points(pricer: CutPricer, points: Array) -> PairProgram:
         offset=weights.cost([]) / weights.scale, outcomes=pricer.to_points[:, points]
     )
     ids = order.ids[points]
-    return PairProgram(program, ids, rows, ids[tails], ids[heads])
+    return PairProgram(program, ids, rows, as_pairs(ids[tails], ids[heads]))
 
 
 def _under_tighter_limits(columns: ColumnGeneration, given: Restrictions, clock: Clock) -> None:

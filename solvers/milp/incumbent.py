@@ -30,8 +30,8 @@ class Incumbent:
     def __init__(self, problem: IAERM, free: FreeClass) -> None:
         self._problem, self._free, self.errors = problem, free, np.inf
         net, self._runs = free.types.weights.net, 0
-        self._arrays = [*as_lists(free.open_to_positives), *as_lists(free.open_to_negatives)]
-        self._arrays += [net[free.positives], -net[free.negatives]]
+        lists = *as_lists(free.open_to_positives), *as_lists(free.open_to_negatives)
+        self._arrays = *lists, net[free.positives], -net[free.negatives]
         self._work = free.open_to_positives.nnz + free.open_to_negatives.nnz
         self.admitted = np.zeros(len(free.negatives), bool)
         self.admit(self.admitted)
@@ -71,8 +71,8 @@ class Incumbent:
         """Shake the rule and let it settle, for about so many steps; each time differently."""
         self._runs += 1
         if len(gains := self._arrays[4]) and (sweeps := int(work / self._work)):
-            hottest = (0.25, 0.4, 0.17)[self._runs % 3] * np.median(gains)
-            self.admit(self.admitted, np.linspace(hottest, hottest / 3, sweeps))
+            hottest = (0.25, 0.17, 0.4)[self._runs % 3] * np.median(gains)
+            self.admit(self.admitted, np.linspace(hottest, hottest / 2.5, sweeps))
 
     def admit(self, admitted: Array, temperatures: Array = _NOISE[:0]) -> None:
         """Search from the rule that lets in at most these negatives, and keep it if it is best."""

@@ -14,11 +14,7 @@ from ermopt.formulations.strategic.scorecard_class import ScorecardClass
 from ermopt.formulations.strategic.scorecard_milp import weight_bounds, weights_at
 from ermopt.instances.arrays import Array
 from ermopt.solvers.interface import Backend, Clock
-
-
-def first_guess(cards: ScorecardClass, clock: Clock) -> Answer:
-    """Return a good scorecard quickly."""
-    return Answer(cards.rule(_climb(cards, cards.smallest, clock)[0]), EqualRows(), claim="stopped")
+from ermopt.solvers.scorecards.climbing import climb
 
 
 def solve_scorecards(
@@ -30,7 +26,7 @@ def solve_scorecards(
     """
     cards = ScorecardClass.of(problem)
     units, total = cards.types.weights, cards.types.total
-    weights, cost = _climb(cards, cards.smallest, clock)
+    weights, cost = climb(cards, cards.smallest, clock)
     if clock.limited:
         yield Answer(cards.rule(weights), EqualRows(), claim="stopped")
     program = formulation.build(problem)
@@ -45,7 +41,7 @@ def solve_scorecards(
         bound = max(bound, result.bound or 0.0)
         if result.x is not None:
             found = weights_at(cards, result.x)
-            better, lower = _climb(cards, found, clock)
+            better, lower = climb(cards, found, clock)
             if lower < cost:
                 weights, cost = better, lower
         if result.x is None or result.claim != "optimal":
@@ -76,20 +72,3 @@ def _around(point: Array, least: Array, most: Array) -> Iterator[tuple[Array, Ar
             yield low, np.where(axis == k, point - 1, high)
         if point[k] < most[k]:
             yield np.where(axis == k, point + 1, low), high
-
-
-def _climb(cards: ScorecardClass, weights: Array, clock: Clock) -> tuple[Array, int]:
-    """Change one weight at a time, or double them all, while that helps."""
-    cost, improved = int(cards.fit(weights[None])[0][0]), True
-    while improved and clock.left > 0:
-        improved = False
-        for k, (least, most) in enumerate(zip(cards.least, cards.most, strict=True)):
-            values = np.unique(np.rint(np.linspace(least, most, 21)).astype(int))
-            trials = np.repeat(
-                [weights, np.clip(2 * weights, cards.least, cards.most)], len(values), 0
-            )
-            trials[:, k] = np.tile(values, 2)
-            costs = cards.fit(trials)[0]
-            if costs.min() < cost:
-                weights, cost, improved = trials[costs.argmin()], int(costs.min()), True
-    return weights, cost

@@ -15,6 +15,7 @@ from ermopt.formulations.strategic.free_class import FreeClass
 from ermopt.formulations.strategic.pair_programs import PairProgram
 from ermopt.instances.arrays import Array
 from ermopt.instances.compiled.kernels import in_parallel
+from ermopt.solvers.interface import Clock
 from ermopt.solvers.milp.clusters import fractional, independent_parts
 from ermopt.solvers.milp.incumbent import Incumbent
 from ermopt.solvers.tree.proofs import proof_tree
@@ -38,21 +39,27 @@ class Forest:
 
     Attributes
     ----------
-    size : int
-        How many outcomes the relaxation leaves fractional.
     is_stuck : bool
         Whether the last stretch of work ended with some search still open.
     """
 
     def __init__(
-        self, pairs: PairProgram, free: FreeClass, x: Array, duals: Array, unit: float, step: float
+        self,
+        pairs: PairProgram,
+        free: FreeClass,
+        x: Array,
+        duals: Array,
+        unit: float,
+        step: float,
+        clock: Clock,
     ) -> None:
         self._pairs, self._unit, self._step, self._start = pairs, unit, step, x
+        self._clock = clock
         self._scale, self._touches = free.types.weights.scale, abs(pairs.program.matrix)
         grain = self._scale * GRAIN
         self._duals = np.rint(np.minimum(duals, 0) * grain) / grain
         self._negatives = np.searchsorted(free.negatives, free.types.of_row[pairs.people])
-        self.size, self.is_stuck = int(fractional(x[: len(pairs.people)]).sum()), False
+        self.is_stuck = False
         self._clusters: list[_Cluster] = []
         self._enforced, self._regroup_due = self._touches @ fractional(x) > 0, True
         self._outside, self._prices = pairs.program.dual_bound(self._duals), self._duals
@@ -137,7 +144,7 @@ class Forest:
                 part = priced.part(rows, variables)
                 edge = touches[:, variables] @ np.ones(len(variables)) > 0
                 whole = bool(self._unit) and not (self._prices[edge] * self._scale % 1).any()
-                search = Search(part, self._step if whole else self._step * 1e-4)
+                search = Search(part, self._step if whole else self._step * 1e-4, self._clock)
                 cluster = _Cluster(
                     rows, variables, search, part.dual_bound(self._duals[rows]), whole
                 )

@@ -1,7 +1,6 @@
 """Free IA ERM with a checked proof, and a checked bound on the way to it."""
 
-import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 from time import monotonic
@@ -19,15 +18,18 @@ from ermopt.formulations.strategic.problems import IAERM
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import TooLargeError
 from ermopt.solvers.backends.highs import run_highs
-from ermopt.solvers.interface import Backend, Clock, Result
+from ermopt.solvers.interface import Backend, Clock
+from ermopt.solvers.milp.clusters import fractional
 from ermopt.solvers.milp.free_ia import solve_free_ia
 from ermopt.solvers.milp.incumbent import Incumbent
 from ermopt.solvers.tree.ascent import Ascent
+from ermopt.solvers.tree.cycles import Cycles
 from ermopt.solvers.tree.forest import Forest
+from ermopt.solvers.tree.relaxation import Relaxation, Solved
 from ermopt.solvers.tree.search import least_step
 
-_log = logging.getLogger(__name__)
 _HIGHS = Backend(run_highs, True, concurrent=True)
+_STALLED = 0.1  # of the gap, gained in two rounds of cycles
 _STEPS_A_SECOND = 1e8  # of annealing, roughly
 
 
@@ -45,14 +47,10 @@ def by_tree(problem: IAERM, clock: Clock) -> Iterator[Answer]:
         return
     clock.built()
     with ThreadPoolExecutor(1) as pool:
-        relaxing = pool.submit(_HIGHS.relax, pairs.program, clock.left)
-        if clock.limited and not wait([relaxing], min(0.3, clock.left / 4)).done:
-            for _ in run.meanwhile(pairs):
-                if relaxing.done():
-                    break
-                if run.is_due():
-                    yield run.answer()
-    yield from run.from_relaxation(pairs, relaxing.result())
+        relaxing = pool.submit((relaxation := Relaxation(pairs.program, clock)).solve)
+        if clock.limited and not wait([relaxing], min(0.3, max(clock.left, 0) / 4)).done:
+            yield from run.meanwhile(pairs, relaxing.done)
+    yield from run.from_relaxation(pairs, relaxation, relaxing.result())
 
 
 class _Run:
@@ -89,7 +87,7 @@ class _Run:
         return Answer(self.best.rule, self._proof, claim=claim, figures=figures)
 
     def _progress(self, bound: float) -> None:
-        _log.info("%.10g errors, and at least %.10g", self.best.errors, max(bound, self._bound))
+        self._clock.progress(self.best.errors / self._total, max(bound, self._bound) / self._total)
 
     def _take_duals(self, pairs: PairProgram, duals: Array) -> float:
         assert pairs.program.certify is not None
@@ -98,37 +96,73 @@ class _Run:
         self._progress(bound)
         return bound
 
-    def meanwhile(self, pairs: PairProgram) -> Iterator[None]:
-        """Improve the bound and the rule in turn, while the relaxation is being solved."""
-        ascent, negatives = Ascent(pairs), len(pairs.people)
-        x = np.zeros(len(pairs.program.costs))
-        while self._clock.left > 0:
+    def meanwhile(self, pairs: PairProgram, done: Callable[[], bool]) -> Iterator[Answer]:
+        """Improve the bound and the rule in turn, until the relaxation is `done`."""
+        ascent, x = Ascent(pairs), np.zeros(len(pairs.program.costs))
+        while not done() and self._clock.left > 0:
             stretch = min(0.2 + (monotonic() - self._clock.start) / 20, 1.0, self._clock.left)
             until = monotonic() + stretch
-            while monotonic() < until or not ascent.rounds:
+            ascent.play()
+            while monotonic() < until and not done():
                 ascent.play()
             self._take_duals(pairs, ascent.duals)
-            x[:negatives] = ascent.outcomes
+            if done():
+                return
+            x[: len(pairs.people)] = ascent.outcomes
             self.best.offer(pairs.program, x)
-            self.best.anneal(stretch * _STEPS_A_SECOND)
-            yield
+            self.best.anneal(min(stretch, self._clock.left) * _STEPS_A_SECOND)
+            if self.is_due():
+                yield self.answer()
 
-    def from_relaxation(self, pairs: PairProgram, relaxed: Result) -> Iterator[Answer]:
+    def from_relaxation(
+        self, pairs: PairProgram, relaxation: Relaxation, root: Solved
+    ) -> Iterator[Answer]:
         """Close the relaxation's gap."""
-        if relaxed.x is not None and relaxed.duals is not None and relaxed.claim == "optimal":
-            self._figures["relaxation"] = self._take_duals(pairs, relaxed.duals) / self._total
-            self.best.offer(pairs.program, relaxed.x)
+        bound = self._take_duals(pairs, root.duals)
+        if root.x is None:  # time ran out, but a few rounds cost little beside the check
+            ascent = Ascent(pairs)
+            for _ in range(int(min(2e7 / pairs.program.matrix.nnz, 50))):
+                ascent.play()
+            self._take_duals(pairs, ascent.duals)
+        else:
+            self._figures["relaxation"] = bound / self._total
+            self.best.offer(pairs.program, root.x)
+            # Annealing is for fixed amounts of work, so that a run without a time limit repeats.
+            if (size := fractional(root.x[: len(pairs.people)]).sum()) > 30 and not self.closed:
+                self.best.anneal(min(size**2 * 100, 3e7))
             if not self.closed:
-                yield from self._branch(pairs, relaxed.x, relaxed.duals)
+                yield from self._cut_and_branch(Cycles(pairs, relaxation), relaxation, root)
         if not self.closed and not self._clock.limited:
             self.best.try_simpler_rules()
         yield self.answer()
 
-    def _branch(self, pairs: PairProgram, x: Array, duals: Array) -> Iterator[Answer]:
-        forest = Forest(pairs, self.free, x, duals, self._unit, self._step)
-        # Annealing is for fixed amounts of work, so that a run without a time limit repeats.
-        self.best.anneal(min(forest.size**2 * 100, 3e7) * (forest.size > 30))
-        while self._clock.left > 0 and forest.grow(self.best, min(0.25, self._clock.left)):
+    def _cut_and_branch(
+        self, cycles: Cycles, relaxation: Relaxation, root: Solved
+    ) -> Iterator[Answer]:
+        def planted() -> Forest:
+            assert root.x is not None
+            return Forest(pairs, self.free, root.x, root.duals, self._unit, self._step, self._clock)
+
+        pairs, gains = cycles.pairs, []
+        while root.x is not None and cycles.renew(root.x, root.duals):
+            if (tighter := relaxation.solve()).x is None:
+                break
+            gains.append(tighter.bound - root.bound)
+            pairs, root = cycles.pairs, tighter
+            self.best.offer(pairs.program, tighter.x)
+            self._progress(root.bound)
+            left = self.best.errors - self._step - root.bound
+            if left < 0 or (len(gains) > 1 and sum(gains[-2:]) < _STALLED * left):
+                break
+            if monotonic() > self._clock.start + 1 and self.is_due():
+                self._take_tree(planted())
+                yield self.answer()
+        self._take_tree(forest := planted())
+        while (
+            not self.closed
+            and self._clock.left > 0
+            and forest.grow(self.best, min(0.25, self._clock.left))
+        ):
             self._progress(forest.bound)
             if self._clock.limited and forest.is_stuck:
                 self.best.anneal(_STEPS_A_SECOND / 10)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ermopt.formulations.certificates.tree import ProofTree
+from ermopt.formulations.certificates.tree import Inequalities, ProofTree
 from ermopt.formulations.strategic.pair_programs import PairProgram
-from ermopt.instances.arrays import Array
+from ermopt.instances.arrays import Array, mask_of
 from ermopt.solvers.tree.search import Duals, Node
 
 Part = tuple[Node, Array, Array]
@@ -50,9 +50,16 @@ def proof_tree(
         np.bincount(owners[kept], minlength=len(duals)),
         places,
         amounts[kept],
-        pairs.tails[used].astype(np.int64),
-        pairs.heads[used].astype(np.int64),
-        np.array(prices) * side_scales + 0.0 if sides else np.empty((0, 0)),
+        some_of(pairs.inequalities, mask_of(used, len(pairs.inequalities.lengths))),
+        np.array(prices) * side_scales + 0.0 if side_scales is not None else np.empty((0, 0)),
+    )
+
+
+def some_of(every: Inequalities, kept: Array) -> Inequalities:
+    """Keep the inequalities that are marked."""
+    steps = np.repeat(kept, every.lengths)
+    return Inequalities(
+        every.lengths[kept], every.tails[steps], every.heads[steps], every.either[steps]
     )
 
 

@@ -1,8 +1,8 @@
-"""Branch and bound on one program, with HiGHS for the relaxations and no cutting planes."""
+"""Branch and bound on one program."""
 
 import heapq
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from math import inf
 from time import monotonic
 from typing import NamedTuple
@@ -12,8 +12,9 @@ import numpy as np
 from ermopt.formulations.certificates.tree import MAX_DEPTH
 from ermopt.formulations.problem import Problem
 from ermopt.formulations.programs.program import Program
-from ermopt.formulations.programs.translations import to_highs
 from ermopt.instances.arrays import Array
+from ermopt.solvers.interface import Clock
+from ermopt.solvers.tree.relaxation import Relaxation
 
 # A search stops once its leaves hold this many duals, as its proof would be too large to keep.
 MAX_DUALS = 20_000_000
@@ -72,25 +73,22 @@ class Search:
     """
 
     def __init__(
-        self, program: Program, step: float, accept: Callable[[Array], bool] = lambda x: True
+        self,
+        program: Program,
+        step: float,
+        clock: Clock,
+        accept: Callable[[Array], bool] = lambda x: True,
     ) -> None:
         self.program, self.step, self._accept = program, step, accept
         self.best, self.x = inf, np.empty(0)
-        self.nodes = self.iterations = self.held = 0
+        self.nodes = self.held = 0
         self._count = count = int(program.integer.sum())
-        # HiGHS's tolerances are absolute.
-        self._factor = 2.0 ** (7 - np.frexp(np.abs(program.costs).max(initial=0) or 1)[1])
-        scaled = replace(program.relaxed(), costs=program.costs * self._factor, offset=0.0)
-        self._highs, self._transposed = to_highs(scaled), program.matrix.T.tocsr()
-        for name, value in {"presolve": "off", "simplex_strategy": 1}.items():
-            self._highs.setOptionValue(name, value)
-        self._lower, self._upper = program.lower.copy(), program.upper.copy()
+        self._clock, self._relaxation = clock, Relaxation(program, clock, presolve="off")
         self._gains, self._trials = np.zeros((2, count)), np.zeros((2, count))
         self._open: list[tuple[float, int, Node]] = []
         self.root = Node(-inf, Duals(np.empty(0, int), np.empty(0)))
         self._diving: Node | None = self.root
         self._unclosed = inf
-        self._ceiling = 2 * (np.abs(program.costs).sum() + abs(program.offset) + step)
 
     @property
     def bound(self) -> float:
@@ -119,10 +117,10 @@ class Search:
                 self._branch(node, deadline)
 
     def _closes(self, bound: float) -> bool:
-        return bound > min(self.best - self.step, self._ceiling)
+        return bound > min(self.best - self.step, self._relaxation.ceiling)
 
     def _branch(self, node: Node, deadline: float) -> None:
-        if node.x is None or len(node.fixed) >= MAX_DEPTH - 2:  # as when HiGHS gave up on it
+        if node.x is None or len(node.fixed) >= MAX_DEPTH - 2:
             self._unclosed = min(self._unclosed, node.bound)
             return
         variable, children = self._choose(node, node.x, deadline)
@@ -130,6 +128,7 @@ class Search:
         self.held += sum(len(c.duals.rows) for c in children if c.duals) - len(node.duals.rows)
         node.variable, node.children, node.duals, node.x = variable, children, None, None
         self.nodes += 2
+        self._clock.count(nodes=2)
         for child in sorted(children, key=lambda each: each.bound):
             if self._closes(child.bound):
                 child.x = None
@@ -176,49 +175,16 @@ class Search:
         return chosen
 
     def _relax(self, fixed: tuple[tuple[int, int], ...], parent: Node) -> Node:
-        """Solve a relaxation. Its bound is worked out from its duals, and not taken on trust."""
-        from highspy import HighsModelStatus as Status
-
-        highs, program, count = self._highs, self.program, self._count
-        lower, upper = program.lower.copy(), program.upper.copy()
-        if fixed:
-            places, values = np.array(fixed).T
-            lower[places] = upper[places] = values
-        changed = np.flatnonzero((lower != self._lower) | (upper != self._upper)).astype(np.int32)
-        highs.changeColsBounds(len(changed), changed, lower[changed], upper[changed])
-        self._lower, self._upper = lower, upper
-        cutoff = (self.best - self.step / 2 - program.offset) * self._factor
-        highs.setOptionValue("objective_bound", cutoff)
-        highs.run()
-        self.iterations += highs.getInfoValue("simplex_iteration_count")[1]
-        status, solution = highs.getModelStatus(), highs.getSolution()
-        duals = np.array(solution.row_dual) / self._factor
-        if status == Status.kInfeasible:
-            duals = self._along_ray(np.array(highs.getDualRay()[2]))
-        duals = np.where(program.equal, duals, np.minimum(duals, 0))
-        bound, rows = self._bound(duals, program.costs) + program.offset, np.flatnonzero(duals)
+        bound, duals, x = self._relaxation.solve(fixed, self.best - self.step / 2)
+        rows, count = np.flatnonzero(duals), self._count
         node = Node(bound, Duals(rows.astype(np.int32), duals[rows]), fixed)
-        if not bound >= parent.bound - _NOISE / self._factor:
+        if not bound >= parent.bound - _NOISE * self.step:  # as when HiGHS was cut short
             node.bound, node.duals = parent.bound, parent.duals
-        if status == Status.kOptimal and not self._closes(bound):
-            x = np.array(solution.col_value)
+        if x is not None and not self._closes(bound):
             whole = np.abs(x[:count] - np.rint(x[:count])).max(initial=0) <= _NOISE
             if whole and self._accept(x):
-                self.best, self.x = min(self.best, float(program.costs @ x + program.offset)), x
+                value = float(self.program.costs @ x + self.program.offset)
+                self.best, self.x = min(self.best, value), x
             elif len(fixed) < count:
                 node.x = x[:count]
         return node
-
-    def _bound(self, duals: Array, costs: Array | float) -> float:
-        reduced = costs - self._transposed @ duals
-        corner = np.where(reduced > 0, self._lower, self._upper)
-        return float(duals @ self.program.limits + reduced @ corner)
-
-    def _along_ray(self, ray: Array) -> Array:
-        """Go far enough along a ray of duals that the bound exceeds any rule's errors."""
-        program = self.program
-        for duals in (ray, -ray):
-            duals = np.where(program.equal, duals, np.minimum(duals, 0))
-            if (growth := self._bound(duals, 0.0)) > 0:
-                return np.asarray(duals * 4 * self._ceiling / growth)
-        return np.zeros(len(program.limits))

@@ -18,8 +18,8 @@ from ermopt.benchmarks.parity import compare_parity
 from ermopt.benchmarks.rows import Row
 from ermopt.benchmarks.timing import Shelf, side_by_side, timed
 from ermopt.benchmarks.whole_commands import compare_commands
-from ermopt.formulations.fair.listing import all_candidates
 from ermopt.formulations.fair.problem import FairERM
+from ermopt.formulations.listing import all_candidates
 from ermopt.formulations.strategic.problems import IAERM, ICERM
 from ermopt.instances import generators
 from ermopt.instances.errors import InputError, suggestion

@@ -1,0 +1,290 @@
+"""The search that fixes one weight at a time, as `certificates.weight_tree` explains."""
+
+from collections import deque
+from itertools import islice, product
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from ermopt.formulations.certificates.weight_tree import WeightTree
+from ermopt.formulations.strategic.scorecard_class import ScorecardClass
+from ermopt.instances.arrays import Array
+from ermopt.instances.compiled.kernels import Kernel, helper, in_parallel
+from ermopt.instances.tables.rows import distinct_rows
+
+_QUOTA, _BATCH = 4_000_000, 16  # steps a task, and tasks between looks at the clock
+
+
+class Levels(NamedTuple):
+    """The groups at each depth, all in one list, each split into groups of the depth before.
+
+    Attributes
+    ----------
+    offsets : ndarray
+        Where each depth's groups start in the list. At depth 0, each person is a group.
+    parts : ndarray
+        For a group below depth 0, its first and its last part, plus one, among the depth before.
+    terms : ndarray
+        What each group has, for a negative and a positive weight, in its depth's column.
+    """
+
+    order: Array
+    net: Array
+    offsets: Array
+    parts: Array
+    terms: Array
+
+    @classmethod
+    def of(cls, cards: ScorecardClass) -> "Levels":
+        """Choose the order of the columns, and group the people."""
+        assert cards.whole_terms is not None
+        net = cards.types.weights.net
+        terms, net = cards.whole_terms[:, net != 0], net[net != 0]
+        order = _column_order(cards, terms, net)
+        terms = terms[:, :, order].transpose(2, 0, 1)
+        rows = np.lexsort(terms.reshape(2 * len(order), -1))
+        terms, firsts = terms[:, :, rows], [np.arange(len(net))]
+        for depth in range(1, len(order) + 1):
+            rest = terms[depth:, :, firsts[-1]]
+            firsts.append(firsts[-1][np.append(True, np.diff(rest).any(axis=(0, 1)))[: len(net)]])
+        edges = [
+            np.searchsorted(finer, np.append(own, len(net)))
+            for finer, own in zip([firsts[0], *firsts], firsts, strict=False)
+        ]
+        parts = np.concatenate([np.column_stack([each[:-1], each[1:]]) for each in edges])
+        own_terms = np.concatenate([terms[k][:, firsts[k]] for k in range(len(order))], axis=1)
+        return cls(order, net[rows], np.cumsum([0, *map(len, firsts)]), parts, own_terms)
+
+
+def _column_order(cards: ScorecardClass, terms: Array, net: Array) -> Array:
+    """Leave for last the columns whose groups gain least from cut-offs of their own."""
+    random, waiting, last = np.random.default_rng(0), list(range(terms.shape[2])), list[int]()
+    if cards.size < 1e6:
+        return np.array(waiting)
+    rows = random.permutation(len(net))[:20_000]
+    terms, net, group = terms[:, rows], net[rows], np.zeros(len(rows), np.int64)
+    weights = random.integers(cards.least, cards.most + 1, (3, len(waiting)))
+    points = [np.where(w > 0, terms[1], terms[0]) * w for w in weights]
+    codes = [distinct_rows(terms[:, :, k].T * 1.0)[1] for k in waiting]
+
+    def gain(k: int) -> float:
+        finer, others, total = group * len(net) + codes[k], [j for j in waiting if j != k], 0.0
+        for each in points:
+            scores = each[:, others].sum(axis=1)
+            ranked = np.lexsort([net, -scores, finer])
+            starts = np.flatnonzero(np.diff(finer[ranked], prepend=-1))
+            sums = np.cumsum(net[ranked])
+            total += np.maximum(
+                np.maximum.reduceat(sums, starts) - np.append(0, sums)[starts], 0
+            ).sum()
+        return total
+
+    while waiting:
+        # Past a dozen columns no order lets the search finish, so the rest go by their variety.
+        k = min(waiting, key=gain if len(waiting) <= 12 else lambda k: codes[k].max())
+        waiting.remove(k)
+        last.append(k)
+        group = np.unique(group * len(net) + codes[k], return_inverse=True)[1]
+    return np.array(last[::-1])
+
+
+class Sweep:
+    """A pass over all weights for one that costs less than `target`. It can be paused.
+
+    Tasks see each other's finds only between batches, so the result is the same on any cores.
+
+    Attributes
+    ----------
+    target : int
+        Lowered to the cost of any such `weights` that it finds.
+    """
+
+    def __init__(self, cards: ScorecardClass, levels: Levels, target: int) -> None:
+        self._cards, self._levels, self.target = cards, levels, target
+        self.weights: Array | None = None
+        self._least, self._most = cards.least[levels.order], cards.most[levels.order]
+        ranges = [range(low, high + 1) for low, high in zip(self._least, self._most, strict=True)]
+        depth = min(
+            int(np.searchsorted(np.cumprod([1.0 * len(r) for r in ranges]), 16)) + 1, len(ranges)
+        )
+        ranges = ranges[: depth * (cards.size > _QUOTA)]
+        self._starts, self._tasks = product(*ranges), deque[tuple[Array, Array, Array]]()
+        self._total = self._left = prod(map(len, ranges))
+        self.steps = self.nodes = 0
+
+    @property
+    def share_done(self) -> float:
+        """Roughly how far it has come; 1 once it has finished."""
+        return 1 - self._left / self._total
+
+    def proof(self) -> WeightTree:
+        """Return what a finished sweep shows."""
+        return WeightTree(self._levels.order, self.target)
+
+    def advance(self) -> None:
+        """Run one batch."""
+        for start in islice(self._starts, max(_BATCH - len(self._tasks), 0)):
+            ends = (
+                np.append(start, each[len(start) :]).astype(np.int64)
+                for each in (self._least, self._most)
+            )
+            self._tasks.append((next(ends), next(ends), np.zeros(len(self._least), np.int64)))
+        cards, nothing = self._cards, self._cards.types.weights.cost([])
+        search, beat = _search.sized(10 * cards.size), nothing - self.target
+
+        def run(task: tuple[Array, Array, Array]) -> tuple[Array, Array]:
+            state, found = np.array([beat, 0, 0, 0]), task[0].copy()
+            search(*self._levels[1:], *task, cards.max_columns, state, found)
+            return state, found
+
+        for (gain, finished, steps, nodes), found in in_parallel(run, list(self._tasks)):
+            self._tasks.rotate(-1)
+            self.steps, self.nodes = self.steps + int(steps), self.nodes + int(nodes)
+            if finished:
+                self._tasks.pop()
+                self._left -= 1
+            if nothing - gain < self.target:
+                self.target, self.weights = (
+                    int(nothing - gain),
+                    found[np.argsort(self._levels.order)],
+                )
+
+
+@helper
+def _sort_and_join(scores: Array, nets: Array, begin: int, end: int, spare: Array) -> int:
+    """Merge the rising runs of some entries, add up those of equal score, and return their end."""
+    runs = 2
+    while runs > 1:
+        start, runs = begin, 0
+        while start < end:
+            middle = start + 1
+            while middle < end and scores[middle - 1] <= scores[middle]:
+                middle += 1
+            stop = min(middle + 1, end)
+            while stop < end and scores[stop - 1] <= scores[stop]:
+                stop += 1
+            left, right = start, middle
+            for place in range(start, stop):
+                first = right == stop or (left < middle and scores[left] <= scores[right])
+                taken = left if first else right
+                spare[0, place], spare[1, place] = scores[taken], nets[taken]
+                left, right = left + first, right + (not first)
+            start, runs = stop, runs + 1
+        for place in range(begin, end):
+            scores[place], nets[place] = spare[0, place], spare[1, place]
+    kept = begin
+    for place in range(begin + 1, end):
+        if scores[place] == scores[kept]:
+            nets[kept] += nets[place]
+        else:
+            kept += 1
+            scores[kept], nets[kept] = scores[place], nets[place]
+    return kept + 1
+
+
+@helper
+def _merge(
+    parts: Array, shifts: Array, weight: int, old: Array, new: Array, bins: Array, spare: Array
+) -> int:
+    """Fix one more weight, and return the most that the groups can then gain.
+
+    `old` and `new` have three rows: where each group's entries start, and the entries' rising
+    scores and net weights.
+    """
+    starts, scores, nets, new_scores, new_nets = old[0], old[1], old[2], new[1], new[2]
+    gain, kept = 0, 0
+    for group in range(len(parts)):
+        first, last, bottom, top = parts[group, 0], parts[group, 1], 2**62, -(2**62)
+        begin, count = kept, starts[last] - starts[first]
+        new[0, group] = kept
+        for part in range(first, last):
+            if starts[part] < starts[part + 1]:
+                bottom = min(bottom, scores[starts[part]] + weight * shifts[part])
+                top = max(top, scores[starts[part + 1] - 1] + weight * shifts[part])
+        if count and last - first > 1 and top - bottom < 8 * count:
+            for part in range(first, last):
+                shift = weight * shifts[part] - bottom
+                for entry in range(np.uint64(starts[part]), np.uint64(starts[part + 1])):
+                    bins[np.uint64(scores[entry] + shift)] += nets[entry]
+            for value in range(top - bottom + 1):
+                new_scores[np.uint64(kept)], new_nets[np.uint64(kept)] = value + bottom, bins[value]
+                kept, bins[value] = kept + (bins[value] != 0), 0
+        elif count:
+            for part in range(first, last):
+                for entry in range(starts[part], starts[part + 1]):
+                    new_scores[kept], new_nets[kept] = (
+                        scores[entry] + weight * shifts[part],
+                        nets[entry],
+                    )
+                    kept += 1
+            if last - first > 1:
+                kept = _sort_and_join(new_scores, new_nets, begin, kept, spare)
+        above, best = 0, 0
+        for entry in range(kept - 1, begin - 1, -1):
+            above += new_nets[np.uint64(entry)]
+            best = max(best, above)
+        gain += best
+    new[0, len(parts)] = kept
+    return gain
+
+
+@Kernel
+def _search(
+    net: Array,
+    offsets: Array,
+    parts: Array,
+    terms: Array,
+    low: Array,
+    high: Array,
+    ranks: Array,
+    most_used: int,
+    state: Array,
+    found: Array,
+) -> None:
+    """Go on depth first, best child first, from the children of these `ranks`.
+
+    `state` has the gain to beat, whether it has finished, and its steps and nodes.
+    """
+    columns, size = len(low), len(net)
+    entries = np.empty((columns + 1, 3, size + 1), np.int64)
+    entries[0, 0], entries[0, 1], entries[0, 2, :size] = np.arange(size + 1), 0, net
+    bins, spare = np.zeros(8 * size + 1, np.int64), np.empty((2, size), np.int64)
+    gains = np.empty((columns, (high - low).max() + 1), np.int64)
+    children, weights = np.empty_like(gains), np.zeros(columns, np.int64)
+    k, arrived, quota = 0, True, -1
+    while k >= 0:
+        count, own = high[k] - low[k] + 1, parts[offsets[k + 1] : offsets[k + 2]]
+        shifts, work = (
+            terms[:, offsets[k] : offsets[k + 1]],
+            entries[k, 0, offsets[k + 1] - offsets[k]] + 1,
+        )
+        if arrived:
+            used = np.count_nonzero(weights[:k])
+            for child in range(count):
+                weight, gains[k, child] = low[k] + child, -(2**62)
+                if used + (weight != 0) <= most_used:
+                    side = shifts[int(weight > 0)]
+                    gains[k, child] = _merge(
+                        own, side, weight, entries[k], entries[k + 1], bins, spare
+                    )
+            children[k, :count] = np.argsort(-gains[k, :count], kind="mergesort")
+            state[2], state[3] = state[2] + count * work, state[3] + count
+        if ranks[k] == count or gains[k, children[k, ranks[k]]] <= state[0]:
+            ranks[k:], k, arrived = 0, k - 1, False
+            if k >= 0:
+                ranks[k] += 1
+                quota = (
+                    _QUOTA + 8 * state[2] if quota < 0 else quota
+                )  # finding its place is not progress
+                if state[2] > quota:
+                    return
+            continue
+        weights[k], arrived = low[k] + children[k, ranks[k]], k < columns - 1
+        if arrived:
+            side = shifts[int(weights[k] > 0)]
+            _merge(own, side, weights[k], entries[k], entries[k + 1], bins, spare)
+            k += 1
+        else:
+            state[0], found[:] = gains[k, children[k, ranks[k]]], weights
+    state[1] = 1

@@ -1,0 +1,154 @@
+"""Scorecards by a search over their weights, with a checked bound at any time."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from time import monotonic
+
+import numpy as np
+
+from ermopt.formulations.certificates.certificate import Certificate
+from ermopt.formulations.certificates.duals import EqualRows
+from ermopt.formulations.solution import Answer
+from ermopt.formulations.strategic.problems import StrategicERM
+from ermopt.formulations.strategic.scorecard_class import ScorecardClass
+from ermopt.instances.arrays import Array
+from ermopt.solvers.interface import Clock
+from ermopt.solvers.scorecards.boxes import Boxes
+from ermopt.solvers.scorecards.climbing import climb, simplest
+from ermopt.solvers.scorecards.groups import Levels, Sweep
+
+
+def by_weights(problem: StrategicERM, clock: Clock) -> Iterator[Answer]:
+    """Find a good scorecard by local search; then search all weights for a better one."""
+    run = _Run(cards := ScorecardClass.of(problem), clock)
+    clock.built()
+    run.start_from(cards.smallest)
+    if clock.limited:
+        for weights in _simpler_optima(problem, cards, clock):
+            run.start_from(weights)
+        yield run.answer()
+    yield from run.by_groups() if _suits_groups(cards) else run.by_boxes()
+    if run.bound < run.cost and not clock.limited:
+        for weights in _simpler_optima(problem, cards, clock):
+            run.start_from(weights)
+    if run.bound >= run.cost:
+        run.weights = simplest(cards, run.weights, run.cost)
+    yield run.answer()
+
+
+def _simpler_optima(problem: StrategicERM, cards: ScorecardClass, clock: Clock) -> Iterator[Array]:
+    """Yield good weights for IC ERM and for plain ERM, which a search cut short must match."""
+    if problem.compatible_only or cards.size < 1e7:
+        return
+    still = np.array([(f.move.down == 0, f.move.up == 0) for f in cards.encoding.features])
+    ranges = (
+        np.where(still[:, 0], cards.least, cards.smallest),
+        np.where(still[:, 1], cards.most, cards.smallest),
+    )
+    truth = np.nan_to_num(cards.types.values)
+    blank = np.isnan(cards.types.values)
+    honest = replace(
+        cards,
+        low=np.where(blank, cards.low, truth),
+        high=np.where(blank, cards.high, truth),
+        rooms=None,
+    )
+    for simpler in (replace(cards, least=ranges[0], most=ranges[1]), honest):
+        yield climb(
+            simpler, cards.smallest, Clock(max(clock.left, 0) / 20 if clock.limited else None)
+        )[0]
+
+
+def _suits_groups(cards: ScorecardClass) -> bool:
+    """Groups need repeated values to bound well. Boxes need few columns, and like wide ranges."""
+    if cards.whole_terms is None:
+        return False
+    widths = (cards.most - cards.least)[cards.most > cards.least]
+    variety = np.median([len(np.unique(column)) for column in cards.types.values.T])
+    wide = (
+        len(widths) <= 4 and widths.mean() >= (40 if variety > len(cards.low) / 5 else 200)
+        if len(widths)
+        else False
+    )
+    return cards.size < 1e8 or not wide
+
+
+class _Run:
+    """The best weights and the best proof so far, in whole units."""
+
+    def __init__(self, cards: ScorecardClass, clock: Clock) -> None:
+        self._cards, self._clock, units = cards, clock, cards.types.weights
+        self.weights, self.cost = cards.smallest, units.total + 1
+        self.bound, self._per_unit = units.cost(units.net > 0), 1 / units.scale / cards.types.total
+        self._proof: Certificate = EqualRows()
+
+    def start_from(self, weights: Array | None) -> bool:
+        """Climb from some weights, and return whether that is an improvement."""
+        if weights is None:
+            return False
+        clock = self._clock
+        weights, cost = climb(
+            self._cards, weights, Clock(max(clock.left / 4, 0.05)) if clock.limited else clock
+        )
+        if better := cost < self.cost:
+            self.weights, self.cost = weights, cost
+        return better
+
+    def answer(self) -> Answer:
+        claim = "optimal" if self.bound >= self.cost else "stopped"
+        return Answer(self._cards.rule(self.weights), self._proof, claim=claim)
+
+    def _goes_on(self, bound: int) -> bool:
+        self._clock.progress(self.cost * self._per_unit, bound * self._per_unit)
+        return bound < self.cost and self._clock.left > 0
+
+    def by_groups(self) -> Iterator[Answer]:
+        """Share the time between a sweep that closes the gap, and sweeps that each halve it."""
+        if not self._goes_on(self.bound):
+            return
+        cards, clock, levels = self._cards, self._clock, Levels.of(self._cards)
+        closing, bounding, spent, began = Sweep(cards, levels, self.cost), None, 0, monotonic()
+        while self._goes_on(self.bound):
+            used = monotonic() - began
+            hopeless = (
+                used > clock.limit / 10 and closing.share_done * (used + clock.left) < used / 2
+            )
+            share = 4 if hopeless else 0.2 if clock.limited else 0.03
+            if spent < share * (closing.steps - 2e8):
+                sweep = bounding = bounding or Sweep(
+                    cards, levels, (self.bound + self.cost + 1) // 2
+                )
+            else:
+                sweep = closing
+            steps, nodes, sweep.target = sweep.steps, sweep.nodes, min(sweep.target, self.cost)
+            sweep.advance()
+            clock.count(nodes=sweep.nodes - nodes)
+            spent += (sweep.steps - steps) * (sweep is bounding)
+            news = sweep.target < self.cost and self.start_from(sweep.weights)
+            if news and clock.limited:
+                yield self.answer()
+            if sweep.share_done == 1:
+                self.bound, self._proof, bounding = sweep.target, sweep.proof(), None
+                if clock.limited and self.bound < self.cost:
+                    yield self.answer()
+
+    def by_boxes(self) -> Iterator[Answer]:
+        """Split boxes. A check takes a part of the time that they took, so some is kept for it."""
+        boxes, clock, began = Boxes(self._cards, self.cost), self._clock, monotonic()
+        due = began + 0.5
+        while not boxes.finished and self._goes_on(boxes.bound):
+            if clock.left < (monotonic() - began) / 2:
+                break
+            nodes = boxes.nodes
+            boxes.advance()
+            clock.count(nodes=boxes.nodes - nodes)
+            if boxes.target < self.cost and self.start_from(boxes.weights):
+                boxes.target = self.cost
+            if clock.limited and monotonic() > due and boxes.bound > self.bound:
+                self.bound, self._proof = boxes.bound, boxes.proof()
+                yield self.answer()
+                due = monotonic() + 3 * (monotonic() - began)
+        if boxes.target < self.cost:
+            self.start_from(boxes.weights)
+        if boxes.bound > self.bound:
+            self.bound, self._proof = boxes.bound, boxes.proof()
