@@ -90,10 +90,15 @@ def _refuse_if_many(sums: int, cure: str) -> None:
 
 def _thresholds(problem: Any, amounts: Any) -> Listing:
     distinct, ranks = np.unique(problem.scores.numeric(), return_inverse=True)
-    _refuse_if_many(len(distinct) * amounts.shape[0], "round the scores, or merge some groups")
-    by_score = (amounts @ selecting(ranks, ranks >= 0, len(distinct) + 1)).toarray()
-    sums = np.cumsum(by_score[:, ::-1], axis=1)[:, ::-1]
+    sums = sums_by_cut(amounts, ranks, len(distinct))
     return Listing(sums, lambda k: threshold_at(problem.scores, distinct, k))
+
+
+def sums_by_cut(amounts: Any, ranks: Array, count: int) -> Array:
+    """For k from 0 to `count`, add up the columns of `amounts` whose rank is k or more."""
+    _refuse_if_many(count * amounts.shape[0], "round the scores, or merge some groups")
+    by_rank = (amounts @ selecting(ranks, ranks >= 0, count + 1)).toarray()
+    return np.asarray(np.cumsum(by_rank[:, ::-1], axis=1)[:, ::-1])
 
 
 def _scorecards(cards: ScorecardClass, eligible: Array, amounts: Any) -> Listing:

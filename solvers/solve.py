@@ -115,7 +115,11 @@ def checked_answers(
         answers = solver.run(problem, clock, **options)
     checking, given = 0.0, Given(problem)
     for answer in answers:
-        solved, in_time = monotonic(), clock.left > 0
+        # A solver may stop a little early, to leave time for the check.
+        solved, in_time = (
+            monotonic(),
+            clock.left > 0 and not (clock.limited and answer.claim == "stopped"),
+        )
         solution = conclude(given, answer)
         solving = max(solved - clock.built_at - checking, 0.0)
         checking += monotonic() - solved

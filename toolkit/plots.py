@@ -1,17 +1,20 @@
 """Pictures. Each function draws on given or new Matplotlib axes, and returns them."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.colors import ListedColormap
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from ermopt.analysis import trade_off
+from ermopt.analysis.trade_off import LimitFrontier
 from ermopt.formulations.certificates.flow import FlowCertificate
 from ermopt.formulations.classifiers.classifier import Classifier
+from ermopt.formulations.classifiers.mixture import Mixture
 from ermopt.formulations.describe import printable
 from ermopt.formulations.fair.problem import FairERM
 from ermopt.formulations.solution import Solution
@@ -21,15 +24,18 @@ from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.reporting.graph import Graph
 from ermopt.instances.reporting.network import Network
 from ermopt.instances.reporting.order import Flow
-from ermopt.solvers.fair.frontier import Frontier, gamma_frontier
+from ermopt.solvers.fair.frontier import Frontier
 
 MAX_NODES = 200
 BLUE, ORANGE, GREY, PALE = "#0072b2", "#d55e00", "#777777", "#d6e9f5"
 _MOST_POINTS = 3000
+_SHADES = LinearSegmentedColormap.from_list("approved", ["white", PALE])
 
 
-def frontier(frontier: Frontier, ax: Axes | None = None) -> Axes:
-    """Draw the least error against gamma, for mixtures and for single classifiers."""
+def frontier(frontier: Frontier | LimitFrontier, ax: Axes | None = None) -> Axes:
+    """Draw the least error against a limit; against gamma, for single classifiers too."""
+    if isinstance(frontier, LimitFrontier):
+        return _limit_frontier(frontier, _axes(ax))
     ax, hull, candidates = _axes(ax), frontier.hull, frontier.oracle.candidates
     span = max(hull.indices[-1] - hull.indices[0], 1e-3 * hull.indices[-1], 1e-12)
     right = hull.indices[-1] + 0.1 * span
@@ -54,6 +60,20 @@ def frontier(frontier: Frontier, ax: Axes | None = None) -> Axes:
         xlabel=f"gamma, the limit on the index (alpha = {frontier.problem.alpha:g})", ylabel="error"
     )
     ax.legend(frameon=False)
+    return ax
+
+
+def _limit_frontier(frontier: LimitFrontier, ax: Axes) -> Axes:
+    for key, style in (
+        ("error", {"color": BLUE, "marker": "o"}),
+        ("bound", {"color": "black", "linestyle": ":"}),
+        ("held_out_error", {"color": ORANGE, "marker": "x"}),
+    ):
+        if known := [(p["limit"], p[key]) for p in frontier.points if p.get(key) is not None]:
+            ax.plot(*zip(*known, strict=True), label=key.replace("_", " "), **cast(Any, style))
+    ax.set(xlabel=f"limit on the {frontier.quantity}", ylabel="error")
+    if ax.lines:
+        ax.legend(frameon=False)
     return ax
 
 
@@ -94,12 +114,9 @@ def region(problem: Any, solution: Solution, ax: Axes | None = None) -> Axes:
         for v, f in zip(values.T, encoding.features, strict=True)
     ]
     cells = np.stack(np.meshgrid(*ticks), axis=-1)
-    admitted = (
-        rule.outcome(encoding.table(cells.reshape(-1, 2))).astype(bool).reshape(cells.shape[:2])
-    )
-    ax.pcolormesh(
-        *ticks, admitted, cmap=ListedColormap(["white", PALE]), vmin=0, vmax=1, rasterized=True
-    )
+    table = encoding.table(cells.reshape(-1, 2))
+    admitted = _chance(rule, lambda each: each.outcome(table)).reshape(cells.shape[:2])
+    ax.pcolormesh(*ticks, admitted, cmap=_SHADES, vmin=0, vmax=1, rasterized=True)
     handles: list[Any] = [Patch(facecolor=PALE, label="approved")]
     flow = (
         solution.certificate.flow
@@ -158,7 +175,8 @@ def graph(problem: Any, solution: Solution, ax: Axes | None = None) -> Axes:
     """Draw a small reporting graph: its labels, the accepted nodes and the edges across the cut."""
     network, rule = _network(problem), _rule(solution)
     ax, edges, sample = _axes(ax), network.graph, problem.sample
-    at, accepted = _layout(edges), rule.predict(network.table(network.everyone)).astype(bool)
+    nodes = network.table(network.everyone)
+    at, accepted = _layout(edges), _chance(rule, lambda each: each.predict(nodes))
     net = np.bincount(network.nodes(sample.X), sample.weights * (2 * sample.y - 1), len(edges))
     size = min(26.0, 105 / np.sqrt(len(edges)))
     for u, v in zip(edges.sources, edges.targets, strict=True):
@@ -174,7 +192,7 @@ def graph(problem: Any, solution: Solution, ax: Axes | None = None) -> Axes:
         at[:, 0],
         at[:, 1],
         s=size**2,
-        c=np.where(accepted, PALE, "white"),
+        c=_SHADES(accepted),
         edgecolors=rims.tolist(),
         linewidths=2,
         zorder=3,
@@ -214,7 +232,9 @@ def view_for(problem: Any) -> Callable[[Any, Solution, Axes | None], Axes]:
 
 
 def _fair_view(problem: Any, solution: Solution, ax: Axes | None) -> Axes:
-    return convergence(solution, ax=ax) if solution.trace else frontier(gamma_frontier(problem), ax)
+    if solution.trace:
+        return convergence(solution, ax=ax)
+    return frontier(trade_off.frontier(problem, limit=len(problem.limits)), ax)
 
 
 def _two_columns(problem: Any) -> Encoding:
@@ -265,6 +285,13 @@ def _rule(solution: Solution) -> Classifier:
             f"The solution is {solution.status}, so it has no rule to draw; leave out the plot."
         )
     return solution.classifier
+
+
+def _chance(rule: Classifier, run: Callable[[Classifier], Array]) -> Array:
+    """Run the rule that decides; or if only a draw can, return the chance of approval."""
+    if isinstance(rule, Mixture) and not (rule.single or rule.by_draw):
+        return np.asarray(rule.weights @ np.array([run(member) for member in rule.members]))
+    return 1.0 * run(rule)
 
 
 def _ticks(values: Array, levels: bool) -> Array:

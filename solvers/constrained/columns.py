@@ -69,9 +69,15 @@ class ColumnGeneration:
             self._generate(restrictions, True, backend)
         return self._generate(restrictions, True, _EXACT)
 
-    def proof(self, prices: Prices) -> Certificate:
-        """Prove what some prices show."""
-        return self.pricer.proof(prices, prices.restrictions.sums(outcomes_of(self.columns)))
+    def proof(self, prices: Prices) -> tuple[Certificate, bool]:
+        """Prove what some prices show; also return whether that came upon a cheaper rule."""
+        known = prices.restrictions.sums(outcomes_of(self.columns))
+        proof, least = self.pricer.proof(prices, known), prices.of(known).min()
+        if not (new := self.add(self.pricer.found)):
+            return proof, False
+        return proof, prices.of(
+            prices.restrictions.sums(outcomes_of(new))
+        ).min() < least - 1e-9 * abs(least)
 
     def best_single(self, restrictions: Restrictions) -> Column | None:
         """Return the most accurate rule found that keeps to every limit itself."""

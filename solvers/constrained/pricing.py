@@ -40,7 +40,15 @@ class Prices(NamedTuple):
 
 
 class Pricer(ABC):
-    """A class of rules, as far as column generation needs to know it."""
+    """A class of rules, as far as column generation needs to know it.
+
+    Attributes
+    ----------
+    found : sequence of Column
+        The rules that it has come upon while proving.
+    """
+
+    found: Sequence[Column] = ()
 
     @abstractmethod
     def first(self) -> list[Column]:

@@ -25,18 +25,12 @@ from ermopt.solvers.constrained.pricing import Column, Pricer, Prices
 from ermopt.solvers.fair.oracles import fitted_estimator
 from ermopt.solvers.interface import Clock
 
-_DESCENT_STEPS = 4
+_DESCENT_STEPS, _VALLEYS = 4, 5
 _MOST_BAND_SOLVES = 80
 
 
 class _LinearPricer(Pricer):
-    """Finds the cheapest rule for any linear cost, and follows tangents where the cost is not.
-
-    Attributes
-    ----------
-    found : list of Column
-        Every rule that it has come upon, also while proving.
-    """
+    """Finds the cheapest rule for any linear cost, and follows tangents where the cost is not."""
 
     def __init__(self, problem: Any, clock: Clock) -> None:
         self._problem, self._clock = problem, clock
@@ -51,18 +45,31 @@ class _LinearPricer(Pricer):
         return self.found[-1]
 
     def first(self) -> list[Column]:
-        weights = self._problem.sample.weights
-        return [self._column(self._rule_for(sign * weights)) for sign in (1, -1)]
+        sample, (false_positive, false_negative) = self._problem.sample, self._problem.costs
+        # The index has several valleys, so rules from strict to lax are tried.
+        tilts = [0.3, 1, 3] if hasattr(self._problem, "gamma") else [1]
+        costs = [
+            1,
+            -1,
+            *(np.where(sample.y, -tilt * false_negative, false_positive) for tilt in tilts),
+        ]
+        return [self._column(self._rule_for(each * sample.weights)) for each in costs]
 
     def cheapest(self, prices: Prices, known: Array) -> list[Column]:
-        restrictions, columns = prices.restrictions, []
-        for _ in range(_DESCENT_STEPS if prices.rows @ restrictions.is_curved else 1):
-            slopes = _slopes(prices, _lowest_point(prices, known))
-            columns.append(self._column(self._rule_for(restrictions.amounts.T @ slopes)))
-            sums = restrictions.sums([columns[-1].outcomes])
-            if (known == sums).all(axis=0).any() or prices.of(sums)[0] < prices.of(known).min():
-                break
-            known = np.hstack([known, sums])
+        restrictions, columns, least = prices.restrictions, [], prices.of(known).min()
+        curved, rates = prices.rows @ restrictions.is_curved, known[0] + known[1]
+        valleys = np.minimum(rates * _VALLEYS, _VALLEYS - 1).astype(int) * bool(curved)
+        lowest_first = dict.fromkeys(valleys[np.argsort(prices.of(known))].tolist())
+        for near in [known[:, valleys == valley] for valley in lowest_first]:
+            for _ in range(_DESCENT_STEPS if curved else 1):
+                slopes = _slopes(prices, _lowest_point(prices, near, known))
+                columns.append(self._column(self._rule_for(restrictions.amounts.T @ slopes)))
+                sums = restrictions.sums([columns[-1].outcomes])
+                if prices.of(sums)[0] < least - 1e-12 * abs(least) or self._clock.left <= 0:
+                    return columns
+                if (known == sums).all(axis=0).any():
+                    break
+                near, known = np.hstack([near, sums]), np.hstack([known, sums])
         return columns
 
 
@@ -79,12 +86,12 @@ def _slopes(prices: Prices, at: Array) -> Array:
     return in_band(*below, (0.0, 0.0), drift)[0]
 
 
-def _lowest_point(prices: Prices, known: Array) -> Array:
-    """Descend from the cheapest rule within the hull of those known, by Frank and Wolfe's steps.
+def _lowest_point(prices: Prices, near: Array, known: Array) -> Array:
+    """Descend from the cheapest rule `near`, within the hull of those known, as Frank and Wolfe do.
 
     The between-group term is convex, so the tangent that bounds best is not at a vertex.
     """
-    at, steps = known[:, prices.of(known).argmin()], np.linspace(0, 1, 65) ** 3
+    at, steps = near[:, prices.of(near).argmin()], np.linspace(0, 1, 65) ** 3
     for _ in range(30 if prices.restrictions.groups and prices.rows[-1] else 0):
         toward = known[:, (_slopes(prices, at) @ known).argmin()]
         trials = at[:, None] + np.outer(toward - at, steps)
@@ -139,7 +146,7 @@ class PlainPricer(_LinearPricer):
     def proof(self, prices: Prices, known: Array) -> Certificate:
         """Halve the band of least bound, until that is as high as the cheapest rule known."""
         restrictions, bands = prices.restrictions, [_OpenBand(0.0, 1.0)]
-        gaps = restrictions.gaps(_lowest_point(prices, known))
+        gaps = restrictions.gaps(_lowest_point(prices, known, known))
         close = self._problem.tolerance * self._problem.sample.total / 4
         for _ in range(_MOST_BAND_SOLVES if prices.rows @ restrictions.is_curved else 1):
             least, worst = prices.of(known).min(), min(bands, key=lambda each: each.bound)

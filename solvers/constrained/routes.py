@@ -7,11 +7,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from ermopt.formulations.certificates.duals import EqualRows
 from ermopt.formulations.certificates.given import Given
+from ermopt.formulations.classifiers.listed import ListedRule
 from ermopt.formulations.classifiers.mixture import Mixture
-from ermopt.formulations.kinds import CUTS
+from ermopt.formulations.kinds import CUTS, Kind
 from ermopt.formulations.restrictions import Restrictions
 from ermopt.formulations.solution import Answer
+from ermopt.formulations.strategic.problems import ICERM
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import TooLargeError
 from ermopt.solvers.constrained.columns import ColumnGeneration, Mix
@@ -19,6 +22,8 @@ from ermopt.solvers.constrained.pricing import Column, CutPricer, ListPricer, Pr
 from ermopt.solvers.constrained.relabelling import LearnerPricer, PlainPricer
 from ermopt.solvers.constrained.single import one_rule
 from ermopt.solvers.interface import Backend, Clock
+
+_ATTEMPTS = 4  # pricing by tangents can miss a rule that the proof then finds
 
 PlainSolver: TypeAlias = Callable[[Any, Clock], Answer]
 
@@ -33,13 +38,17 @@ def by_columns(
     restrictions = Restrictions.of(problem)
     columns = ColumnGeneration(_pricer(restrictions, clock, plain), clock)
     clock.built()
+    if problem.kind is Kind.FREE_IA and (clock.limited or not problem.randomized):
+        columns.add(_compatible_rules(plain, problem, clock))
+        if clock.limited and (start := columns.best_single(restrictions)):
+            yield Answer(start.rule(), EqualRows(), claim="stopped")
     if refusal := infeasibility(columns, restrictions):
         yield refusal
         return
-    mix = columns.best(restrictions, master)
-    proof = columns.proof(mix.prices)
-    if columns.add(getattr(columns.pricer, "found", ())):  # proving can come upon better rules
-        mix = replace(columns.best(restrictions), prices=mix.prices)
+    for _ in range(_ATTEMPTS):
+        proof, beaten = columns.proof((mix := columns.best(restrictions, master)).prices)
+        if not beaten or clock.left <= 0:
+            break
     used = np.flatnonzero(mix.shares > 1e-13)
     members, shares = [columns.columns[k] for k in used], mix.shares[used] / mix.shares[used].sum()
     mean = shares @ np.array(outcomes_of(members))
@@ -67,6 +76,19 @@ def by_columns(
         yield replace(answer(single), certificate=better_proof)
 
 
+def _compatible_rules(plain: PlainSolver, problem: Any, clock: Clock) -> Iterator[Column]:
+    """Yield the best IC rule found under the same limits, as a list of its people's reports."""
+    settings = {
+        name: getattr(problem, name) for name in ("false_positive", "false_negative", "constraints")
+    }
+    compatible = ICERM(problem.sample, problem.reporting, **settings)
+    *_, answer = by_columns(plain, compatible, Clock(clock.left / 4 if clock.limited else None))
+    if answer.classifier is not None:
+        types, outcomes = problem.types(), compatible.outcomes(answer.classifier)
+        rule = ListedRule(types.relation, types.values[outcomes[types.ids]])
+        yield Column(problem.outcomes(rule), lambda: rule)
+
+
 def _pricer(restrictions: Restrictions, clock: Clock, plain: PlainSolver) -> Pricer:
     problem = restrictions.problem
     if problem.kind in CUTS:
@@ -82,10 +104,13 @@ def _pricer(restrictions: Restrictions, clock: Clock, plain: PlainSolver) -> Pri
 
 def infeasibility(columns: ColumnGeneration, restrictions: Restrictions) -> Answer | None:
     """If no mixture is found that meets the limits, prove it, and say how far to ease each."""
-    if (prices := columns.conflict(restrictions)) is None:
-        return None
-    proof = columns.proof(prices)
-    if columns.add(getattr(columns.pricer, "found", ())) and not columns.conflict(restrictions):
+    for _ in range(_ATTEMPTS):
+        if (prices := columns.conflict(restrictions)) is None:
+            return None
+        proof, beaten = columns.proof(prices)
+        if not beaten:
+            break
+    if beaten and not columns.conflict(restrictions):
         return None
     nearest = (
         {"constraint": limit.name, "nearest_limit": columns.nearest_limit(restrictions, k)}

@@ -90,10 +90,6 @@ def gamma_frontier(
     problem: FairERM, gammas: int | float | Sequence[float] | None = None
 ) -> Frontier:
     """Solve a fair problem for every gamma at once, and check each point."""
-    if not isinstance(problem, FairERM) or problem.between_gamma is not None:
-        raise InputError(
-            "A frontier needs side constraints, or a fair problem without between_gamma."
-        )
     oracle = oracle_for(problem, Clock())
     oracle.complete()
     hull = Hull.of(oracle.candidates)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from math import inf
 from time import monotonic
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,8 +14,10 @@ from ermopt.formulations.constraints import ROUNDING
 from ermopt.formulations.fair.candidates import slack
 from ermopt.formulations.fair.problem import FairERM
 from ermopt.formulations.hypotheses import Free
+from ermopt.formulations.listing import sums_by_cut
 from ermopt.formulations.problem import Problem
 from ermopt.formulations.programs.plain import selecting
+from ermopt.formulations.restrictions import Restrictions, is_restricted
 from ermopt.formulations.solution import Answer, Seconds, Solution
 from ermopt.formulations.strategic.problems import StrategicERM
 from ermopt.instances.arrays import Array
@@ -71,7 +73,7 @@ def fit(
     if model not in ("auto", *MODELS):
         raise InputError(f"model is {model!r}; {suggestion(str(model), ('auto', *MODELS))}")
     # Under constraints the bound is the best mixture's, so no search for one rule is needed.
-    bounded = replace(strategic, randomized=True) if strategic.constraints else problem
+    bounded = replace(cast(Any, problem), randomized=True) if is_restricted(problem) else problem
     start, exact = monotonic(), solve(bounded, solver, time_limit)
     if exact.classifier is None or exact.crashed:
         return replace(exact, source=problem)
@@ -88,6 +90,10 @@ def fit(
         return Learning(encoding, columns, Sample(rows, y, weights), seed).best(model)
 
     rule, losses = learned(sample.y[rows], sample.weights[rows])
+    settings: Any = {
+        name: getattr(problem, name) for name in ("false_positive", "false_negative", "constraints")
+    }
+    strategic = strategic if strategic is problem else replace(strategic, **settings)
     prices = reordering_prices(strategic, exact.certificate)
 
     def cut(score: ScoreRule) -> ScoreRule:
@@ -159,11 +165,18 @@ def _best_cutoff(
             )
     if isinstance(problem, FairERM):
         indices = problem.entropy.of_shares(p, q)
-        if not (allowed := indices <= problem.gamma + slack(problem.gamma) / 2).any():
+        least = indices[allowed].min()
+        if not (allowed := allowed & (indices <= problem.gamma + slack(problem.gamma) / 2)).any():
             raise NoCutoff(
-                "No cut-off of the fitted score meets gamma; raise gamma to "
-                f"{indices.min():.10g} or more, or use solve."
+                f"No cut-off of the fitted score meets gamma; raise gamma to {least:.10g} or more, "
+                "or use solve."
             )
+        if (most := problem.between_gamma) is not None:
+            fairness = Restrictions.of(problem)
+            sums = sums_by_cut(fairness.amounts[:, np.flatnonzero(rows)], which, len(distinct))
+            allowed &= fairness.measured(sums)[1][-1] <= most + slack(most) / 2
+            if not allowed.any():
+                raise NoCutoff("No cut-off of the fitted score meets between_gamma; use solve.")
     costs = np.where(allowed, np.dot(strategic.costs, [p, q]), inf)
     # Of the cuts that are as good, take the one nearest to where the probabilities would put it.
     ideal = (np.log(strategic.costs[0] / strategic.costs[1]) - rule.offset) / rule.scale

@@ -7,6 +7,7 @@ from math import inf
 import numpy as np
 
 from ermopt.formulations.certificates.certificate import Certificate
+from ermopt.formulations.certificates.priced_class import PricedBands, PricedList
 from ermopt.formulations.certificates.priced_flow import PricedFlow
 from ermopt.formulations.classifiers.score import ScoreRule
 from ermopt.formulations.constraints import Linear, Parity
@@ -30,9 +31,10 @@ class NoCutoff(InputError):
 def reordering_prices(problem: StrategicERM, proof: Certificate | None) -> Array | None:
     """Return the constraints' prices, if they reorder people."""
     reordering = any(isinstance(each, Parity | Linear) for each in problem.constraints)
-    if reordering and isinstance(proof, PricedFlow) and proof.prices.any():
-        return proof.prices
-    return None
+    if not reordering or not isinstance(proof, PricedFlow | PricedBands | PricedList):
+        return None
+    prices = proof.prices[: sum(len(limit.rows.limits) for limit in problem.limits)]
+    return prices if prices.any() else None
 
 
 class PricedFit:

@@ -1,5 +1,6 @@
 """Scorecards by a search over their weights, with a checked bound at any time."""
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 from time import monotonic
@@ -21,42 +22,27 @@ from ermopt.solvers.scorecards.groups import Levels, Sweep
 def by_weights(problem: StrategicERM, clock: Clock) -> Iterator[Answer]:
     """Find a good scorecard by local search; then search all weights for a better one."""
     run = _Run(cards := ScorecardClass.of(problem), clock)
+    run.simpler = [] if problem.compatible_only else _simpler_classes(cards)
     clock.built()
-    run.start_from(cards.smallest)
-    if clock.limited:
-        for weights in _simpler_optima(problem, cards, clock):
-            run.start_from(weights)
-        yield run.answer()
-    yield from run.by_groups() if _suits_groups(cards) else run.by_boxes()
-    if run.bound < run.cost and not clock.limited:
-        for weights in _simpler_optima(problem, cards, clock):
-            run.start_from(weights)
-    if run.bound >= run.cost:
+    yield from run.search()
+    if run.bound < run.cost:
+        run.match_simpler()
+    else:
         run.weights = simplest(cards, run.weights, run.cost)
     yield run.answer()
 
 
-def _simpler_optima(problem: StrategicERM, cards: ScorecardClass, clock: Clock) -> Iterator[Array]:
-    """Yield good weights for IC ERM and for plain ERM, which a search cut short must match."""
-    if problem.compatible_only or cards.size < 1e7:
-        return
-    still = np.array([(f.move.down == 0, f.move.up == 0) for f in cards.encoding.features])
-    ranges = (
-        np.where(still[:, 0], cards.least, cards.smallest),
-        np.where(still[:, 1], cards.most, cards.smallest),
+def _simpler_classes(cards: ScorecardClass) -> list[ScorecardClass]:
+    """Return the classes of IC ERM and of plain ERM, whose best a search cut short must match."""
+    falls, rises = np.array([(f.move.down, f.move.up) for f in cards.encoding.features]).T > 0
+    least, most = (
+        np.where(falls, cards.smallest, cards.least),
+        np.where(rises, cards.smallest, cards.most),
     )
-    truth = np.nan_to_num(cards.types.values)
-    blank = np.isnan(cards.types.values)
-    honest = replace(
-        cards,
-        low=np.where(blank, cards.low, truth),
-        high=np.where(blank, cards.high, truth),
-        rooms=None,
-    )
-    for simpler in (replace(cards, least=ranges[0], most=ranges[1]), honest):
-        yield climb(
-            simpler, cards.smallest, Clock(max(clock.left, 0) / 20 if clock.limited else None)
-        )[0]
+    truth = cards.types.values
+    low, high = (np.where(np.isnan(truth), each, truth) for each in (cards.low, cards.high))
+    honest = replace(cards, low=low, high=high, rooms=None)
+    return [replace(honest, least=least, most=most), honest]
 
 
 def _suits_groups(cards: ScorecardClass) -> bool:
@@ -65,11 +51,8 @@ def _suits_groups(cards: ScorecardClass) -> bool:
         return False
     widths = (cards.most - cards.least)[cards.most > cards.least]
     variety = np.median([len(np.unique(column)) for column in cards.types.values.T])
-    wide = (
-        len(widths) <= 4 and widths.mean() >= (40 if variety > len(cards.low) / 5 else 200)
-        if len(widths)
-        else False
-    )
+    many = 40 if variety > len(cards.low) / 5 else 200
+    wide = len(widths) <= 4 and widths.sum() >= many * len(widths)
     return cards.size < 1e8 or not wide
 
 
@@ -81,6 +64,24 @@ class _Run:
         self.weights, self.cost = cards.smallest, units.total + 1
         self.bound, self._per_unit = units.cost(units.net > 0), 1 / units.scale / cards.types.total
         self._proof: Certificate = EqualRows()
+        self.simpler: list[ScorecardClass] = []
+
+    def search(self) -> Iterator[Answer]:
+        """Search until the gap closes or time is up; under a limit, yield each step forward."""
+        self.start_from(self._cards.smallest)
+        if self._clock.limited:
+            yield self.answer()
+        yield from self._by_groups() if _suits_groups(self._cards) else self._by_boxes()
+
+    def match_simpler(self) -> None:
+        """Search the `simpler` classes for a part of the time left, and start from their best."""
+        while self.simpler:
+            run = _Run(
+                self.simpler.pop(),
+                Clock(max(self._clock.left, 0) / 6 if self._clock.limited else None),
+            )
+            deque(run.search(), 0)
+            self.start_from(run.weights)
 
     def start_from(self, weights: Array | None) -> bool:
         """Climb from some weights, and return whether that is an improvement."""
@@ -99,10 +100,12 @@ class _Run:
         return Answer(self._cards.rule(self.weights), self._proof, claim=claim)
 
     def _goes_on(self, bound: int) -> bool:
+        if bound < self.cost and self._clock.left < self._clock.limit / 2:
+            self.match_simpler()
         self._clock.progress(self.cost * self._per_unit, bound * self._per_unit)
         return bound < self.cost and self._clock.left > 0
 
-    def by_groups(self) -> Iterator[Answer]:
+    def _by_groups(self) -> Iterator[Answer]:
         """Share the time between a sweep that closes the gap, and sweeps that each halve it."""
         if not self._goes_on(self.bound):
             return
@@ -132,23 +135,23 @@ class _Run:
                 if clock.limited and self.bound < self.cost:
                     yield self.answer()
 
-    def by_boxes(self) -> Iterator[Answer]:
+    def _by_boxes(self) -> Iterator[Answer]:
         """Split boxes. A check takes a part of the time that they took, so some is kept for it."""
         boxes, clock, began = Boxes(self._cards, self.cost), self._clock, monotonic()
         due = began + 0.5
+        self.start_from(boxes.weights)
         while not boxes.finished and self._goes_on(boxes.bound):
-            if clock.left < (monotonic() - began) / 2:
+            if clock.left < (monotonic() - began) / 3 and boxes.bound > self.bound:
                 break
             nodes = boxes.nodes
             boxes.advance()
             clock.count(nodes=boxes.nodes - nodes)
-            if boxes.target < self.cost and self.start_from(boxes.weights):
-                boxes.target = self.cost
+            if boxes.target < self.cost:
+                self.start_from(boxes.weights)
+            boxes.target = self.cost
             if clock.limited and monotonic() > due and boxes.bound > self.bound:
                 self.bound, self._proof = boxes.bound, boxes.proof()
                 yield self.answer()
                 due = monotonic() + 3 * (monotonic() - began)
-        if boxes.target < self.cost:
-            self.start_from(boxes.weights)
         if boxes.bound > self.bound:
             self.bound, self._proof = boxes.bound, boxes.proof()

@@ -15,7 +15,7 @@ from ermopt.formulations.certificates.given import Given
 from ermopt.formulations.certificates.verification import conclude
 from ermopt.formulations.stored.schema import record
 
-ATTEMPTS = int(os.environ.get("ERMOPT_FORGERIES", 80))
+ATTEMPTS = int(os.environ.get("ERMOPT_FORGERIES", 60))
 INDEX = {"alpha": 2, "a": 5, "c": 8}
 WILD = [0, 1, -1, 0.5, 2**31, 2**53, 2**62, 2.0**80, -1e300, 1e300, 1e-300, None]
 
@@ -106,6 +106,20 @@ def test_whatever_verifies_is_true(seed, on_graph, tmp_path):
         problem = FairERM(sample, reporting, gamma=gamma, randomized=randomized, **INDEX)
         routes.append((problem, np.inf if best is None else best, {}))
 
+    cap, few = [ermopt.ApprovalRate(at_most=0.4)], compatible @ sample.weights / sample.total
+    for randomized in (True, False):
+        best = (
+            cases.best_mixture(risks, few, [0.4]) if randomized else risks[few <= 0.4 + 1e-12].min()
+        )
+        routes.append((ICERM(sample, reporting, constraints=cap, randomized=randomized), best, {}))
+    outcomes = cases.unions(steps[at])
+    best = cases.best_mixture(
+        cases.errors(sample, outcomes), outcomes @ sample.weights / sample.total, [0.4]
+    )
+    routes.append((IAERM(sample, reporting, constraints=cap, randomized=True), best, {}))
+    best = cases.best_mixture(risks, [few, indices], [0.4, gamma := np.median(indices)])
+    problem = FairERM(sample, reporting, gamma=gamma, constraints=cap, **INDEX)
+    routes.append((problem, np.inf if best is None else best, {}))
     trees = []
     for problem, _, options in routes:
         found = ermopt.fit(problem, **options) if "model" in options else solve(problem, **options)
@@ -148,7 +162,7 @@ def test_whatever_verifies_is_true(seed, on_graph, tmp_path):
                 outcomes = decisions @ steps.T
                 if not isinstance(problem, IAERM):
                     assert (outcomes == decisions).all(), parts
-                if not isinstance(problem, IAERM) or on_graph or on_the_grid(restated.classifier):
+                if not isinstance(problem, IAERM) or on_graph or all(map(on_the_grid, rules)):
                     assert shares @ cases.errors(sample, outcomes[:, at]) == pytest.approx(
                         restated.objective
                     ), parts

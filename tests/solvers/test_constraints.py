@@ -65,10 +65,11 @@ def test_the_best_single_rule(kind, seed, tmp_path):
     for solver in ("auto", other):
         solution = solve(problem, solver)
         if not len(meeting):
-            assert solution.status in ("infeasible", "unknown")
+            assert solution.status in ("infeasible", "unknown")[: 1 + (solver != "auto")]
             continue
         assert (solution.status, solution.objective) == ("optimal", pytest.approx(meeting.min()))
         assert saved_and_verified(problem, solution, tmp_path)
+        assert solution.proof == "checked" or solver != "auto"
 
 
 def test_fixing_the_agreed_points_claims_no_optimum(monkeypatch):

@@ -183,9 +183,9 @@ def test_no_error_is_lost_or_gained_to_a_tolerance(solver):
 def test_a_time_limit_leaves_a_rule_and_a_valid_bound():
     problem = IAERM(*generators.random_graph(3000))
     solve(IAERM(*generators.random_graph(30)), time_limit=60)  # starts the worker
-    solution = solve(problem, time_limit=4)
+    solution = solve(problem, time_limit=2)
     assert (solution.status, solution.reason) == ("feasible", "time limit")
-    assert solution.checked_bound <= solution.bound < solution.objective
+    assert 0 < solution.checked_bound <= solution.bound < solution.objective
     assert verify(problem, solution)
 
 

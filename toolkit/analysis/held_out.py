@@ -8,6 +8,7 @@ import numpy as np
 
 from ermopt.formulations.fair.entropy import Entropy
 from ermopt.formulations.fair.problem import FairERM
+from ermopt.formulations.restrictions import is_restricted
 from ermopt.formulations.settings import number
 from ermopt.instances.arrays import Array, mask_of
 from ermopt.instances.errors import InputError
@@ -43,7 +44,7 @@ def holdout(problem: Any, fraction: float = 0.3, seed: int = 0, **options: Any) 
     """
     sample, random = problem.sample, np.random.default_rng(seed)
     rest, held = split(problem, fraction, random)
-    if problem.constraints:  # what is deployed is one rule
+    if is_restricted(problem):  # what is deployed is one rule
         rest = replace(rest, randomized=False)
     rule = solved_rule(solve(rest, **options), "loosen the problem, or hold out fewer rows")
     accepted = problem.outcomes(getattr(rule, "deciding", rule))
@@ -52,19 +53,19 @@ def holdout(problem: Any, fraction: float = 0.3, seed: int = 0, **options: Any) 
     effective = test.total**2 / (test.weights @ test.weights)
     error, pull = p + q, _Z**2 / effective
     middle, half = error + pull / 2, np.sqrt(pull * max(error * (1 - error), 0) + pull**2 / 4)
-    entropy = problem.entropy if isinstance(problem, FairERM) else Entropy()
+    entropy = entropy_of(problem)
     draws = random.dirichlet(effective * np.array([p, q, max(1 - error, 0)]) + 0.5, 4000)
     low, high = (float((middle + side * half) / (1 + pull)) for side in (-1, 1))
     figures: dict[str, Any] = {"held_out_rows": len(held)}
     figures["held_out_error"] = {"value": error, "low": low, "high": high}
-    if (costs := getattr(problem, "costs", (1, 1))) != (1, 1):
+    if (costs := problem.costs) != (1, 1):
         figures["held_out_error_share"] = figures["held_out_error"]
         figures["held_out_error"] = _interval(float(np.dot(costs, (p, q))), draws[:, :2] @ costs)
     index = _interval(entropy.of_shares(p, q).item(), entropy.of_shares(*draws.T[:2]))
     figures["held_out_index"] = index
     if problem.constraints:
-        there = reweighted(problem, sample.weights * mask_of(held, len(sample)))
-        figures["held_out_constraints"] = [limit.measured(accepted) for limit in there.limits]
+        limits = only(problem, held).limits
+        figures["held_out_constraints"] = [limit.measured(accepted) for limit in limits]
     return figures
 
 
@@ -80,10 +81,20 @@ def split(problem: Any, fraction: float, random: np.random.Generator) -> tuple[A
         )
     weights = sample.weights.copy()
     weights[held] = 0  # a row without weight is as if absent
-    return reweighted(problem, weights), held
+    return _reweighted(problem, weights), held
 
 
-def reweighted(problem: Any, weights: Array) -> Any:
+def entropy_of(problem: Any) -> Entropy:
+    """Return a fair problem's index, or else the usual one."""
+    return problem.entropy if isinstance(problem, FairERM) else Entropy()
+
+
+def only(problem: Any, rows: Array) -> Any:
+    """Return the problem on some of its rows."""
+    return _reweighted(problem, problem.sample.weights * mask_of(rows, len(problem.sample)))
+
+
+def _reweighted(problem: Any, weights: Array) -> Any:
     """Return the problem on part of its people, with their share of any budget."""
     sample = problem.sample
     shared = [each.for_share(weights.sum() / sample.total) for each in problem.constraints]

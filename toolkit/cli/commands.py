@@ -247,24 +247,25 @@ def frontier(arguments: Namespace) -> int:
     """Print error against gamma, or against a limit."""
     with progress("solving"):
         problem = _load(arguments.problem, arguments.plot, arguments.scores)[1]
-        if problem.constraints and (arguments.plot or arguments.scores):
-            raise InputError("--plot and --scores are for fair problems; leave them out.")
         ax, which = (
             _canvas(arguments.plot),
             {"limit": arguments.limit, "holdout": arguments.holdout},
         )
         result = ermopt.frontier(problem, arguments.points, **which)
     if arguments.scores:
-        if result.score is None:
-            raise InputError("Only the ic and monotone classes have scores; leave out --scores.")
+        if getattr(result, "score", None) is None:
+            raise InputError(
+                "Only the ic and monotone classes under gamma alone have scores; leave out "
+                "--scores."
+            )
         rows = (
             (problem.sample.X.row_number(k), s)
             for k, s in enumerate(result.score.on_sample.tolist())
         )
         _save_csv(arguments.scores, ["row", "score"], rows)
-    fields: dict[str, Any] = {} if problem.constraints else {"least_gamma": result.least_gamma}
+    fields: dict[str, Any] = {"least_gamma": result.least_gamma} if hasattr(result, "hull") else {}
     fields["verified"] = result.verified
-    if not problem.constraints and result.score is not None:
+    if getattr(result, "score", None) is not None:
         fields["nested_rules"] = len(result.score.rates) + 1
     if not arguments.json:
         print(result, end="\n\n")
