@@ -137,7 +137,7 @@ def test_the_checker_reads_nothing_that_is_cached_on_the_problem():
 
 def test_what_cannot_be_recomputed_is_shown_as_unchecked():
     problem = IAERM(*generators.random_graph(150))
-    solution = solve(problem)
+    solution = solve(problem, "highs")
     assert (solution.status, solution.proof) == ("optimal", "solver")
     assert "optimal, verified" not in repr(solution) + solution._repr_html_()
     shown = repr(verify(problem, replace(solution, figures={**solution.figures, "praise": 1})))

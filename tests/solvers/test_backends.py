@@ -126,7 +126,7 @@ def test_stopping_python_stops_the_solver(stop):
     with subprocess.Popen(
         [sys.executable, "-uc", script], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
     ) as python:
-        assert any(b"branching" in line for line in python.stdout)
+        assert any(b"bound" in line for line in python.stdout)
         (worker,) = psutil.Process(python.pid).children()
         python.send_signal(stop)
         assert python.wait(30) != 0
@@ -291,6 +291,7 @@ def example_of(kind):
 
     loans, scores = examples.loans(12), examples.fair_scores(60).at(0.05)
     ic = ermopt.FairERM(loans.sample, loans.reporting, gamma=0.1)
+    grouped = ermopt.Sample(loans.sample.X, loans.sample.y, groups=[0, 1] * 6)
     learned = replace(scores, hypotheses=ermopt.Learner(LogisticRegression()))
     return {
         Kind.TABLE_CUT: examples.savings(),
@@ -305,6 +306,7 @@ def example_of(kind):
         Kind.LISTED_RULE: replace(scores, randomized=False),
         Kind.IC_RULE: replace(ic, randomized=False),
         Kind.LEARNER_RULE: replace(learned, randomized=False),
+        Kind.TWO_LIMIT_RULE: replace(ic, sample=grouped, randomized=False, between_gamma=0.01),
     }[kind]
 
 

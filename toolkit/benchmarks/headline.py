@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
-from statistics import geometric_mean
 from time import perf_counter
 from typing import Any
 
@@ -15,8 +14,9 @@ from ermopt.benchmarks import baselines
 from ermopt.benchmarks.deployment import compare_fit, monotone_booster
 from ermopt.benchmarks.milp_solvers import fastest_milp
 from ermopt.benchmarks.parity import compare_parity
+from ermopt.benchmarks.proofs import compare_proofs, compare_scorecards
 from ermopt.benchmarks.rows import Row
-from ermopt.benchmarks.timing import Shelf, side_by_side, timed
+from ermopt.benchmarks.timing import Shelf, side_by_side, timed, with_mean
 from ermopt.benchmarks.whole_commands import compare_commands
 from ermopt.formulations.fair.problem import FairERM
 from ermopt.formulations.listing import all_candidates
@@ -64,11 +64,6 @@ def _finish(
     return side_by_side(case + remarks[1], baseline + remarks[0], their_time, our_time)
 
 
-def _with_mean(rows: list[Row]) -> list[Row]:
-    means = (geometric_mean(row[side] for row in rows) for side in ("theirs", "ermopt"))
-    return [*rows, side_by_side(f"geometric mean of those {len(rows)}", "", *means)]
-
-
 def _fresh(problem: Any) -> Callable[[], Any]:
     """Return a call that makes the problem again from plain arrays, so that nothing is cached."""
     X, y = {column.name: column.numbers for column in problem.sample.X}, problem.sample.y
@@ -104,7 +99,7 @@ def _ic(shelf: Shelf) -> Iterator[Row]:
         return ICERM(*generators.gaussian_table(rows, columns, seed=7))
 
     tables = [(f"Gaussian {n:,} x {d}", table(n, d)) for n in (50_000, 100_000) for d in (3, 5, 10)]
-    yield from _with_mean([_cut_race(*case) for case in shelf("credit-ic") + tables])
+    yield from with_mean([_cut_race(*case) for case in shelf("credit-ic") + tables])
     yield from (_cut_race(*case) for case in shelf("adult-ic"))
     fit, solution = timed(_solving(table(10**6, 5)))
     yield side_by_side(
@@ -152,7 +147,7 @@ def _ia(shelf: Shelf) -> Iterator[Row]:
         (f"geometric {n:,}", IAERM(*generators.geometric(n, noise=1.0, seed=7)))
         for n in (1000, 5000, 20_000)
     ]
-    yield from _with_mean([race(*case) for case in shelf("adult-ia") + cases])
+    yield from with_mean([race(*case) for case in shelf("adult-ia") + cases])
     for nodes in (300, 400, 500):
         yield race(f"random graph {nodes}", IAERM(*generators.random_graph(nodes, seed=7)))
 
@@ -244,6 +239,8 @@ def _accuracy(shelf: Shelf) -> Iterator[Row]:
 _COMPARISONS = {
     "ic": _ic,
     "ia": _ia,
+    "proofs": compare_proofs,
+    "scorecards": compare_scorecards,
     "fair": _fair,
     "fair-ic": _fair_ic,
     "accuracy": _accuracy,

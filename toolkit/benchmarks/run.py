@@ -162,6 +162,9 @@ def _warm_up(job: Job, problem: Problem) -> None:
     small: list[Problem] = [examples.loans(600), ICERM(*graph), IAERM(*table), IAERM(*graph)]
     small += [IAERM(table[0].take(table[0].y.nonzero()[0][:5]), table[1], Scorecards(1))]
     small += [examples.fair_scores(200), examples.fair_loans(600)]
+    small += [IAERM(*generators.random_graph(100)), IAERM(*table, Scorecards(1))][
+        : 2 * (job.solver.backend is None)
+    ]
     if problem.constraints:
         quota: dict[str, Any] = {"constraints": [ApprovalRate(at_most=0.3)], "randomized": True}
         small += [kind(*generators.gaussian_table(100), **quota) for kind in (ICERM, IAERM)]

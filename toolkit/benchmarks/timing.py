@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from math import inf
 from pathlib import Path
-from statistics import median
+from statistics import geometric_mean, median
 from time import perf_counter
 from typing import Any
 
@@ -56,3 +56,9 @@ def side_by_side(case: str, baseline: str, theirs: float, ours: float) -> Row:
     # A count of errors keeps all its digits.
     rounded = {k: float(f"{v:.4g}" if v < 1000 else f"{v:.0f}") for k, v in figures.items()}
     return {"case": case, "against": baseline} | rounded
+
+
+def with_mean(rows: list[Row]) -> list[Row]:
+    """Add a row of geometric means."""
+    means = (geometric_mean(row[side] for row in rows) for side in ("theirs", "ermopt"))
+    return [*rows, side_by_side(f"geometric mean of those {len(rows)}", "", *means)]

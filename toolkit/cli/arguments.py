@@ -151,7 +151,7 @@ def parser() -> argparse.ArgumentParser:
     add(
         "--baselines",
         action="store_true",
-        help="instead, time the comparisons named (ic, ia, fair, fair-ic, "
+        help="instead, time the comparisons named (ic, ia, proofs, scorecards, fair, fair-ic, "
         "accuracy, constraints, commands) against what one would write without ermopt",
     )
     add(
