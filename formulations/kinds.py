@@ -25,7 +25,7 @@ class Kind(Enum):
     LISTED_RULE = "one fair rule from a list"
     IC_RULE = "one fair IC rule"
     LEARNER_RULE = "one fair rule from a learner"
-    TWO_LIMIT_RULE = "one fair IC or learned rule with between_gamma"
+    TWO_LIMIT_RULE = "one unlisted fair rule with between_gamma"
 
 
 CUTS = frozenset({Kind.TABLE_CUT, Kind.GRAPH_CUT})

@@ -14,7 +14,7 @@ from ermopt.instances.compiled.lanes import lowest_bit
 from ermopt.instances.reporting.encoding import BLANK
 from ermopt.instances.weights import Weights
 
-_MOST_POINTS = 200_000
+_MOST_PEOPLE = 60_000
 _MOST_LEAVES = 32
 _LEAF = -1
 
@@ -162,14 +162,14 @@ class PendingTrees:
         )
         rows = np.flatnonzero(weights)
         labels, where = np.divmod(rows, len(self.points))
-        X = self.points[where]
         # A canonical order keeps the fit independent of the order of the sample's rows.
-        canonical = np.lexsort([labels, *X.T])
-        if len(rows) > _MOST_POINTS:
-            canonical = np.random.default_rng(0).choice(canonical, _MOST_POINTS, replace=False)
-        # Each point stands for at least one person, and for more if its weight says so.
-        weights = weights[rows] / min(weights[rows].mean(), 1)
-        trees = _boost(X[canonical], labels[canonical], weights[canonical], self.fixed)
+        canonical = np.lexsort([labels, *self.points[where].T])
+        # Each point stands for at least one person. The booster is far slower with weights, so
+        # people are taken at even steps of weight instead.
+        ends = np.cumsum(weights[rows][canonical])
+        people = min(max(round(ends[-1]), len(rows)), _MOST_PEOPLE)
+        taken = canonical[np.searchsorted(ends, (np.arange(people) + 0.5) * (ends[-1] / people))]
+        trees = _boost(self.points[where[taken]], labels[taken], self.fixed)
         if trees.descents(2 * self.fixed):
             raise RuntimeError("scikit-learn's trees are not monotone, so the rule could be gamed")
         return trees
@@ -185,21 +185,20 @@ def chance(odds: Array) -> Array:
     return np.asarray((1 + np.tanh(odds / 2)) / 2)
 
 
-def _boost(X: Array, labels: Array, weights: Array, fixed: int) -> Trees:
-    people = weights.sum()
+def _boost(X: Array, labels: Array, fixed: int) -> Trees:
+    people = len(labels)
     if people < 40 or labels.min() == labels.max():  # too little to split on
         zero = np.zeros(1, int)
-        odds = (weights @ labels + 1e-9) / (weights @ (1 - labels) + 1e-9)
+        odds = (labels.sum() + 1e-9) / (people - labels.sum() + 1e-9)
         return Trees(zero, zero + _LEAF, np.log([odds]), zero, zero)
     used = np.r_[0 : 2 * fixed : 2, 2 * fixed : X.shape[1]]
     trees = boosted(
         X[:, used],
         labels,
-        weights,
+        np.ones(people),
         fixed,
-        max_iter=int(np.clip(np.sqrt(people), 30, 150)),
+        max_iter=int(np.clip(np.sqrt(people), 30, 100)),
         max_leaf_nodes=int(np.clip(people // 1000, 4, 12)),
-        min_samples_leaf=max(int(20 * len(labels) / people), 1),
         max_features=0.5,
     )
     return replace(trees, axes=np.where(trees.axes == _LEAF, _LEAF, used[trees.axes]))

@@ -1,10 +1,13 @@
 """The smaller LP for free IC ERM: it has the same optimum, but admits points that are not IC."""
 
+from contextlib import suppress
+from functools import partial
+
 import numpy as np
 
 from ermopt.formulations.certificates.flow import FlowCertificate
 from ermopt.formulations.classifiers.classifier import Classifier
-from ermopt.formulations.kinds import CUTS
+from ermopt.formulations.kinds import CUTS, Kind
 from ermopt.formulations.problem import Formulation, register_formulation
 from ermopt.formulations.programs.builder import MAX_NONZEROS, Builder, refuse_if_large
 from ermopt.formulations.programs.program import Program
@@ -12,13 +15,16 @@ from ermopt.formulations.strategic.closure import Closure
 from ermopt.formulations.strategic.ic_lp import best_level_set
 from ermopt.formulations.strategic.problems import StrategicERM
 from ermopt.instances.arrays import Array, mask_of
+from ermopt.instances.errors import TooLargeError
 
 
-def conflict_lp(problem: StrategicERM) -> Program:
+def conflict_lp(problem: StrategicERM, shortened: bool = False) -> Program:
     r"""State the LP on conflicts alone: the tail gains, and a head that can reach it does not.
 
     .. math:: \min \sum_i \text{positive}_i (1 - f_i) + \text{negative}_i f_i
               \quad \text{with} \quad f_{tail} \le f_{head},\ 0 \le f \le 1
+
+    If `shortened`, and if it takes fewer rows, conflicts follow from chains of neighbours instead.
     """
     closure = Closure.of(problem)
     weights, net, size = closure.weights, closure.net, len(closure.order)
@@ -26,6 +32,10 @@ def conflict_lp(problem: StrategicERM) -> Program:
     refuse_if_large(2 * len(tails), "use the ortools-maxflow solver")
     # A point in no conflict gets what it wants, and needs no variable. One is always kept.
     free = mask_of(np.concatenate([tails, heads, [0]]), size)
+    if shortened and problem.kind is Kind.TABLE_CUT and len(tails) > 4 * free.sum():
+        with suppress(TooLargeError):
+            points = np.flatnonzero(free)
+            tails, heads = points.take(closure.order.part(points).covers("", len(tails)))
     settled, position = ~free & (net > 0), np.cumsum(free) - 1
 
     builder, rows = Builder(), np.arange(len(tails))
@@ -46,5 +56,5 @@ def conflict_lp(problem: StrategicERM) -> Program:
     )
 
 
-for _name in ("auto", "conflicts"):
-    register_formulation(Formulation(_name, lambda problem: problem.kind in CUTS, conflict_lp))
+for _name, _build in (("auto", partial(conflict_lp, shortened=True)), ("conflicts", conflict_lp)):
+    register_formulation(Formulation(_name, lambda problem: problem.kind in CUTS, _build))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ermopt.instances.arrays import Array
+from ermopt.instances.compiled.kernels import in_parallel
 from ermopt.instances.reporting.binding import Relation
 from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.reporting.moves import Move
@@ -37,10 +38,10 @@ def against_the_data(sample: Sample, reporting: Any, relation: Relation) -> list
     if not isinstance(relation, Encoding):
         return []
     cautions, lines, overruled = [], [], False
-    for (column, move), feature in zip(reporting.bind(sample.X), relation.features, strict=True):
-        if not (move.down or move.up):
-            continue
-        direction, evident = evident_direction(feature.values(column), sample)
+    bound = zip(reporting.bind(sample.X), relation.features, strict=True)
+    moving = [(column, move, feature) for (column, move), feature in bound if move.down or move.up]
+    found = in_parallel(lambda each: evident_direction(each[2].values(each[0]), sample), moving)
+    for (column, move, feature), (direction, evident) in zip(moving, found, strict=True):
         direction = move.better or direction
         word, toward = ("higher", move.up) if direction > 0 else ("lower", move.down)
         if toward and (evident or move.better):

@@ -31,6 +31,7 @@ def _compare(typing: Any, boxes: Any, node: Any, query: Any, row: Any) -> Any:
         axes = builder.extract_value(query_array.shape, 1)
         codes = builder.gep(query_array.data, [builder.mul(args[3], axes)])
         fits = cgutils.alloca_once_value(builder, ir.Constant(_FLAGS, [1] * LANES))
+        done = builder.append_basic_block("done")
         with cgutils.for_range(builder, axes) as axis:
             code, empty = builder.load(builder.gep(codes, [axis.index])), _VECTOR(ir.Undefined)
             one = builder.insert_element(empty, code, _INT32(0))
@@ -38,6 +39,14 @@ def _compare(typing: Any, boxes: Any, node: Any, query: Any, row: Any) -> Any:
             lanes = _load_lanes(builder, box_array, args[1], axis.index)
             below = builder.icmp_signed("<=", lanes, limit)
             builder.store(builder.and_(builder.load(fits), below), fits)
+            # On a wide table, most nodes are ruled out long before the last axis.
+            seven = axis.index.type(7)
+            with builder.if_then(builder.icmp_signed("==", builder.and_(axis.index, seven), seven)):
+                left = builder.bitcast(builder.load(fits), ir.IntType(LANES))
+                with builder.if_then(builder.icmp_signed("==", left, left.type(0))):
+                    builder.branch(done)
+        builder.branch(done)
+        builder.position_at_end(done)
         return builder.zext(builder.bitcast(builder.load(fits), ir.IntType(LANES)), ir.IntType(64))
 
     return types.int64(boxes, types.intp, query, types.intp), emit

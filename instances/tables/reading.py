@@ -241,18 +241,16 @@ class Source:
         if index in self._times:
             text = f"regexp_replace({self._times[index]}::VARCHAR, ' 00:00:00$', '')"
         spelled = "translate(cell, ',.', '.,')" if comma else "cell"
+        # One parameter each, since DuckDB would import pandas to read a list.
+        blanks = {f"blank{k}": each for k, each in enumerate(["", *self.dialect.blanks])}
         self.database.execute(
             "CREATE OR REPLACE TABLE typed AS SELECT *, CASE WHEN number IS NULL AND "
-            "NOT list_contains($blanks, cell) THEN nfc_normalize(cell) "
+            f"cell NOT IN (${', $'.join(blanks)}) THEN nfc_normalize(cell) "
             "END AS word FROM (SELECT *, CASE WHEN "
             f"regexp_full_match({spelled}, $number) THEN rtrim({spelled}, $sign)::DOUBLE END "
-            f"AS number FROM (SELECT rowid AS line, trim({text}, $spaces) AS cell FROM cells))",
-            {
-                "blanks": ["", *self.dialect.blanks],
-                "number": f"{NUMBER}({PERCENT})?",
-                "spaces": _SPACES,
-                "sign": f"%{_SPACES}",
-            },
+            "AS number FROM (SELECT raw, trim(raw, $spaces) AS cell "
+            f"FROM (SELECT DISTINCT {text} AS raw FROM cells)))",
+            blanks | {"number": f"{NUMBER}({PERCENT})?", "spaces": _SPACES, "sign": f"%{_SPACES}"},
         )
         clashes = self.database.sql(
             "SELECT min(cell), max(cell) FROM (SELECT DISTINCT cell, number FROM typed) WHERE "
@@ -274,12 +272,13 @@ class Source:
             )
         distinct = "SELECT DISTINCT word FROM typed WHERE word IS NOT NULL"
         words = tuple(word for (word,) in self.database.sql(f"{distinct} ORDER BY 1").fetchall())
-        numbers, codes = self._fetch("coalesce(number, 'nan')", "typed"), None
+        joined, codes = f"cells LEFT JOIN typed ON raw = {text}", None
+        numbers = self._fetch("coalesce(number, 'nan')", f"{joined} ORDER BY cells.rowid")
         if words:
             numbered = (
                 f"SELECT word, row_number() OVER (ORDER BY word) - 1 AS code FROM ({distinct})"
             )
-            joined = f"typed LEFT JOIN ({numbered}) USING (word) ORDER BY line"
+            joined += f" LEFT JOIN ({numbered}) USING (word) ORDER BY cells.rowid"
             codes = self._fetch("coalesce(code, -1)::INTEGER", joined)
         return Column(name, frozen(numbers), codes, words, origin)
 

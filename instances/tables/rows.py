@@ -1,5 +1,8 @@
 """Telling equal rows of a float matrix apart, by hashing. NaN equals NaN, and -0.0 equals 0.0."""
 
+from math import inf
+from threading import Thread
+
 import numpy as np
 
 from ermopt.instances.arrays import Array
@@ -51,6 +54,16 @@ def distinct_rows(matrix: Array) -> tuple[Array, Array]:
 def find_rows(known: Array, wanted: Array) -> Array:
     """Find each wanted row among the known ones; -1 where it is absent."""
     return RowSet(known).find(wanted)
+
+
+def load_ahead() -> None:
+    """Start loading numba on another thread, for a large table that is still being read."""
+
+    def load() -> None:
+        _look_up.sized(inf)
+        distinct_rows(np.zeros((1, 1)))
+
+    Thread(target=load).start()
 
 
 def _both(matrix: Array) -> tuple[Array, Array]:

@@ -17,6 +17,9 @@ from ermopt.instances.errors import TooLargeError
 from ermopt.instances.reporting.network import Network
 from ermopt.solvers.mincut.dimensions import intrinsic_dimension, vc_dimension
 
+# The dimension takes more than linear time, and on a table it is only a lower bound anyway.
+MOST_MEASURED = 25_000
+
 
 def inspect(problem: Problem, epsilon: float = 0.05, delta: float = 0.05) -> dict[str, Any]:
     """Report a problem's sizes, transitivity, dimensions and generalisation bounds.
@@ -70,7 +73,7 @@ def inspect(problem: Problem, epsilon: float = 0.05, delta: float = 0.05) -> dic
 def _strategic_facts(problem: StrategicERM, facts: dict[str, Any]) -> int | None:
     """Add the facts of a reporting structure; return a dimension that bounds the class's."""
     relation, transitive = problem.relation, theory.is_transitive(problem.reporting)
-    facts["distinct_rows"] = len(problem.types().values)
+    facts["distinct_rows"] = len((types := problem.types()).values)
     if isinstance(relation, Network):
         facts |= {"nodes": len(relation.graph), "edges": len(relation.graph.sources)}
     facts["transitive"] = bool(transitive)
@@ -81,15 +84,17 @@ def _strategic_facts(problem: StrategicERM, facts: dict[str, Any]) -> int | None
         facts["counterexample"] = (
             " -> ".join(map(str, transitive.counterexample)) + " has no direct report"
         )
-    intrinsic = intrinsic_dimension(problem.reporting, problem.sample.X)
+    X, where = problem.sample.X, "the sample"
+    if not isinstance(relation, Network) and len(types.ids) > MOST_MEASURED:
+        rows = np.sort(np.random.default_rng(0).choice(types.ids, MOST_MEASURED, replace=False))
+        X, where = X.take(rows), f"{MOST_MEASURED:,} of the sample's distinct rows"
+    intrinsic = intrinsic_dimension(problem.reporting, X)
     whole = intrinsic.scope == "space"
     facts["intrinsic_dimension"] = intrinsic.dimension
     facts["measured_on"] = (
-        "the whole space" if whole else "the sample: a lower bound on the space's, and no guarantee"
+        "the whole space" if whole else f"{where}: a lower bound on the space's, and no guarantee"
     )
-    facts["antichain_starts"] = [
-        k if whole else problem.sample.X.row_number(k) for k in intrinsic.antichain[:5]
-    ]
+    facts["antichain_starts"] = [k if whole else X.row_number(k) for k in intrinsic.antichain[:5]]
     if isinstance(problem.hypotheses, Finite):
         return _finite_facts(FiniteClass.of(problem), facts)
     if isinstance(problem.hypotheses, Scorecards):

@@ -87,7 +87,7 @@ def _exact_scip(problem: Any) -> tuple[float, int, bool]:
 
 
 def compare_scorecards(shelf: Shelf) -> Iterator[Row]:
-    """Set `auto` against the MILP in HiGHS, which is given 110 times as long, up to five minutes."""
+    """Set `auto` against the MILP in HiGHS, which has 110 times as long, up to five minutes."""
     for name, problem in _scorecard_cases(shelf):
         seconds = _proved(problem)[0]
         start, limit = perf_counter(), min(110 * seconds, 300.0)

@@ -1,6 +1,7 @@
 """The command line's arguments. Nothing numerical loads until a command runs."""
 
 import argparse
+import gc
 import os
 import signal
 import sys
@@ -188,4 +189,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 def run() -> NoReturn:
     """Be the ``ermopt`` program, which tidies up when it is told to end."""
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    sys.exit(main())
+    # Importing libraries makes many objects and no garbage; nor is any worth collecting at exit.
+    gc.set_threshold(200_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)

@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -27,8 +28,10 @@ from ermopt.instances.sample import Sample, approvals, favoured, spelling, spell
 from ermopt.instances.tables.columns import folded
 from ermopt.instances.tables.dialect import Dialect
 from ermopt.instances.tables.reading import EDGES, open_table
+from ermopt.instances.tables.rows import load_ahead
 from ermopt.instances.tables.table import Table
 
+_LARGE_FILE = 2_000_000  # bytes
 _TEXT, _NUMBER, _TEXTS, _TABLE = (str,), (int, float), (str, list), (dict,)
 _KINDS: dict[Any, str] = {
     _TEXT: "text in quotes",
@@ -221,6 +224,9 @@ class ProblemFile:
         given = {key: value for key, value in self._section("data").items() if key in _DIALECT}
         given |= {key: layout.get(key) for key in ("sheet", "delimiter")}
         self.read.append(self.path.parent / relative)
+        with suppress(OSError, ValueError):  # the reader says what is wrong with a path
+            if self.read[-1].stat().st_size > _LARGE_FILE and "features" in self._top:
+                load_ahead()
         dialect = Dialect(**given, names=layout.get("columns", ()))
         with open_table(self.read[-1], columns, dialect) as source:
             return source.table(columns, tuple(columns) == EDGES, uncoded)
