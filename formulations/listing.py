@@ -52,7 +52,7 @@ def list_class(problem: Any, amounts: Any) -> Listing:
         sums = [amounts @ (1.0 * problem.outcomes(rule)) for rule in rules]
         return Listing(np.transpose(sums), rules.__getitem__)
     if strategic is not None and strategic.kind is Kind.SCORECARD:
-        return _scorecards(ScorecardClass.of(strategic), strategic.eligible, amounts)
+        return list_scorecards(ScorecardClass.of(strategic), strategic.eligible, amounts)
     if strategic is not None and strategic.kind is Kind.FINITE:
         finite = FiniteClass.of(strategic)
         by_type = amounts @ selecting(
@@ -101,7 +101,8 @@ def sums_by_cut(amounts: Any, ranks: Array, count: int) -> Array:
     return np.asarray(np.cumsum(by_rank[:, ::-1], axis=1)[:, ::-1])
 
 
-def _scorecards(cards: ScorecardClass, eligible: Array, amounts: Any) -> Listing:
+def list_scorecards(cards: ScorecardClass, eligible: Array, amounts: Any) -> Listing:
+    """List every cut-off of every weight vector."""
     _refuse_if_many(cards.size * amounts.shape[0], "lower max_weight, or use the auto solver")
     by_type = amounts @ selecting(cards.types.of_row, eligible, len(cards.low))
     parts = zip(*cards.every_rule(by_type.toarray()), strict=True)

@@ -16,6 +16,7 @@ from ermopt.instances.arrays import Array
 
 # Tangents are taken no nearer than this to a group with no benefit, where slopes are infinite.
 _LEAST_GAP = -0.99
+UNDERFLOW = 1e-200  # near 0, rounding is no longer in proportion
 
 
 def is_restricted(problem: Any) -> bool:
@@ -72,8 +73,9 @@ class Restrictions:
 
     @cached_property
     def favourable(self) -> float:
-        """The share of favourable rows."""
-        return float(self.amounts[[1]].sum())
+        """The share of favourable rows: exactly 1 if all are, as the index jumps there."""
+        sample = self.problem.sample
+        return max(1 - float(sample.weights @ ~sample.y) / sample.total, 0.0)
 
     def sums(self, outcomes: Sequence[Array]) -> Array:
         """Add up some rules' outcomes."""
@@ -167,7 +169,7 @@ class Restrictions:
         errors = max(self.problem.costs) * sample.total * with_errors
         curved = prices @ self.is_curved * sum(self.problem.entropy.slopes) if self.curved else 0
         size = errors + curved + prices @ self.allowance() / ROUNDING
-        return float((len(sample) + len(prices) + 64) * np.finfo(float).eps * size)
+        return float((len(sample) + len(prices) + 64) * np.finfo(float).eps * size + UNDERFLOW)
 
 
 def _on_the_index(problem: Any) -> list[Limit]:

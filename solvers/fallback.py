@@ -50,6 +50,12 @@ def fallback(problem: Problem) -> Answer:
     if (proof := contradiction(problem)) is not None:
         return Answer(None, proof)
     answer = _quick_rule(problem)
+    if (
+        problem.constraints
+        and answer.classifier
+        and not evaluate(Given(problem), answer.classifier).holds
+    ):
+        answer = Answer(None)
     return replace(answer, certificate=EqualRows()) if problem.kind in STRATEGIC else answer
 
 

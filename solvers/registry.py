@@ -29,6 +29,7 @@ from ermopt.solvers.scorecards.routes import by_weights
 from ermopt.solvers.tree.free_ia import by_tree
 
 _solvers: dict[str, Solver] = {}
+_PROVING = "tree", "weights", "columns"  # these do with a proof what a MILP solver does without
 
 
 def register(solver: Solver) -> Solver:
@@ -103,6 +104,8 @@ def choose(
     options = dict(options)
     stated = options.pop("formulation", None)
     solver = find(_automatic(problem, stated, options) if name == "auto" else name)
+    if solver.name in _PROVING:
+        options.pop("prove", None)
     if stated not in (None, "auto"):
         # By value, since a worker has not seen what was registered here.
         options["formulation"] = formulation = formulation_for(problem, stated)
@@ -140,7 +143,7 @@ def _check_options(solver: Solver, options: Mapping[str, Any]) -> None:
 def _automatic(problem: Problem, formulation: str | None, options: dict[str, Any]) -> str:
     """Choose for ``auto``, which always proves. A formulation or a MILP's options mean HiGHS."""
     name, prove = "highs" if formulation else _fastest(problem), options.pop("prove", True)
-    if name == "highs" or (options and name in ("tree", "weights", "columns")):
+    if name == "highs" or (options and name in _PROVING):
         options["prove"] = prove
         return "highs"
     return name

@@ -8,7 +8,7 @@ out the errors, so a least value above 0 shows that nothing keeps to them.
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from math import inf
+from math import ceil, inf
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from ermopt.formulations.certificates.given import Given
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.kinds import Kind
 from ermopt.formulations.listing import Listing, list_class
-from ermopt.formulations.restrictions import Restrictions
+from ermopt.formulations.restrictions import UNDERFLOW, Restrictions
 from ermopt.formulations.stored.schema import FLAG, REAL, REALS, many, record, stored
 from ermopt.instances.arrays import EXACT, Array
 from ermopt.instances.sample import Sample
@@ -45,8 +45,12 @@ class _Priced(Certificate):
         least -= restrictions.rounding(prices, self.with_errors)
         if not self.with_errors and least > prices @ restrictions.allowance():
             least, figures = inf, {"conflict": restrictions.named(prices)}
-        elif not self.with_errors or not least < inf:
+        elif not self.with_errors or not abs(least) < inf:
             least = inf if "conflict" in figures else 0.0
+        elif unit := problem.unit * given.sample.total:  # one rule errs by whole units
+            least = max(
+                least, ceil((least - prices @ restrictions.allowance()) / unit - 1e-9) * unit
+            )
         if getattr(problem, "learned", False) and least == inf:
             least, figures = 0.0, {}  # some classifier that it did not produce may do
         return Finding(least / given.sample.total, (valid, *checks), figures)
@@ -125,8 +129,8 @@ class PricedBands(_Priced):
     def _least(self, given: Given, restrictions: Restrictions) -> Finding:
         ends = [0.0, *(band.high for band in self.bands)]
         groups = restrictions.gaps(np.zeros(restrictions.amounts.shape[0])).shape
-        wrong = ends[-1] != 1 or np.diff(ends).min() < 1e-9 or given.strategic is None
-        wrong |= any(b.gaps.shape != groups or (b.gaps <= -1).any() for b in self.bands)
+        wrong = ends[-1] != 1 or not (np.diff(ends) >= 1e-9).all() or given.strategic is None
+        wrong |= any(b.gaps.shape != groups or not (b.gaps > -1).all() for b in self.bands)
         least = inf
         for band, (low, high) in zip(self.bands, pairwise(ends), strict=True):
             if wrong:
@@ -143,7 +147,8 @@ class PricedBands(_Priced):
                 break
             size = abs(constant) + (abs(restrictions.amounts).T @ np.abs(slopes)).sum()
             value = constant + floor + found.value * plain.sample.total * unit
-            least = min(least, value - (len(given.sample) + 1e4) * np.finfo(float).eps * size)
+            value -= (len(given.sample) + 1e4) * np.finfo(float).eps * size
+            least, wrong = min(least, value), not np.isfinite(value)
         name = "the bands cover every approval rate, and each has a valid proof"
         return Finding(least, (Check("bands.valid", name, float(wrong)),))
 
@@ -163,7 +168,7 @@ def relabelled(strategic: Any, costs: Array) -> tuple[Any, float, float]:
     if not np.isfinite(costs).all():
         raise ArithmeticError("a row's cost is not finite")
     sample, counted = strategic.sample, strategic.sample.weights > 0
-    unit = float(np.abs(costs).max() or 1) / min(EXACT / 4 / len(sample), 2**36)
+    unit = max(float(np.abs(costs).max()), UNDERFLOW) / min(EXACT / 4 / len(sample), 2**36)
     whole = np.floor(costs / unit)
     whole[counted & (whole == 0)] = -1  # a row without weight would drop out of the class
     plain = replace(

@@ -9,7 +9,7 @@ from ermopt.formulations.certificates.arithmetic import on_points
 from ermopt.formulations.certificates.certificate import Certificate, Check, Finding
 from ermopt.formulations.certificates.given import Given
 from ermopt.formulations.kinds import CUTS
-from ermopt.formulations.restrictions import Restrictions
+from ermopt.formulations.restrictions import UNDERFLOW, Restrictions
 from ermopt.formulations.stored.schema import FLAG, REAL, REALS, record, stored
 from ermopt.instances.arrays import Array
 from ermopt.instances.reporting.order import Flow
@@ -62,6 +62,7 @@ class PricedFlow(Certificate):
         value -= (
             terms * np.finfo(float).eps * (weights.total * worth + priced + np.abs(moved).sum())
         )
+        value -= UNDERFLOW
         if not np.isfinite(value):
             return Finding(0.0, checks)
         if self.with_errors:

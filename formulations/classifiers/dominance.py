@@ -81,11 +81,15 @@ class DominanceRule(MonotoneRule):
 
     def approves(self, columns: list[Array]) -> Array:
         encoding = self.encoding
-        accepted = self.decide(encoding.place_columns(columns))
+        # In parts, so that a large table's coordinates are never all held at once.
+        rows = len(columns[0])
+        step = max(2**22 // len(encoding.axes), rows // 12)
+        parts = ([column[k : k + step] for column in columns] for k in range(0, rows or 1, step))
+        accepted = np.concatenate([self.decide(encoding.place_columns(part)) for part in parts])
         if any(f.unseen(v).any() for f, v in zip(encoding.features, columns, strict=True)):
             values = np.transpose(columns)
-            for rows, seen in by_unseen_columns(encoding, values):
-                accepted[rows] = self._with_every(values[rows], seen)
+            for which, seen in by_unseen_columns(encoding, values):
+                accepted[which] = self._with_every(values[which], seen)
         return accepted
 
     def _with_every(self, values: Array, seen: dict[int, Array]) -> Array:

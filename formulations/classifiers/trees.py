@@ -197,7 +197,8 @@ def _boost(X: Array, labels: Array, fixed: int) -> Trees:
         labels,
         np.ones(people),
         fixed,
-        max_iter=int(np.clip(np.sqrt(people), 30, 100)),
+        max_iter=int(np.clip(np.sqrt(people), 30, 80)),
+        learning_rate=0.1 if people < 10_000 else 0.25,
         max_leaf_nodes=int(np.clip(people // 1000, 4, 12)),
         max_features=0.5,
     )

@@ -68,7 +68,7 @@ class Groups:
         mean = 1 + r * (overall - self.sizes[:, 1].sum())
         for got, (bad, good) in zip(approved, self.sizes, strict=True):
             with np.errstate(all="ignore"):
-                gap = np.where(mean > 0, (1 + r * (got - good) / (bad + good)) / mean - 1, 0)
+                gap = np.where(mean > 1e-12, (1 + r * (got - good) / (bad + good)) / mean - 1, 0)
             gap = np.where(np.abs(gap) < 1e-13, 0, gap)  # equal groups differ by rounding
             term = term + (bad + good) * divergence(np.maximum(gap, -1), entropy.alpha)
         return term

@@ -16,11 +16,13 @@ from ermopt.instances.sample import Sample
 from ermopt.instances.tables.columns import plain
 
 _EVIDENT = 4.0  # standard errors
+_ENOUGH_ROWS = 50_000
 
 
 def evident_direction(values: Array, sample: Sample) -> tuple[int, bool]:
     """Return 1 if favourable rows rank higher in a column, else -1; and if that is evident."""
     rows = np.flatnonzero(~np.isnan(values) & (sample.weights > 0))
+    rows = rows[:: 1 + len(rows) // _ENOUGH_ROWS]
     weights, y = sample.weights[rows], sample.y[rows]
     if y.all() or not y.any():
         return 1, False

@@ -91,5 +91,7 @@ class Budget:
 
 def _positive(value: Any, name: str) -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or not 1e-50 <= float(value) <= 1e50:
-        raise InputError(f"The budget's {name} is {value!r}; give a finite number above 0.")
+        raise InputError(
+            f"The budget's {name} is {value!r}; give a number above 0, from 1e-50 to 1e50."
+        )
     return float(value)

@@ -6,6 +6,7 @@ from ermopt.instances.arrays import Array
 from ermopt.instances.errors import TooLargeError
 
 MAX_POINTS = 50_000  # each keeps one bit for every point before it
+_BLOCK = 32
 
 
 def covering_pairs(points: Array, cure: str, most: int) -> tuple[Array, Array]:
@@ -15,18 +16,26 @@ def covering_pairs(points: Array, cure: str, most: int) -> tuple[Array, Array]:
             f"Ordering {len(points):,} distinct rows is over the limit of {MAX_POINTS:,}; {cure}."
         )
     descending = np.lexsort(points.T)[::-1]
-    axes = np.ascontiguousarray(points[descending].T)
+    axes = np.array(
+        [np.unique(axis, return_inverse=True)[1] for axis in points[descending].T], np.uint16
+    )
     at_or_above: list[int] = []
-    uppers: list[Array] = []
-    count = 0
+    uppers: list[int] = []
+    counts = []
     for k in range(len(points)):
-        marks = np.packbits((axes[:, :k] >= axes[:, k, None]).all(axis=0), bitorder="little")
-        left, found = int.from_bytes(marks.tobytes(), "little"), []
+        if not k % _BLOCK:
+            marks = np.ones((min(_BLOCK, len(points) - k), min(k + _BLOCK, len(points))), bool)
+            for axis in axes:
+                marks &= axis[: k + _BLOCK] >= axis[k : k + _BLOCK, None]
+            packed = np.packbits(marks, axis=1, bitorder="little")
+        # No later point is at or above this one.
+        left, found = int.from_bytes(packed[k % _BLOCK].tobytes(), "little") ^ 1 << k, []
         at_or_above.append(left | 1 << k)
         while left:  # the last that is left has none of the others below it
             found.append(left.bit_length() - 1)
             left ^= left & at_or_above[found[-1]]
-        uppers.append(descending[found])
-        if (count := count + len(found)) > most:
+        uppers += found
+        counts.append(len(found))
+        if len(uppers) > most:
             raise TooLargeError(f"Ordering these rows takes over {most:,} pairs; {cure}.")
-    return np.repeat(descending, list(map(len, uppers))), np.concatenate(uppers)
+    return np.repeat(descending, counts), descending[uppers]

@@ -101,8 +101,8 @@ class Dominance:
 
     def _equal(self, queries: Array) -> Array:
         """Find the queries that are points, which a tree is slow at, if there seem to be many."""
-        if 2 * len(queries) >= len(self.points):
-            rows = RowSet(self.points)
+        if 16 * len(queries) >= len(self.points):
+            rows = self._rows
             if (rows.find(queries[:: 1 + len(queries) // 64]) >= 0).mean() > 0.1:
                 return rows.find(queries)
         return np.full(len(queries), -1)
@@ -126,6 +126,10 @@ class Dominance:
     def _cloud(self, points: Array) -> Cloud:
         points = np.ascontiguousarray(points)
         return Cloud(points, self._grid.codes(points))
+
+    @cached_property
+    def _rows(self) -> RowSet:
+        return RowSet(self.points)
 
     @cached_property
     def _grid(self) -> Grid:

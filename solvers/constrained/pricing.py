@@ -26,6 +26,11 @@ class Column(NamedTuple):
     outcomes: Array
     rule: Callable[[], Classifier]
 
+    @classmethod
+    def of(cls, problem: Any, rule: Classifier) -> "Column":
+        """Run a rule on a problem's sample."""
+        return cls(problem.outcomes(rule), lambda: rule)
+
 
 class Prices(NamedTuple):
     """Prices on the rows of some restrictions; and whether errors count, or only breaches."""
@@ -123,8 +128,7 @@ class ListPricer(Pricer):
     def column(self, place: int) -> Column:
         """Return the column of one rule in the list."""
         if place not in self._columns:
-            rule = self._listing.member(place)
-            self._columns[place] = Column(self._problem.outcomes(rule), lambda: rule)
+            self._columns[place] = Column.of(self._problem, self._listing.member(place))
         return self._columns[place]
 
     def first(self) -> list[Column]:

@@ -41,7 +41,7 @@ class _LinearPricer(Pricer):
         """Return a rule of least cost on the rows that it approves."""
 
     def _column(self, rule: Classifier) -> Column:
-        self.found.append(Column(self._problem.outcomes(rule), lambda: rule))
+        self.found.append(Column.of(self._problem, rule))
         return self.found[-1]
 
     def first(self) -> list[Column]:

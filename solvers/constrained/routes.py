@@ -85,8 +85,7 @@ def _compatible_rules(plain: PlainSolver, problem: Any, clock: Clock) -> Iterato
     *_, answer = by_columns(plain, compatible, Clock(clock.left / 4 if clock.limited else None))
     if answer.classifier is not None:
         types, outcomes = problem.types(), compatible.outcomes(answer.classifier)
-        rule = ListedRule(types.relation, types.values[outcomes[types.ids]])
-        yield Column(problem.outcomes(rule), lambda: rule)
+        yield Column.of(problem, ListedRule(types.relation, types.values[outcomes[types.ids]]))
 
 
 def _pricer(restrictions: Restrictions, clock: Clock, plain: PlainSolver) -> Pricer:

@@ -20,7 +20,8 @@ from ermopt.instances.errors import TooLargeError
 from ermopt.instances.weights import Weights
 from ermopt.solvers.backends.highs import run_highs
 from ermopt.solvers.constrained.columns import ColumnGeneration, scaled_limits
-from ermopt.solvers.constrained.pricing import Column, CutPricer
+from ermopt.solvers.constrained.pricing import Column, CutPricer, Pricer
+from ermopt.solvers.constrained.scorecards import climb_within
 from ermopt.solvers.interface import Backend, Clock
 from ermopt.solvers.tree.proofs import proof_tree
 from ermopt.solvers.tree.search import Search, least_step
@@ -42,28 +43,36 @@ def one_rule(
 ) -> Iterator[tuple[Column | None, Certificate]]:
     """Yield ever better rules and proofs, starting from the best mixture's `members`."""
     search = clock if clock.limited else Clock(SEARCH_SECONDS)
-    problem, pairs = restrictions.problem, None
-    if isinstance(pricer := columns.pricer, CutPricer):
+    problem, pricer = restrictions.problem, columns.pricer
+    if isinstance(pricer, CutPricer):
         _among_undecided(columns, pricer, restrictions, members, search)
-        if len(order := pricer.closure.order) <= WHOLE_MODEL_POINTS:
-            pairs = _on_points(pricer, np.arange(len(order)))
-            weights, column = pricer.closure.weights, pricer.column
     else:
+        if getattr(getattr(problem, "strategic", problem), "kind", None) is Kind.SCORECARD:
+            columns.add(climb_within(restrictions, members, search))
         _under_tighter_limits(columns, restrictions, search)
-        if problem.kind is Kind.FREE_IA:
-            with suppress(TooLargeError):
-                pairs, rule = two_sided_milp(problem, WHOLE_MODEL_NONZEROS)
-                weights = problem.types().weights
-
-                def column(accepted: Array) -> Column:
-                    return Column(problem.outcomes(found := rule(accepted)), lambda: found)
-
-    if clock.limited or pairs is None:
+    best, model = columns.best_single(restrictions), _whole_model(pricer, problem)
+    if clock.limited or model is None:
+        yield best, proof
+    if model is not None:
+        bound = proof.check(given := Given(problem)).value
+        errors = np.inf if best is None else problem.errors(best.outcomes)
+        if errors - least_step(problem) >= bound * problem.sample.total:
+            tree = _prove(*model, columns, restrictions, search)
+            proof = tree if tree.check(given).value > bound else proof
         yield columns.best_single(restrictions), proof
-    if pairs is not None:
-        tree = _prove(pairs, weights, column, columns, restrictions, search)
-        better = tree.check(given := Given(problem)).value > proof.check(given).value
-        yield columns.best_single(restrictions), tree if better else proof
+
+
+def _whole_model(
+    pricer: Pricer, problem: Any
+) -> tuple[PairProgram, Weights, Callable[[Array], Column]] | None:
+    """If it is small enough to branch on, return the program, its weights, and the way back."""
+    if isinstance(pricer, CutPricer) and (size := len(pricer.closure.order)) <= WHOLE_MODEL_POINTS:
+        return _on_points(pricer, np.arange(size)), pricer.closure.weights, pricer.column
+    if problem.kind is Kind.FREE_IA:
+        with suppress(TooLargeError):
+            pairs, rule = two_sided_milp(problem, WHOLE_MODEL_NONZEROS)
+            return pairs, problem.types().weights, lambda x: Column.of(problem, rule(x))
+    return None
 
 
 def _prove(

@@ -10,8 +10,12 @@ import cases
 import ermopt
 from ermopt import ApprovalRate, FairERM, Parity, solve, verify
 from ermopt.formulations.certificates.given import Given
+from ermopt.formulations.certificates.priced_class import Band, PricedBands, PricedList
+from ermopt.formulations.certificates.priced_flow import PricedFlow
 from ermopt.formulations.certificates.verification import conclude
+from ermopt.formulations.certificates.weight_boxes import WeightBoxes
 from ermopt.formulations.restrictions import Restrictions
+from ermopt.instances.reporting.order import Flow
 from ermopt.solvers.constrained import routes
 from ermopt.solvers.constrained.relabelling import PlainPricer
 from ermopt.solvers.interface import Clock
@@ -161,3 +165,38 @@ def test_a_learner_meets_a_constraint_and_between_gamma():
 def test_a_fair_program_keeps_its_constraints(seed):
     problem, best = fair_case("thresholds", seed)
     assert ermopt.solve_program(problem.program()).objective == pytest.approx(best)
+
+
+@pytest.mark.parametrize("alpha", [0.5, 1, 2])
+@pytest.mark.parametrize("rows", [6, 7, 13])
+def test_refusing_everyone_is_equal_when_all_are_favourable(rows, alpha):
+    sample, cap = ermopt.Sample(np.arange(rows), [1] * rows), [ApprovalRate(at_most=0.5)]
+    solution = solve(FairERM(sample, gamma=0.01, alpha=alpha, constraints=cap, randomized=False))
+    assert (solution.status, solution.objective) == ("optimal", 1)
+
+
+def test_neither_tiny_prices_nor_nan_prove_a_conflict():
+    limits = [ApprovalRate(at_least=0.87)] * 2 + [ApprovalRate(at_most=0.88)]
+    sample, none = ermopt.Sample([1, 2, 3, 4], [0, 1, 0, 1]), np.empty(0, int)
+    problem = ermopt.ICERM(sample, ["understate"], constraints=limits, randomized=True)
+    cards, prices = replace(problem, hypotheses=ermopt.Scorecards(1)), np.array([2, 3, 5]) * 5e-324
+    bands = tuple(
+        Band(high, 1.0, 1.0 * none, WeightBoxes(none, none, none)) for high in (np.nan, 1)
+    )
+    for stated, proof in (
+        (problem, PricedFlow(prices, Flow(none, none, none), 1.0, False)),
+        (cards, PricedList(prices, False)),
+        (cards, PricedBands(np.ones(3), False, bands)),
+    ):
+        assert conclude(Given(stated), ermopt.Answer(None, proof)).status == "unknown"
+
+
+def test_scorecards_too_many_to_list_match_a_smaller_class():
+    sample, moves = ermopt.examples.loans(400).sample, [{"up": 5, "down": 2}, {"up": 3, "down": 3}]
+    rate = [ApprovalRate(at_least=0.2, at_most=0.3)]
+    few, many = (
+        ermopt.IAERM(sample, moves, ermopt.Scorecards(k), constraints=rate) for k in (3, 300)
+    )
+    found = solve(many)
+    assert found.verified and found.objective <= solve(few).objective
+    assert solve(many, time_limit=0).status != "approximate"

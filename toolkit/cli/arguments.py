@@ -190,7 +190,7 @@ def run() -> NoReturn:
     """Be the ``ermopt`` program, which tidies up when it is told to end."""
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     # Importing libraries makes many objects and no garbage; nor is any worth collecting at exit.
-    gc.set_threshold(200_000)
+    gc.set_threshold(2_000_000)
     status = main()
     gc.freeze()
     sys.exit(status)

@@ -1,0 +1,59 @@
+"""A good scorecard within some limits, from a class that is too large to list."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from math import inf
+from typing import cast
+
+import numpy as np
+
+from ermopt.formulations.classifiers.scorecard import Scorecard
+from ermopt.formulations.listing import MAX_SUMS, list_scorecards
+from ermopt.formulations.restrictions import Restrictions
+from ermopt.formulations.strategic.scorecard_class import ScorecardClass
+from ermopt.instances.arrays import Array
+from ermopt.solvers.constrained.pricing import Column
+from ermopt.solvers.interface import Clock
+
+_SUMS_AT_ONCE = MAX_SUMS // 20
+
+
+def climb_within(
+    restrictions: Restrictions, starts: Sequence[Column], clock: Clock
+) -> Iterator[Column]:
+    """List the smallest weights, and those near each start; yield each improvement."""
+    problem = restrictions.problem
+    strategic = getattr(problem, "strategic", problem)
+    cards, least = ScorecardClass.of(strategic), inf
+    vectors, axes = (
+        _SUMS_AT_ONCE / len(cards.low) / restrictions.amounts.shape[0],
+        np.eye(len(cards.most), dtype=int),
+    )
+
+    def best_near(centre: Array, reach: Array) -> tuple[float, Scorecard | None]:
+        low, high = (np.clip(centre + side * reach, cards.least, cards.most) for side in (-1, 1))
+        listing = list_scorecards(
+            replace(cards, least=low, most=high), strategic.eligible, restrictions.amounts
+        )
+        errors, place = listing.best_single(restrictions)
+        return errors, None if place is None else cast(Scorecard, listing.member(place))
+
+    radius = int((vectors ** (1 / len(axes)) - 1) / 2)
+    centres = [
+        (cards.smallest, radius),
+        *((cast(Scorecard, each.rule()).weights, 0) for each in starts),
+    ]
+    for weights, reach in centres:
+        errors, rule = best_near(weights, np.full(len(axes), max(reach, 0)))
+        k = idle = 0
+        while True:
+            if rule is not None:
+                weights = rule.weights
+            if rule is not None and errors < least:
+                least = errors
+                yield Column.of(problem, rule)
+            if idle == len(axes) or clock.left <= 0:
+                break
+            lower, other = best_near(weights, axes[k] * int(np.clip(vectors / 2, 1, 10)))
+            errors, rule, idle = (lower, other, 0) if lower < errors else (errors, rule, idle + 1)
+            k = (k + 1) % len(axes)
