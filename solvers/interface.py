@@ -42,6 +42,10 @@ class Clock:
         """Seconds until the limit. Compiling, which is done once and cached, does not count."""
         return self.start + self.limit + compiling.seconds - self._compiled_before - monotonic()
 
+    def share(self, share: float) -> "Clock":
+        """Return a clock for a share of the time that is left."""
+        return Clock(max(self.left, 0) * share if self.limited else None)
+
     def built(self) -> None:
         """Mark the end of building and the start of solving."""
         self.built_at = monotonic()

@@ -63,7 +63,7 @@ def _proved(answer: Answer, problem: Any, clock: Clock) -> Iterator[Answer]:
     if found.status in ("optimal", "infeasible"):
         return
     # Half of the time is kept, so that the better proof is handed over before the limit.
-    spare = Clock(clock.left / 2 if clock.limited else None)
+    spare = clock.share(0.5)
     if problem.constraints:
         *_, own = by_columns(plain_answer, problem, spare)
     else:

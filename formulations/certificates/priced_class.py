@@ -53,7 +53,7 @@ class _Priced(Certificate):
             )
         if getattr(problem, "learned", False) and least == inf:
             least, figures = 0.0, {}  # some classifier that it did not produce may do
-        return Finding(least / given.sample.total, (valid, *checks), figures)
+        return Finding(float(least) / given.sample.total, (valid, *checks), figures)
 
     @abstractmethod
     def _least(self, given: Given, restrictions: Restrictions) -> Finding:

@@ -1,6 +1,5 @@
 """The class of scorecards: each one's error, and the best of them by enumeration."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf, prod
@@ -14,7 +13,7 @@ from ermopt.formulations.hypotheses import Scorecards
 from ermopt.formulations.strategic.enumeration import Best
 from ermopt.formulations.strategic.problems import StrategicERM
 from ermopt.instances.arrays import EXACT, Array
-from ermopt.instances.compiled.kernels import in_slices
+from ermopt.instances.compiled.kernels import in_parallel, in_slices
 from ermopt.instances.errors import InputError, TooLargeError, suggestion
 from ermopt.instances.reporting.budget import Budget
 from ermopt.instances.reporting.encoding import Encoding
@@ -150,20 +149,23 @@ class ScorecardClass:
         costs[np.count_nonzero(weights, axis=1) > self.max_columns] = units.total + 1
         return costs, _cutoffs(scores, cut)
 
-    def every_rule(self, amounts: Array) -> Iterator[tuple[Array, Array, Array]]:
-        """Yield scorecards' places in `vectors`, their cut-offs, and the sums of what they accept.
+    def every_rule(self, amounts: Array) -> list[tuple[Array, Array, Array]]:
+        """In parts, list each scorecard's place in `vectors`, its cut-off, and what it accepts.
 
-        `amounts` has a column for each person.
+        That is the sum of the columns of `amounts`, which has one for each person.
         """
         count, step = self.size // len(self.low), 1 + 2**18 // amounts.size
-        for start in range(0, count, step):
+
+        def part(start: int) -> tuple[Array, Array, Array]:
             weights = self.vectors(slice(start, min(start + step, count)))
             places = np.flatnonzero(np.count_nonzero(weights, axis=1) <= self.max_columns)
             order, scores, tied = self.ranked(weights[places])
             sums = np.zeros((len(amounts), len(places), len(self.low) + 1))
             sums[:, :, -2::-1] = np.cumsum(amounts[:, order[:, ::-1]], axis=2)
             which, cut = np.nonzero(np.pad(~tied, ((0, 0), (1, 1)), constant_values=True))
-            yield start + places[which], _cutoffs(scores, cut, which), sums[:, which, cut]
+            return start + places[which], _cutoffs(scores, cut, which), sums[:, which, cut]
+
+        return in_parallel(part, range(0, count, step))
 
     @cached_property
     def _by_column(self) -> Array:

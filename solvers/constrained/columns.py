@@ -97,7 +97,8 @@ class ColumnGeneration:
             return None
         outward = Context(4, ROUND_CEILING if limits[k].at_most else ROUND_FLOOR)
         for _ in range(50):
-            if outward.create_decimal(repr(tight)) == outward.create_decimal(repr(loose)):
+            same = outward.create_decimal(repr(tight)) == outward.create_decimal(repr(loose))
+            if same or self._clock.left <= 0:
                 break
             middle = (tight + loose) / 2
             tight, loose = (tight, middle) if met(middle) else (middle, loose)

@@ -134,9 +134,7 @@ class PlainPricer(_LinearPricer):
 
     def _answer(self, plain: Any) -> Answer:
         # Under a limit, no one solve may take the time that the others need.
-        return self._solve(
-            plain, Clock(max(self._clock.left / 8, 0.01) if self._clock.limited else None)
-        )
+        return self._solve(plain, self._clock.share(1 / 8))
 
     def _rule_for(self, costs: Array) -> Classifier:
         rule = self._answer(relabelled(self._strategic, costs)[0]).classifier

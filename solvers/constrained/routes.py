@@ -36,7 +36,8 @@ def by_columns(
     `plain` solves problems that have no limits.
     """
     restrictions = Restrictions.of(problem)
-    columns = ColumnGeneration(_pricer(restrictions, clock, plain), clock)
+    # Under a limit, time is kept for the proof, for one rule and for the check.
+    columns = ColumnGeneration(_pricer(restrictions, clock.share(0.75), plain), clock.share(0.55))
     clock.built()
     if problem.kind is Kind.FREE_IA and (clock.limited or not problem.randomized):
         columns.add(_compatible_rules(plain, problem, clock))
@@ -47,19 +48,21 @@ def by_columns(
         return
     for _ in range(_ATTEMPTS):
         proof, beaten = columns.proof((mix := columns.best(restrictions, master)).prices)
-        if not beaten or clock.left <= 0:
+        if not beaten or not mix.converged:
             break
     used = np.flatnonzero(mix.shares > 1e-13)
     members, shares = [columns.columns[k] for k in used], mix.shares[used] / mix.shares[used].sum()
     mean = shares @ np.array(outcomes_of(members))
     figures = {"shadow_prices": _shadow_prices(mix, mean)} if mix.converged else {}
 
+    claim = "feasible" if mix.converged else "stopped"
+
     def answer(single: Column | None) -> Answer:
         rule = single and single.rule()
         if problem.randomized:
             rules = tuple(member.rule() for member in members)
             rule = Mixture.of(rules, shares, getattr(problem, "seed", 0), rule)
-        return Answer(rule, proof, None, "none" if rule is None else "feasible", figures)
+        return Answer(rule, proof, None, claim if rule is not None else "none", figures)
 
     if isinstance(pricer := columns.pricer, ListPricer):
         place = pricer.listing(restrictions).best_single(restrictions)[1]
@@ -82,7 +85,7 @@ def _compatible_rules(plain: PlainSolver, problem: Any, clock: Clock) -> Iterato
         name: getattr(problem, name) for name in ("false_positive", "false_negative", "constraints")
     }
     compatible = ICERM(problem.sample, problem.reporting, **settings)
-    *_, answer = by_columns(plain, compatible, Clock(clock.left / 4 if clock.limited else None))
+    *_, answer = by_columns(plain, compatible, clock.share(0.25))
     if answer.classifier is not None:
         types, outcomes = problem.types(), compatible.outcomes(answer.classifier)
         yield Column.of(problem, ListedRule(types.relation, types.values[outcomes[types.ids]]))

@@ -11,12 +11,15 @@ from ermopt.formulations.certificates.certificate import Certificate
 from ermopt.formulations.certificates.given import Given
 from ermopt.formulations.certificates.tree import ProofTree
 from ermopt.formulations.kinds import Kind
+from ermopt.formulations.listing import sums_by_cut
 from ermopt.formulations.programs.builder import MAX_NONZEROS, Builder
 from ermopt.formulations.programs.program import Program
 from ermopt.formulations.restrictions import Restrictions
 from ermopt.formulations.strategic.pair_programs import PairProgram, as_pairs, two_sided_milp
 from ermopt.instances.arrays import Array, mask_of
 from ermopt.instances.errors import TooLargeError
+from ermopt.instances.reporting.grid import Grid
+from ermopt.instances.reporting.order import TableOrder
 from ermopt.instances.weights import Weights
 from ermopt.solvers.backends.highs import run_highs
 from ermopt.solvers.constrained.columns import ColumnGeneration, scaled_limits
@@ -45,7 +48,9 @@ def one_rule(
     search = clock if clock.limited else Clock(SEARCH_SECONDS)
     problem, pricer = restrictions.problem, columns.pricer
     if isinstance(pricer, CutPricer):
-        _among_undecided(columns, pricer, restrictions, members, search)
+        columns.add(_along_a_chain(pricer, restrictions, members))
+        if not _among_undecided(columns, pricer, restrictions, members, search):
+            _under_tighter_limits(columns, restrictions, search)
     else:
         if getattr(getattr(problem, "strategic", problem), "kind", None) is Kind.SCORECARD:
             columns.add(climb_within(restrictions, members, search))
@@ -146,13 +151,44 @@ def _under_tighter_limits(columns: ColumnGeneration, given: Restrictions, clock:
             return
 
 
+def _along_a_chain(
+    pricer: CutPricer, restrictions: Restrictions, members: Sequence[Column]
+) -> Iterator[Column]:
+    """Rank points by how many members accept them, then by height, and yield the best cut-off."""
+    order = pricer.closure.order
+    votes = np.sum([pricer.sets[member.outcomes.tobytes()] for member in members], axis=0)
+    if isinstance(order, TableOrder):
+        height = Grid.fit(order.points).codes(order.points).sum(axis=1)
+    else:  # any order will do, as the set is closed upward below
+        from scipy.sparse.csgraph import connected_components
+
+        height = connected_components(order.network.graph.steps, connection="strong")[1]
+    keys, ranks = np.unique(votes * 2.0**40 + height, return_inverse=True)
+    eligible = restrictions.problem.eligible
+    with suppress(TooLargeError):
+        sums = sums_by_cut(
+            restrictions.amounts[:, np.flatnonzero(eligible)],
+            ranks[order.point[eligible]],
+            len(keys),
+        )
+        errors, used = restrictions.measured(sums)
+        meets = (restrictions.rows.limits >= used.T).all(axis=1)
+        if meets.any():
+            accepted = order.above(
+                (ranks >= np.where(meets, errors, np.inf).argmin())
+                | mask_of(pricer.closure.required, len(order))
+            )
+            if not accepted[pricer.closure.barred].any():
+                yield pricer.column(accepted)
+
+
 def _among_undecided(
     columns: ColumnGeneration,
     pricer: CutPricer,
     restrictions: Restrictions,
     members: Sequence[Column],
     clock: Clock,
-) -> None:
+) -> bool:
     """Fixing what the members agree on is a heuristic, so more points are freed if it fails."""
     order, sets = pricer.closure.order, list(pricer.sets.values())
     everything = [sets[0], ~order.below(mask_of(pricer.closure.barred, len(order)))]
@@ -165,7 +201,8 @@ def _among_undecided(
                 found := _best_between(pricer, restrictions, between, clock.left / (1 + small))
             ) is not None:
                 columns.add([pricer.column(found)])
-                return
+                return True
+    return False
 
 
 def _best_between(

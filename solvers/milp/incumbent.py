@@ -70,7 +70,7 @@ class Incumbent:
     def anneal(self, work: float) -> None:
         """Shake the rule and let it settle, for about so many steps; each time differently."""
         self._runs += 1
-        if len(gains := self._arrays[4]) and (sweeps := int(work / self._work)):
+        if len(gains := self._arrays[4]) and (sweeps := int(work / max(self._work, 1))) > 0:
             hottest = (0.25, 0.17, 0.4)[self._runs % 3] * np.median(gains)
             self.admit(self.admitted, np.linspace(hottest, hottest / 2.5, sweeps))
 

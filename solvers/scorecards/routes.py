@@ -78,7 +78,7 @@ class _Run:
         while self.simpler:
             run = _Run(
                 self.simpler.pop(),
-                Clock(max(self._clock.left, 0) / 6 if self._clock.limited else None),
+                self._clock.share(1 / 6),
             )
             deque(run.search(), 0)
             self.start_from(run.weights)

@@ -11,6 +11,7 @@ import ermopt
 from ermopt import ICERM, ApprovalRate, BadRate, InputError, Linear, Parity, examples, solve, verify
 from ermopt.formulations.certificates.given import Given
 from ermopt.formulations.certificates.verification import conclude
+from ermopt.instances import generators
 from ermopt.solvers.constrained import single
 from ermopt.solvers.registry import find
 
@@ -284,3 +285,12 @@ def test_the_known_mixtures_on_adult(constraint, errors):
     sample = ermopt.Sample(adult.sample.X, adult.sample.y, groups={"sex": sex})
     found = solve(replace(adult, sample=sample, constraints=[constraint], randomized=True))
     assert (found.status, found.figures["errors"]) == ("optimal", pytest.approx(errors, abs=1e-5))
+
+
+def test_one_rule_is_found_when_the_undecided_points_are_too_many_for_a_milp(monkeypatch):
+    monkeypatch.setattr(single, "_among_undecided", lambda *_: False)
+    monkeypatch.setattr(single, "WHOLE_MODEL_POINTS", 0)
+    problem = ICERM(*generators.gaussian_table(3000), constraints=[ApprovalRate(at_most=0.15)])
+    *_, answer = find("columns").run(problem, single.Clock())
+    solution = conclude(Given(problem), answer)
+    assert solution.verified and solution.gap < 1e-3
