@@ -11,7 +11,7 @@ import numpy as np
 
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.constraints import Constraint, Limit
-from ermopt.formulations.kinds import CUTS, Kind
+from ermopt.formulations.kinds import CUTS, STRATEGIC, Kind
 from ermopt.formulations.programs.program import Program
 from ermopt.formulations.settings import number
 from ermopt.formulations.stored.schema import digest
@@ -56,6 +56,16 @@ class Problem(ABC):
     def costs(self) -> tuple[float, float]:
         """The cost of a false positive, and of a false negative."""
         return self.false_positive, self.false_negative
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The costs and constraints, as keywords for another problem."""
+        names = "false_positive", "false_negative", "constraints"
+        return {name: getattr(self, name) for name in names}
+
+    def without_index(self) -> Any:
+        """Return the same without any limit on the index."""
+        return self
 
     def errors(self, accepted: Array) -> float:
         """Return the weighted errors of one outcome a row."""
@@ -220,6 +230,11 @@ def formulation_for(problem: Problem, name: str) -> Formulation:
 def _constrained(problem: Any, name: str) -> Formulation:
     if name not in ("auto", "plain"):
         raise InputError(f'The formulation {name!r} is not valid under constraints; use "plain".')
+    if problem.randomized and problem.kind in STRATEGIC - CUTS:
+        raise InputError(
+            "Mixtures of this class are generated as they are solved, so they have no one "
+            "program; use solve, or leave out randomized."
+        )
     plain = next(each for each in formulations_named("plain") if each.takes(problem))
     extend = import_module(f"{__package__}.programs.constrained").with_constraints
     return Formulation(name, plain.takes, partial(extend, plain.build), not problem.randomized)

@@ -263,11 +263,12 @@ class FairERM(Problem):
             (label, text.replace('problem = "ia"', 'class = "monotone"')) for label, text in lines
         ]
 
+    def without_index(self) -> StrategicERM | None:
+        """Return the same class, costs and constraints as IC or IA ERM, if people can respond."""
+        return self.strategic and replace(self.strategic, **self.settings)
+
     def if_nobody_lies(self, rule: Classifier) -> dict[str, float] | None:
-        if self.strategic is None:
-            return None
-        costs: Any = {"false_positive": self.false_positive, "false_negative": self.false_negative}
-        return replace(self.strategic, **costs).if_nobody_lies(rule)
+        return None if (same := self.without_index()) is None else same.if_nobody_lies(rule)
 
     def notes(self, figures: Mapping[str, Any]) -> list[str]:
         notes = (

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ermopt.formulations.fair.problem import FairERM
-from ermopt.formulations.hypotheses import Finite
+from ermopt.formulations.hypotheses import Finite, Scorecards
 from ermopt.instances.reporting.binding import Reporting
 from ermopt.instances.reporting.graph import Graph
 from ermopt.instances.reporting.moves import Move
@@ -37,11 +37,23 @@ _DEFAULTS: dict[str, Any] = {
 
 def fingerprints(problem: Any) -> Iterator[str]:
     """Yield a problem's; and then its other one, as a frame's column 2 was then called x2."""
+    if _is_newer(problem):
+        return
     for prefix in ("", "x"):
         digest = hashlib.sha256()
         for chunk in _chunks(_Names(prefix).problem(problem)):
             digest.update(chunk)
         yield digest.hexdigest()
+
+
+def _is_newer(problem: Any) -> bool:
+    """Whether a problem has a setting that format 1 did not, and so would not have hashed."""
+    hypotheses, fair = problem.hypotheses, isinstance(problem, FairERM)
+    if isinstance(hypotheses, Scorecards) and (
+        fair or hypotheses != Scorecards(hypotheses.max_weight)
+    ):
+        return True
+    return bool(problem.constraints) or (fair and problem.costs != (1, 1))
 
 
 def misreadings(problem: Any) -> list[str]:

@@ -19,6 +19,7 @@ CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os
 
 _unregistered: list[Callable[..., Any]] = []
 _lock = Lock()
+_MOST_INTERPRETED = 600_000  # steps over all calls, since many small ones add up to a large one
 
 
 class Stopwatch:
@@ -59,6 +60,7 @@ class Kernel(Generic[P, R]):
     def __init__(self, function: Callable[P, R]) -> None:
         self._function = function
         self._compiled: Callable[P, R] | None = None
+        self._interpreted = 0.0
 
     @property
     def loaded(self) -> bool:
@@ -68,7 +70,8 @@ class Kernel(Generic[P, R]):
     def sized(self, work: float) -> Callable[P, R]:
         """Return the compiled form if it is at hand or worth waiting for."""
         if self._compiled is None:
-            if work <= self.small_work:
+            self._interpreted += work
+            if work <= self.small_work and self._interpreted <= _MOST_INTERPRETED:
                 return np.errstate(over="ignore")(self._function)
             with _lock:
                 self._compiled = self._compiled or _compile(self._function)

@@ -81,10 +81,7 @@ def by_columns(
 
 def _compatible_rules(plain: PlainSolver, problem: Any, clock: Clock) -> Iterator[Column]:
     """Yield the best IC rule found under the same limits, as a list of its people's reports."""
-    settings = {
-        name: getattr(problem, name) for name in ("false_positive", "false_negative", "constraints")
-    }
-    compatible = ICERM(problem.sample, problem.reporting, **settings)
+    compatible = ICERM(problem.sample, problem.reporting, **problem.settings)
     *_, answer = by_columns(plain, compatible, clock.share(0.25))
     if answer.classifier is not None:
         types, outcomes = problem.types(), compatible.outcomes(answer.classifier)

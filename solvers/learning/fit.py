@@ -90,10 +90,6 @@ def fit(
         return Learning(encoding, columns, Sample(rows, y, weights), seed).best(model)
 
     rule, losses = learned(sample.y[rows], sample.weights[rows])
-    settings: Any = {
-        name: getattr(problem, name) for name in ("false_positive", "false_negative", "constraints")
-    }
-    strategic = strategic if strategic is problem else replace(strategic, **settings)
     prices = reordering_prices(strategic, exact.certificate)
 
     def cut(score: ScoreRule) -> ScoreRule:
@@ -115,7 +111,7 @@ def fit(
 
 
 def _strategic_part(problem: Any) -> StrategicERM:
-    strategic = getattr(problem, "strategic", problem)
+    strategic = problem.without_index() if isinstance(problem, Problem) else None
     if not isinstance(strategic, StrategicERM) or not isinstance(strategic.relation, Encoding):
         raise InputError(
             "fit needs a problem with moves on a table's columns; for others, use solve."

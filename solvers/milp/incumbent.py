@@ -48,15 +48,7 @@ class Incumbent:
         kinds = distinct_rows(types.values)[1]
         paying = types.values[np.bincount(kinds, types.weights.net)[kinds] > 0]
         self.admit(types.relation.reaches(types.people[negatives], paying))
-        false_positive, false_negative = problem.costs
-        closure = Closure.of(
-            ICERM(
-                problem.sample,
-                problem.reporting,
-                false_positive=false_positive,
-                false_negative=false_negative,
-            )
-        )
+        closure = Closure.of(ICERM(problem.sample, problem.reporting, **problem.settings))
         accepted = fastest_cut(closure.order)(closure.order, closure.net, Clock(), None)[0]
         self.admit(accepted[closure.order.point[types.ids[negatives]]])
 

@@ -261,6 +261,7 @@ def test_bad_constraints_name_their_cause():
         (lambda: replace(savings, constraints=[Parity(ratio=0.8)]), "needs groups"),
         (lambda: replace(savings, constraints=[Linear([1, 2], at_most=1)]), "match them"),
         (lambda: replace(savings, constraints=[Linear([np.nan] * 8, at_most=1)]), "not an amount"),
+        (replace(examples.three_points(), constraints=cap, randomized=True).program, "Mixtures"),
         (lambda: solve(replace(savings, constraints=cap), "matching"), "use 'columns'"),
         (lambda: solve(replace(savings, constraints=cap), formulation="conflicts"), "not valid"),
     ]:

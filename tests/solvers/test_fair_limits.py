@@ -200,3 +200,27 @@ def test_scorecards_too_many_to_list_match_a_smaller_class():
     found = solve(many)
     assert found.verified and found.objective <= solve(few).objective
     assert solve(many, time_limit=0).status != "approximate"
+
+
+def test_costs_and_constraints_reach_fit_the_frontier_and_the_files(run, loans):
+    sample, moves = grouped_loans(400)
+    limits = {
+        "constraints": [ApprovalRate(at_most=0.5)],
+        "between_gamma": 0.01,
+        "false_positive": 3,
+    }
+    problem = FairERM(sample, moves, gamma=0.3, **limits)
+    fitted = ermopt.fit(problem, "linear")
+    approved = fitted.classifier.predict(sample.X)
+    assert fitted.verified and approved.mean() <= 0.5
+    assert fitted.objective == pytest.approx(cases.errors(sample, approved, (3, 1))[0])
+    assert ermopt.audit(problem, approved).figures["error_once_gamed"] == pytest.approx(
+        fitted.objective
+    )
+    text = loans.read_text().replace('"ic"', '"fair"') + '[hypotheses]\nclass = "ic"\n'
+    text += "[costs]\nfalse_positive = 2\n[fairness]\nalpha = 2\na = 1\nc = 2\ngamma = 0.2\n"
+    loans.write_text(text + '[[constraints]]\nkind = "approval_rate"\nat_most = 0.5\n')
+    assert run("solve", loans, "--out", "s.json", "--plot", "s.png", "--holdout")[0] == 0
+    assert run("verify", loans, "s.json")[0] == 0
+    status, output, _ = run("frontier", loans, "--limit", 1, "--holdout", 0.3, "--plot", "f.png")
+    assert status == 0 and "held out index" in output

@@ -83,7 +83,7 @@ def audit(
     >>> ermopt.audit(ermopt.ICERM(sample, ["understate"]), [0, 1, 0, 1]).gamers
     array([2])
     """
-    sample, strategic = problem.sample, getattr(problem, "strategic", problem)
+    sample, strategic = problem.sample, problem.without_index()
     favourable = getattr(decisions, "favourable_", 1) if favourable is None else favourable
     if X is not None and (not hasattr(X, "dtypes") or len(X) != len(sample)):
         raise InputError(f"X is not a data frame of the sample's {len(sample)} rows; give one.")
@@ -195,7 +195,7 @@ def _gaming_figures(
 
 def _error(name: str, problem: Any, accepted: Array) -> dict[str, float]:
     shares = np.divide(problem.sample.mistakes(accepted), problem.sample.total)
-    if (costs := getattr(problem, "costs", (1, 1))) == (1, 1):
+    if (costs := problem.costs) == (1, 1):
         return {name: float(shares.sum())}
     return {name: float(shares @ costs), f"{name}_share": float(shares.sum())}
 

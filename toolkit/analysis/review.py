@@ -41,7 +41,7 @@ class Review(NamedTuple):
 
 def review(problem: Any, model: str, seed: int = 0) -> Review:
     """Fit a model again without 30% of the rows, and measure it on those."""
-    sample, strategic = problem.sample, getattr(problem, "strategic", problem)
+    sample, strategic = problem.sample, problem.without_index()
     fraction = min(0.3, _MOST_HELD_OUT / np.count_nonzero(sample.weights))
     rest, held = split(problem, fraction, np.random.default_rng(seed))
     rule, test = solved_rule(fit(rest, model, seed=seed), "loosen the problem"), sample.take(held)

@@ -187,7 +187,7 @@ class _Sweep:
         self, instance: Instance, problem: Problem, installed: str
     ) -> Iterator[tuple[Row, Entry]]:
         study, saved = self._study, self._file.rows
-        earlier = next(fingerprints(problem)) if saved and not problem.constraints else ""
+        earlier = next(fingerprints(problem), "") if saved else ""
         common = {
             "instance": instance.name,
             "family": instance.family,

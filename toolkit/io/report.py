@@ -41,7 +41,7 @@ def report(problem: Any, solution: Solution, path: str | Path) -> None:
 
     if not isinstance(rule := solution.classifier, ScoreRule):
         raise InputError("A report is about a rule from fit; give that solution.")
-    strategic, checks = getattr(problem, "strategic", problem), verify(problem, solution)
+    strategic, checks = problem.without_index(), verify(problem, solution)
     moves = [
         (c.name, _in_words(move), as_toml(move))
         for c, move in strategic.reporting.bind(problem.sample.X)
