@@ -100,13 +100,9 @@ def _prove(
     if (best := columns.best_single(restrictions)) is not None:
         search.best = problem.errors(best.outcomes)
     while not search.finished and clock.left > 0:
-        search.run(min(clock.left, 0.5))
-        clock.progress(
-            *(
-                v / problem.sample.total if abs(v) < np.inf else None
-                for v in (search.best, search.bound)
-            )
-        )
+        search.run()
+        figures = (search.best, search.bound)
+        clock.progress(*(v / problem.sample.total if abs(v) < np.inf else None for v in figures))
     whole = search.root, np.arange(len(program.limits)), np.arange(count)
     return proof_tree(pairs, weights.scale, 0 * program.limits, [whole], scales)
 
@@ -197,9 +193,8 @@ def _among_undecided(
     # A small problem keeps half of its time for the proof.
     for between in [everything] if small else [undecided, sets, everything]:
         with suppress(TooLargeError):
-            if (
-                found := _best_between(pricer, restrictions, between, clock.left / (1 + small))
-            ) is not None:
+            found = _best_between(pricer, restrictions, between, clock.left / (1 + small))
+            if found is not None:
                 columns.add([pricer.column(found)])
                 return True
     return False

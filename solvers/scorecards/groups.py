@@ -1,9 +1,10 @@
 """The search that fixes one weight at a time, as `certificates.weight_tree` explains."""
 
 from collections import deque
+from collections.abc import Iterator
 from itertools import islice, product
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,12 +37,8 @@ class Levels(NamedTuple):
     terms: Array
 
     @classmethod
-    def of(cls, cards: ScorecardClass) -> "Levels":
-        """Choose the order of the columns, and group the people."""
-        assert cards.whole_terms is not None
-        net = cards.types.weights.net
-        terms, net = cards.whole_terms[:, net != 0], net[net != 0]
-        order = _column_order(cards, terms, net)
+    def of(cls, terms: Array, net: Array, order: Array) -> "Levels":
+        """Group the people for one order of the columns."""
         terms = terms[:, :, order].transpose(2, 0, 1)
         rows = np.lexsort(terms.reshape(2 * len(order), -1))
         terms, firsts = terms[:, :, rows], [np.arange(len(net))]
@@ -57,14 +54,27 @@ class Levels(NamedTuple):
         return cls(order, net[rows], np.cumsum([0, *map(len, firsts)]), parts, own_terms)
 
 
-def _column_order(cards: ScorecardClass, terms: Array, net: Array) -> Array:
-    """Leave for last the columns whose groups gain least from cut-offs of their own."""
+def quickest_levels(cards: ScorecardClass, good: Array, cost: int) -> Levels:
+    """Try a few orders of the columns on a sample of the search, as no one rule always wins."""
+    assert cards.whole_terms is not None
+    net = cards.types.weights.net
+    terms, net = cards.whole_terms[:, net != 0], net[net != 0]
+    variety = [len(np.unique(column)) for column in terms.sum(axis=0).T]
+    orders = [np.argsort(variety, kind="stable")[::-1]]
+    if cards.size > 1e8:
+        random = np.random.default_rng(0)
+        weights = random.integers(cards.least, cards.most + 1, (3, len(good)))
+        orders = [_column_order(terms, net, each) for each in (weights, good[None])]
+        orders += [np.roll(order, 1) for order in orders]  # the last column often does well first
+    trials = [Levels.of(terms, net, order) for order in orders]
+    return min(trials, key=lambda levels: len(trials) > 1 and Sweep(cards, levels, cost).sampled())
+
+
+def _column_order(terms: Array, net: Array, weights: Array) -> Array:
+    """Leave for last the columns whose groups, at some weights, gain least from own cut-offs."""
     random, waiting, last = np.random.default_rng(0), list(range(terms.shape[2])), list[int]()
-    if cards.size < 1e6:
-        return np.array(waiting)
     rows = random.permutation(len(net))[:20_000]
     terms, net, group = terms[:, rows], net[rows], np.zeros(len(rows), np.int64)
-    weights = random.integers(cards.least, cards.most + 1, (3, len(waiting)))
     points = [np.where(w > 0, terms[1], terms[0]) * w for w in weights]
     codes = [distinct_rows(terms[:, :, k].T * 1.0)[1] for k in waiting]
 
@@ -109,7 +119,8 @@ class Sweep:
             int(np.searchsorted(np.cumprod([1.0 * len(r) for r in ranges]), 16)) + 1, len(ranges)
         )
         ranges = ranges[: depth * (cards.size > _QUOTA)]
-        self._starts, self._tasks = product(*ranges), deque[tuple[Array, Array, Array]]()
+        self._starts: Iterator[Any] = product(*ranges)
+        self._tasks = deque[tuple[Array, Array, Array]]()
         self._total = self._left = prod(map(len, ranges))
         self.steps = self.nodes = 0
 
@@ -121,6 +132,17 @@ class Sweep:
     def proof(self) -> WeightTree:
         """Return what a finished sweep shows."""
         return WeightTree(self._levels.order, self.target)
+
+    def sampled(self) -> float:
+        """Estimate the logarithm of the steps to come, from a few subtrees halfway down."""
+        depth = len(self._least) // 2
+        least, most = self._least[:depth], self._most[:depth]
+        spread = np.random.default_rng(0).permuted(
+            np.tile(np.arange(_BATCH) + 0.5, (depth, 1)), axis=1
+        )
+        self._starts = iter(least + (spread.T / _BATCH * (most - least + 1)).astype(int))
+        self.advance()
+        return float(np.log(self.steps + 1) + np.log(most - least + 1).sum())
 
     def advance(self) -> None:
         """Run one batch."""

@@ -16,7 +16,7 @@ from ermopt.instances.arrays import Array
 from ermopt.solvers.interface import Clock
 from ermopt.solvers.scorecards.boxes import Boxes
 from ermopt.solvers.scorecards.climbing import climb, simplest
-from ermopt.solvers.scorecards.groups import Levels, Sweep
+from ermopt.solvers.scorecards.groups import Sweep, quickest_levels
 
 
 def by_weights(problem: StrategicERM, clock: Clock) -> Iterator[Answer]:
@@ -76,10 +76,7 @@ class _Run:
     def match_simpler(self) -> None:
         """Search the `simpler` classes for a part of the time left, and start from their best."""
         while self.simpler:
-            run = _Run(
-                self.simpler.pop(),
-                self._clock.share(1 / 6),
-            )
+            run = _Run(self.simpler.pop(), self._clock.share(1 / 6))
             deque(run.search(), 0)
             self.start_from(run.weights)
 
@@ -109,7 +106,11 @@ class _Run:
         """Share the time between a sweep that closes the gap, and sweeps that each halve it."""
         if not self._goes_on(self.bound):
             return
-        cards, clock, levels = self._cards, self._clock, Levels.of(self._cards)
+        cards, clock, levels = (
+            self._cards,
+            self._clock,
+            quickest_levels(self._cards, self.weights, self.cost),
+        )
         closing, bounding, spent, began = Sweep(cards, levels, self.cost), None, 0, monotonic()
         while self._goes_on(self.bound):
             used = monotonic() - began

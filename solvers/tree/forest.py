@@ -6,11 +6,11 @@ up and their sizes do not multiply. A cluster grows when its best point breaks a
 
 from dataclasses import dataclass, replace
 from math import ceil
-from time import monotonic
 
 import numpy as np
 
 from ermopt.formulations.certificates.tree import GRAIN, ProofTree
+from ermopt.formulations.programs.program import Program
 from ermopt.formulations.strategic.free_class import FreeClass
 from ermopt.formulations.strategic.pair_programs import PairProgram
 from ermopt.instances.arrays import Array
@@ -78,24 +78,18 @@ class Forest:
                 parts.append((cluster.search.root, cluster.rows, cluster.variables))
         return proof_tree(self._pairs, self._scale, outer, parts)
 
-    def grow(self, best: Incumbent, seconds: float) -> bool:
-        """Work for about so long; return whether there is more to do."""
+    def grow(self, best: Incumbent) -> bool:
+        """Work for a moment; return whether there is more to do."""
         if self._regroup_due:
             self._regroup(best)
-        deadline, waiting = (
-            monotonic() + seconds,
-            [c for c in self._clusters if not c.search.finished],
-        )
+        waiting = [cluster for cluster in self._clusters if not cluster.search.finished]
         if len(waiting) == 1:  # it need only close what the others have left of the gap
             last = waiting[0]
             others = self.bound - self._bound_of(last)
             enough = best.errors - self._step - others + last.search.step
             last.search.best = min(last.search.best, enough)
 
-        def work(cluster: _Cluster) -> None:
-            cluster.search.run(deadline - monotonic())
-
-        in_parallel(work, waiting)
+        in_parallel(lambda cluster: cluster.search.run(), waiting)
         self.is_stuck = not all(cluster.search.finished for cluster in waiting)
         x = self._start.copy()
         for cluster in self._clusters:
@@ -107,6 +101,9 @@ class Forest:
             cluster.seen = cluster.search.best
         if self.bound > best.errors - self._step:
             return False
+        for cluster in waiting:  # it grows only once its own optimum is known
+            if not cluster.search.finished:
+                x[cluster.variables] = self._start[cluster.variables]
         broken = self._broken(x)
         self._regroup_due = bool(broken.any())
         self._enforced |= self._touches @ (self._touches.T @ broken > 0) > 0
@@ -123,6 +120,15 @@ class Forest:
             ~self._enforced & ((excess > _NOISE) | ((self._prices < 0) & (excess < -_NOISE)))
         )
 
+    def _fitting(self, part: Program, variables: Array) -> Array | None:
+        """Find a good point that agrees with the relaxation at a cluster's edge, to win any tie."""
+        if not (edge := (self._touches.T @ ~self._enforced > 0)[variables]).any():
+            return None
+        held = np.rint(self._start[variables])
+        inner = replace(part, lower=held * edge, upper=np.where(edge, held, 1))
+        (search := Search(inner, self._step * 1e-3, self._clock)).run()
+        return search.x if len(search.x) else None
+
     def _regroup(self, best: Incumbent) -> None:
         program, touches, positives = self._pairs.program, self._touches, self._pairs.rows.start
         inside = touches.T @ self._enforced > 0
@@ -130,9 +136,7 @@ class Forest:
         inside |= touches[:positives].T @ (touches[:positives] @ inside > 0) > 0
         self._enforced = touches @ ~inside == 0
         parts = independent_parts(touches, self._enforced)
-        if parts and len(parts[0][1]) > 0.5 * len(
-            inside
-        ):  # so little is left out that none need be
+        if parts and 2 * len(parts[0][1]) > len(inside):  # then pricing the rest saves little
             self._enforced[:], inside[:] = True, True
             parts = independent_parts(touches, self._enforced)
         self._prices = self._duals * ~self._enforced
@@ -144,10 +148,12 @@ class Forest:
                 part = priced.part(rows, variables)
                 edge = touches[:, variables] @ np.ones(len(variables)) > 0
                 whole = bool(self._unit) and not (self._prices[edge] * self._scale % 1).any()
-                search = Search(part, self._step if whole else self._step * 1e-4, self._clock)
+                search = Search(part, self._step if whole else self._step * 1e-5, self._clock)
                 cluster = _Cluster(
                     rows, variables, search, part.dual_bound(self._duals[rows]), whole
                 )
+                if (fitting := self._fitting(part, variables)) is not None:
+                    search.offer(fitting[part.integer] > 0.5)
                 search.offer(best.admitted[self._negatives[variables[part.integer]]])
             self._clusters.append(cluster)
         self._outside = program.dual_bound(self._duals) - sum(c.floor for c in self._clusters)

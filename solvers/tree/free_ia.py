@@ -144,6 +144,7 @@ class _Run:
             return Forest(pairs, self.free, root.x, root.duals, self._unit, self._step, self._clock)
 
         pairs, gains = cycles.pairs, []
+        person = np.median(np.abs(pairs.program.costs))  # a poor rule overstates the gap
         while root.x is not None and cycles.renew(root.x, root.duals):
             if (tighter := relaxation.solve()).x is None:
                 break
@@ -152,17 +153,14 @@ class _Run:
             self.best.offer(pairs.program, tighter.x)
             self._progress(root.bound)
             left = self.best.errors - self._step - root.bound
-            if left < 0 or (len(gains) > 1 and sum(gains[-2:]) < _STALLED * left):
+            stalled = sum(gains[-2:]) < _STALLED * min(left, 4 * person)
+            if left < 0 or (len(gains) > 1 and stalled):
                 break
             if monotonic() > self._clock.start + 1 and self.is_due():
                 self._take_tree(planted())
                 yield self.answer()
         self._take_tree(forest := planted())
-        while (
-            not self.closed
-            and self._clock.left > 0
-            and forest.grow(self.best, min(0.25, self._clock.left))
-        ):
+        while not self.closed and self._clock.left > 0 and forest.grow(self.best):
             self._progress(forest.bound)
             if self._clock.limited and forest.is_stuck:
                 self.best.anneal(_STEPS_A_SECOND / 10)

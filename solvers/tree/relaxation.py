@@ -28,10 +28,12 @@ class Relaxation:
     ----------
     ceiling : float
         More than the cost of any point, so a bound above it shows that there is none.
+    work : int
+        Iterations so far, times the program's size.
     """
 
     def __init__(self, program: Program, clock: Clock, **options: Any) -> None:
-        self.program, self._clock = program, clock
+        self.program, self._clock, self.work = program, clock, 0
         self.ceiling = 2 * (np.abs(program.costs).sum() + abs(program.offset)) or 1.0
         # HiGHS's tolerances are absolute.
         self._factor = 2.0 ** (7 - np.frexp(np.abs(program.costs).max(initial=0) or 1)[1])
@@ -76,7 +78,10 @@ class Relaxation:
         # Its clock runs on over all solves.
         highs.setOptionValue("time_limit", highs.getRunTime() + max(self._clock.left, 0))
         highs.run()
-        self._clock.count(iterations=highs.getInfoValue("simplex_iteration_count")[1])
+        self._clock.count(
+            iterations=(iterations := highs.getInfoValue("simplex_iteration_count")[1])
+        )
+        self.work += (max(iterations, 0) + 10) * (sum(program.matrix.shape) + 500)
         status, solution = highs.getModelStatus(), highs.getSolution()
         duals = (
             np.array(solution.row_dual) / self._factor

@@ -4,7 +4,6 @@ import heapq
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from math import inf
-from time import monotonic
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +18,7 @@ from ermopt.solvers.tree.relaxation import Relaxation
 # A search stops once its leaves hold this many duals, as its proof would be too large to keep.
 MAX_DUALS = 20_000_000
 _NOISE = 1e-6
+_STRETCH = 10_000_000
 _RELIABLE, _MOST_TRIALS, _PATIENCE = 2, 12, 4
 
 
@@ -106,24 +106,24 @@ class Search:
         """Start from the best point that has these values of the integer variables."""
         self._relax(tuple(enumerate(whole.astype(int).tolist())), self.root)
 
-    def run(self, seconds: float) -> None:
-        """Go on for about so long."""
-        deadline = monotonic() + seconds
-        while not self.finished and monotonic() < deadline:
+    def run(self) -> None:
+        """Go on for a moment. That is measured in work and not in time, so that runs repeat."""
+        until = self._relaxation.work + _STRETCH
+        while not self.finished and self._relaxation.work < until and self._clock.left > 0:
             node, self._diving = self._diving or heapq.heappop(self._open)[2], None
             if node.bound == -inf:
                 self._diving = self.root = self._relax((), node)
             elif not self._closes(node.bound):
-                self._branch(node, deadline)
+                self._branch(node)
 
     def _closes(self, bound: float) -> bool:
         return bound > min(self.best - self.step, self._relaxation.ceiling)
 
-    def _branch(self, node: Node, deadline: float) -> None:
+    def _branch(self, node: Node) -> None:
         if node.x is None or len(node.fixed) >= MAX_DEPTH - 2:
             self._unclosed = min(self._unclosed, node.bound)
             return
-        variable, children = self._choose(node, node.x, deadline)
+        variable, children = self._choose(node, node.x)
         assert node.duals is not None
         self.held += sum(len(c.duals.rows) for c in children if c.duals) - len(node.duals.rows)
         node.variable, node.children, node.duals, node.x = variable, children, None, None
@@ -137,7 +137,7 @@ class Search:
             else:
                 heapq.heappush(self._open, (child.bound, -self.nodes, child))
 
-    def _choose(self, node: Node, x: Array, deadline: float) -> tuple[int, list[Node]]:
+    def _choose(self, node: Node, x: Array) -> tuple[int, list[Node]]:
         """Pick a variable by its past gains, trying out those that have too few on record."""
         candidates = np.flatnonzero(np.abs(x - np.rint(x)) > _NOISE)
         if not len(candidates):  # whole but for a tolerance that matters
@@ -153,7 +153,7 @@ class Search:
         for k in np.argsort(-scores, kind="stable").tolist():
             reliable = trials[:, k].min() >= _RELIABLE
             if chosen is not None and (
-                tried >= _MOST_TRIALS or idle >= _PATIENCE or monotonic() > deadline
+                tried >= _MOST_TRIALS or idle >= _PATIENCE or self._clock.left <= 0
             ):
                 break
             if chosen is not None and reliable and scores[k] <= best:

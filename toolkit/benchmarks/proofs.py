@@ -115,6 +115,5 @@ def _scorecard_cases(shelf: Shelf) -> Iterator[tuple[str, Any]]:
             for each in credit.relation.points(credit.sample.X)[complete].T
         ]
         sample = Sample(np.transpose(deciles), credit.sample.y[complete])
-        for most in (3, 5):
-            moves = ["understate"] * len(deciles)
-            yield f"credit's deciles, 0 to {most}", ICERM(sample, moves, Scorecards(most))
+        moves = ["understate"] * len(deciles)
+        yield "credit's deciles, 0 to 5", ICERM(sample, moves, Scorecards(5))
