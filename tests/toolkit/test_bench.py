@@ -326,3 +326,13 @@ def test_the_baselines_solve_the_same_problems():
     assert baselines.max_flow(*baselines.conflict_graph(points, sample.y))[0] == errors
     score = ermopt.frontier(ermopt.FairERM(sample, moves, gamma=1)).score
     assert baselines.hull_by_cuts(points, sample.y) == len(score.rates) + 1
+
+
+def test_the_root_bound_of_one_rule_under_constraints_is_from_before_branching(tmp_path):
+    sample, moves = generators.gaussian_table(100, 2)
+    grouped = ermopt.Sample(sample.X, sample.y, groups=sample.X.columns[0].numbers > 0)
+    problem = ermopt.ICERM(grouped, moves, constraints=[ermopt.Parity("odds", difference=0.01)])
+    mixture = ermopt.solve(replace(problem, randomized=True)).objective
+    (row,) = bench(problem, out=tmp_path).rows
+    assert row["objective"] > mixture + problem.unit  # so that only branching closes the gap
+    assert mixture - 1e-9 <= row["root_bound"] < mixture + problem.unit

@@ -20,6 +20,8 @@ import ermopt
 from ermopt import examples
 from ermopt.benchmarks.progress import Point, summarise
 from ermopt.benchmarks.rows import Row
+from ermopt.formulations.certificates.priced_class import PricedList
+from ermopt.formulations.certificates.tree import ProofTree
 from ermopt.formulations.constraints import ApprovalRate
 from ermopt.formulations.hypotheses import Scorecards
 from ermopt.formulations.kinds import CUTS
@@ -150,8 +152,10 @@ def _root(job: Job, problem: Problem, solution: Solution) -> Row:
         return {"root_bound": float(solution.figures["relaxation"])}
     closed = solution.status == "optimal" and solution.proof == "checked"
     at_root = closed and job.solver.backend is not None and not tally.counts.get("nodes")
-    # Under constraints, the certificate of an answer made in time is the relaxation's.
+    # Under constraints, a proof made in time is the relaxation's, unless it tries single rules.
     priced = problem.constraints and solution.certificate and solution.reason == "finished"
+    if not problem.randomized and isinstance(solution.certificate, ProofTree | PricedList):
+        priced = False
     return {"root_bound": solution.checked_bound} if at_root or priced else {}
 
 
