@@ -58,10 +58,14 @@ class Problem(ABC):
         return self.false_positive, self.false_negative
 
     @property
+    def named_costs(self) -> dict[str, Any]:
+        """The costs, as keywords for another problem."""
+        return {"false_positive": self.false_positive, "false_negative": self.false_negative}
+
+    @property
     def settings(self) -> dict[str, Any]:
         """The costs and constraints, as keywords for another problem."""
-        names = "false_positive", "false_negative", "constraints"
-        return {name: getattr(self, name) for name in names}
+        return self.named_costs | {"constraints": self.constraints}
 
     def without_index(self) -> Any:
         """Return the same without any limit on the index."""

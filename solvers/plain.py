@@ -72,9 +72,8 @@ def plain_erm(problem: StrategicERM, **options: Any) -> PlainERM:
             )
             for f in problem.relation.features
         }
-        costs: Any = dict(zip(("false_positive", "false_negative"), problem.costs, strict=True))
         rule = solved_rule(
-            solve(IAERM(sample, fixed, hypotheses, **costs), **options), "wait longer"
+            solve(IAERM(sample, fixed, hypotheses, **problem.named_costs), **options), "wait longer"
         )
         assert isinstance(rule, Scorecard)
         rule = replace(rule, relation=problem.relation)

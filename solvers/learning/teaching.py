@@ -7,7 +7,8 @@ from math import inf
 import numpy as np
 
 from ermopt.formulations.classifiers.mixture import Mixture
-from ermopt.formulations.constraints import Linear, Rows
+from ermopt.formulations.constraints import Linear
+from ermopt.formulations.restrictions import Restrictions
 from ermopt.formulations.strategic.problems import StrategicERM
 from ermopt.instances.arrays import Array
 from ermopt.solvers.solve import solve
@@ -19,7 +20,7 @@ _BREACH_MARKUP = 3.0
 
 def gains_and_charges(problem: StrategicERM, prices: Array) -> tuple[Array, Array, float]:
     """Return what approving each row gains, what it is charged, and what the limits allow."""
-    sample, rows = problem.sample, Rows.stacked([limit.rows for limit in problem.limits])
+    sample, rows = problem.sample, Restrictions.of(problem).rows
     gains = sample.weights * np.where(sample.y, problem.false_negative, -problem.false_positive)
     return gains, rows.matrix.T @ prices, float(prices @ rows.limits)
 

@@ -165,10 +165,7 @@ def _gaming_figures(
         for k, gamer in enumerate(simplest)
     ]
     kept: Any = {name: getattr(problem, name, None) for name in ("must_accept", "must_reject")}
-    costs: Any = {
-        "false_positive": problem.false_positive,
-        "false_negative": problem.false_negative,
-    }
+    costs = problem.named_costs
     best = solve(ICERM(sample, problem.reporting, Free(), **kept, **costs), extension="paper")
     moves = (
         problem.reporting.undirected()

@@ -188,8 +188,7 @@ class ProblemFile:
         if (kind := str(keys.pop("kind", ""))) not in _CONSTRAINTS:
             raise self._error(f"a constraint's kind is {kind!r}; {suggestion(kind, _CONSTRAINTS)}")
         make, known = _CONSTRAINTS[kind]
-        for key in keys.keys() - set(known):
-            raise self._error(f"the key {key} of {kind} is unknown; {suggestion(key, known)}")
+        self._refuse_unknown(keys, known, kind)
         if kind == "linear":
             if not isinstance(column := keys.pop("column", None), str):
                 raise self._error("a linear constraint has no column; name the one of amounts.")
@@ -302,10 +301,13 @@ class ProblemFile:
             IncentiveCompatible() if name == "ic" else Thresholds(self._need("hypotheses", "score"))
         )
 
+    def _refuse_unknown(self, keys: dict[str, Any], known: list[str], owner: str) -> None:
+        for key in keys:
+            if key not in known:
+                raise self._error(f"the key {key} of {owner} is unknown; {suggestion(key, known)}")
+
     def _budget(self, keys: dict[str, Any]) -> Budget:
-        known = "amount", "norm", "prices"
-        for key in keys.keys() - set(known):
-            raise self._error(f"the key {key} of budget is unknown; {suggestion(key, known)}")
+        self._refuse_unknown(keys, ["amount", "norm", "prices"], "budget")
         if "amount" not in keys:
             raise self._error("the budget has no amount; add one.")
         return Budget(**keys)
