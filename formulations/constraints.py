@@ -35,7 +35,7 @@ class Rows(NamedTuple):
     limits: Array
 
     @classmethod
-    def stacked(cls, parts: Sequence["Rows"]) -> "Rows":
+    def stacked(cls, parts: Sequence[Rows]) -> Rows:
         """Put rows together."""
         from scipy import sparse
 
@@ -111,7 +111,7 @@ class Constraint(ABC):
         """Return everything that defines it. The keys are part of the fingerprint's format."""
         return {key: value for key, value in vars(self).items() if value is not None}
 
-    def for_share(self, share: float) -> "Constraint":
+    def for_share(self, share: float) -> Constraint:
         """Return the same for a share of the people."""
         return self
 
@@ -332,7 +332,7 @@ class Linear(Constraint):
         amounts = self.amounts if isinstance(self.amounts, str) else self._numbers(self.amounts)
         return super().statement() | {"kind": "linear", "amounts": amounts}
 
-    def for_share(self, share: float) -> "Linear":
+    def for_share(self, share: float) -> Linear:
         least, most = (
             None if end is None else end * share for end in (self.at_least, self.at_most)
         )

@@ -87,7 +87,7 @@ def as_grid(records: Sequence[Mapping[str, Any]]) -> str:
     """Lay out records that have the same keys, one to a line."""
     rows = _cells(records)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return "\n".join("  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows)
 
 
 def as_html_grid(records: Sequence[Mapping[str, Any]]) -> str:

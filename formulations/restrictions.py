@@ -37,7 +37,7 @@ class Restrictions:
     limits: Sequence[Limit]
 
     @classmethod
-    def of(cls, problem: Problem) -> "Restrictions":
+    def of(cls, problem: Problem) -> Restrictions:
         """State a problem's limits."""
         fair = isinstance(problem, FairERM)
         return cls(problem, problem.limits + (_on_the_index(problem) if fair else []))

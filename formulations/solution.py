@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import ceil
-from typing import Any, Literal, NamedTuple, TypeAlias, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 from ermopt.formulations.certificates.certificate import Certificate, Check
 from ermopt.formulations.classifiers.classifier import Classifier
@@ -25,7 +25,7 @@ from ermopt.formulations.stored.schema import (
 )
 from ermopt.instances.arrays import Array
 
-Status: TypeAlias = Literal["optimal", "feasible", "approximate", "infeasible", "unknown"]
+type Status = Literal["optimal", "feasible", "approximate", "infeasible", "unknown"]
 _IN_HEADLINE = ("rows", "errors", "total_weight", "constant")
 FORMAT_1_PREFIX = "format1:"  # marks a fingerprint that was made in that format's way
 
@@ -69,7 +69,7 @@ class Seconds(NamedTuple):
 
 @stored(
     "solution",
-    status=one_of(*get_args(Status)),
+    status=one_of(*get_args(Status.__value__)),
     objective=optional(REAL),
     bound=UNBOUNDED,
     checked_bound=UNBOUNDED,
@@ -190,7 +190,7 @@ class Solution(Described):
         """Lines to read first, such as that the moves turn a column against the data."""
         return [] if isinstance(self.source, str) else self.source.cautions()
 
-    def for_storage(self) -> "Solution":
+    def for_storage(self) -> Solution:
         """Return the same without its problem, and with nothing left to fit or to measure."""
         source = self.source if isinstance(self.source, str) else self.fingerprint
         rule, proof = (

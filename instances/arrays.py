@@ -1,11 +1,11 @@
 """Small array routines that several modules share."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 
 # Whole numbers up to this size are exact in a float, and so are their sums.
 EXACT = 2.0**52

@@ -85,7 +85,7 @@ class Sample:
         """Refuse values, one a row, that are on another pandas index than X."""
         refuse_misaligned({"X": self.X, **given})
 
-    def take(self, rows: Array) -> "Sample":
+    def take(self, rows: Array) -> Sample:
         """Select rows."""
         groups = None if self.groups is None else self.groups.take(rows)
         return Sample(self.X.take(rows), self.y[rows], self.weights[rows], groups)

@@ -37,7 +37,7 @@ class Types:
     total: float
 
     @classmethod
-    def of(cls, sample: Sample, relation: Relation, costs: tuple[float, float]) -> "Types":
+    def of(cls, sample: Sample, relation: Relation, costs: tuple[float, float]) -> Types:
         """Merge a sample's rows."""
         rows, of_row = np.flatnonzero(sample.weights), np.zeros(len(sample), np.int64)
         values = relation.people(sample.X)[rows]

@@ -39,7 +39,7 @@ class Weights:
     @classmethod
     def of(
         cls, sample: Sample, point: Array, size: int, costs: tuple[float, float], relation: Relation
-    ) -> "Weights":
+    ) -> Weights:
         """Sum rows by `point`. `costs` are those of a false positive and a false negative."""
         units, scale, exact = whole_units(sample, costs)
         refused = [0, 0]

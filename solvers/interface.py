@@ -42,7 +42,7 @@ class Clock:
         """Seconds until the limit. Compiling, which is done once and cached, does not count."""
         return self.start + self.limit + compiling.seconds - self._compiled_before - monotonic()
 
-    def share(self, share: float) -> "Clock":
+    def share(self, share: float) -> Clock:
         """Return a clock for a share of the time that is left."""
         return Clock(max(self.left, 0) * share if self.limited else None)
 
@@ -120,7 +120,7 @@ class Solver:
     isolated: Callable[[Problem], bool] = lambda problem: True
     installed: Callable[[], bool] = lambda: True
     kinds: Set[Kind] = frozenset(Kind)
-    backend: "Backend | None" = None
+    backend: Backend | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "takes", vars(self)["takes"] or self._of_its_kinds)
@@ -184,7 +184,7 @@ class Backend:
 
     function: Callable[..., Result]
     integer: bool = False
-    relaxer: "Backend | None" = None
+    relaxer: Backend | None = None
     concurrent: bool = False
     proving: Mapping[str, Any] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)

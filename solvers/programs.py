@@ -153,7 +153,7 @@ def _recomputed(program: Program, result: Result, solver: str) -> ProgramResult:
         return ProgramResult("unknown", None, None, None, bound, "checked", None, solver, claim)
     objective, residuals = float(program.costs @ x + program.offset), program.residuals(x, duals)
     # In step with the costs, which may all be tiny.
-    allowed = _TOLERANCE * max(abs(objective), abs(program.costs).max(initial=0))
+    allowed = _TOLERANCE * max(abs(objective), float(abs(program.costs).max(initial=0)))
     proof: Literal["checked", "solver"] = "checked"
     stated = result.bound if program.integer.any() else None
     if stated is not None and bound < stated <= objective + allowed:

@@ -3,14 +3,13 @@
 from collections.abc import Callable
 from threading import Lock
 from time import monotonic
-from typing import TypeAlias
 
 SIZES = "variables", "constraints"
 WORK = "iterations", "nodes"
 _PAUSE = 0.1  # seconds between reports, so that counting every node costs little
 
-Sighting: TypeAlias = tuple[float, float | None, float | None]  # when, the error and the bound
-Listener: TypeAlias = Callable[[dict[str, int], list[Sighting]], None]
+type Sighting = tuple[float, float | None, float | None]  # when, the error and the bound
+type Listener = Callable[[dict[str, int], list[Sighting]], None]
 
 
 class Tally:

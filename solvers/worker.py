@@ -33,8 +33,8 @@ _START = (
     "from ermopt.solvers.worker import serve; serve()"
 )
 _GROUPS = hasattr(os, "killpg")
-_idle: list["Worker"] = []
-_outboxes: list["_Outbox"] = []  # in a worker, its own
+_idle: list[Worker] = []
+_outboxes: list[_Outbox] = []  # in a worker, its own
 
 
 class Worker:
@@ -168,7 +168,7 @@ def serve() -> None:
     while True:
         try:
             sys.path[:], here, payload = pickle.load(sys.stdin.buffer)
-        except (EOFError, pickle.UnpicklingError):
+        except EOFError, pickle.UnpicklingError:
             _leave(folder)
         try:
             os.chdir(here)  # where relative paths in a solver's options point
@@ -216,7 +216,7 @@ def _import_path() -> list[str]:
     return [os.path.abspath(entry) for entry in sys.path]
 
 
-def _listen(pipe: IO[bytes], messages: "SimpleQueue[tuple[str, Any]]") -> None:
+def _listen(pipe: IO[bytes], messages: SimpleQueue[tuple[str, Any]]) -> None:
     try:
         with pipe, suppress(EOFError, pickle.UnpicklingError):
             while True:

@@ -56,6 +56,6 @@ class Certificate(ABC):
         """Whether it holds rows of the sample, and not just their numbers."""
         return False
 
-    def for_storage(self) -> "Certificate":
+    def for_storage(self) -> Certificate:
         """Return the form to store."""
         return self

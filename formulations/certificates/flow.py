@@ -50,7 +50,7 @@ class FlowCertificate(Certificate):
     @classmethod
     def from_duals(
         cls, closure: Closure, tails: Array, heads: Array, duals: Array
-    ) -> "FlowCertificate":
+    ) -> FlowCertificate:
         """Round the duals of the rows ``f[tails] - f[heads] <= 0``, on a closure's points."""
         flow = Flow(tails, heads, closure.weights.whole_duals(duals))
         return cls(flow.select(flow.amounts > 0).named(closure.order), closure.weights.fine)

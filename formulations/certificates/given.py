@@ -2,7 +2,7 @@
 
 from dataclasses import fields
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 from ermopt.formulations.certificates.certificate import Certificate, Finding
 from ermopt.formulations.fair.candidates import Candidates
@@ -20,8 +20,6 @@ from ermopt.instances.reporting.graph import Graph
 from ermopt.instances.reporting.network import Network
 from ermopt.instances.sample import Sample
 from ermopt.instances.types import Types
-
-T = TypeVar("T")
 
 
 class Given:
@@ -79,7 +77,7 @@ def class_of(problem: StrategicERM) -> Closure | FreeClass | FiniteClass | Score
     return Closure.of(problem) if problem.compatible_only else FreeClass.of(problem)
 
 
-def _bare(value: T) -> T:
+def _bare[T](value: T) -> T:
     """Copy the fields that were given, and none of the values cached beside them."""
     if not isinstance(value, Problem | Sample | Network | Graph | Encoding):
         return value

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from math import inf
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from ermopt.formulations.fair.problem import FairERM
 from ermopt.formulations.kinds import FAIR, Kind
 from ermopt.formulations.stored.schema import optional, record, stored
 
-Region: TypeAlias = tuple[Candidates | Envelope, tuple[Check, ...]]
+type Region = tuple[Candidates | Envelope, tuple[Check, ...]]
 _LEARNERS = frozenset({Kind.LEARNER_MIXTURE, Kind.LEARNER_RULE})
 
 
@@ -50,7 +50,7 @@ class Produced:
         return Candidates.of_outcomes(outcomes, given.problem, member), ()
 
 
-Evidence: TypeAlias = WholeClass | Produced | NestedCuts
+type Evidence = WholeClass | Produced | NestedCuts
 
 
 @stored(
@@ -85,7 +85,7 @@ class LagrangianCertificate(Certificate):
     def holds_records(self) -> bool:
         return self.fairest is not None and self.fairest.holds_records
 
-    def for_storage(self) -> "LagrangianCertificate":
+    def for_storage(self) -> LagrangianCertificate:
         return replace(self, fairest=self.fairest and self.fairest.unfilled().for_storage())
 
     def check(self, given: Given) -> Finding:

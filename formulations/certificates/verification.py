@@ -160,7 +160,7 @@ def verify(problem: Problem, solution: Solution) -> Verification:
     try:
         with np.errstate(all="ignore"):
             again = conclude(given, Answer(solution.classifier, solution.certificate, claimed))
-    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError):
+    except ValueError, TypeError, LookupError, AttributeError, ArithmeticError:
         # An altered file can name anything: a row or a column that the problem does not have.
         checks.append(Check("answer.fits", "the classifier and certificate fit the problem", 1.0))
         return Verification(_with_cause(given, solution, checks))
@@ -242,5 +242,5 @@ def _difference(stated: Any, found: Any) -> float:
     if isinstance(stated, dict) and isinstance(found, dict) and stated.keys() == found.keys():
         return _difference([stated[key] for key in found], list(found.values()))
     if isinstance(stated, list) and isinstance(found, list) and len(stated) == len(found):
-        return max(map(_difference, stated, found), default=0.0)
+        return max(map(_difference, stated, found, strict=True), default=0.0)
     return 1.0

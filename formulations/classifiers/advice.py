@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
 from math import ceil, floor, isnan, log10
-from typing import TypeAlias
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from ermopt.instances.reporting.binding import Relation
 from ermopt.instances.tables.columns import Cell
 from ermopt.instances.tables.decimals import decimal_scale
 
-Change: TypeAlias = dict[str, tuple[Cell, Cell]]
+type Change = dict[str, tuple[Cell, Cell]]
 SUGGESTIONS = 3
 _FEW_STEPS = 30  # a column with fewer is too coarse to round, or to identify anyone
 
@@ -74,9 +73,7 @@ class Ladder:
     coarse: bool = False
 
     @classmethod
-    def of(
-        cls, sign: int, known: Array, best: float | None = None, whole: bool = False
-    ) -> "Ladder":
+    def of(cls, sign: int, known: Array, best: float | None = None, whole: bool = False) -> Ladder:
         """Span some of a column's values, in `whole` steps or those of their last decimal."""
         scale, (worst, top) = (
             1 if whole else decimal_scale(known, 1e6),
@@ -88,7 +85,7 @@ class Ladder:
         coarse = scale is not None and span * scale < _FEW_STEPS
         return cls(sign, float(worst), float(top if best is None else best), power, bool(coarse))
 
-    def rounded(self) -> "Ladder":
+    def rounded(self) -> Ladder:
         """Return a ladder with at least one digit fewer than the data, if it has one to spare."""
         if self.coarse:
             return self

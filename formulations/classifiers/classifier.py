@@ -144,10 +144,10 @@ class Classifier(ABC):
         accepted = self._predict(relation.table(relation.everyone))
         return int(np.count_nonzero(accepted[graph.sources] < accepted[graph.targets]))
 
-    def for_storage(self) -> "Classifier":
+    def for_storage(self) -> Classifier:
         """Return the same rule in the form to store, with nothing left to fit."""
         return self
 
-    def unfilled(self) -> "Classifier":
+    def unfilled(self) -> Classifier:
         """Return Zhang and Conitzer's extension, which refuses whatever the sample leaves open."""
         return self

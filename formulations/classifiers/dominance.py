@@ -215,13 +215,13 @@ class DominanceRule(MonotoneRule):
             return 1  # a NaN is in no order
         return self.fill.descents(2 * self.encoding.fixed) if isinstance(self.fill, Trees) else 0
 
-    def for_storage(self) -> "DominanceRule":
+    def for_storage(self) -> DominanceRule:
         if self.fill is None:
             return replace(self, accepted=self.floor.outermost(), refused=self.refused[:0])
         outermost = self.floor.outermost(), self.ceiling.outermost()
         return DominanceRule(self.encoding, *outermost, self.fill.fitted, self.cutoff)
 
-    def unfilled(self) -> "DominanceRule":
+    def unfilled(self) -> DominanceRule:
         return replace(self, fill=None)
 
     def __repr__(self) -> str:

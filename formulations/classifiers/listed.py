@@ -118,7 +118,7 @@ class ListedRule(Classifier):
         best = nearest(truth[0], open_, reports, SUGGESTIONS)
         return Reason(False, because, as_changes(relation, truth[0], best))
 
-    def for_storage(self) -> "ListedRule":
+    def for_storage(self) -> ListedRule:
         if not isinstance(self.relation, Network) or self.relation.idle is None:
             return self
         reports = (published := self.relation.published).values(self.accepted)

@@ -77,7 +77,7 @@ class Mixture(Classifier):
     @classmethod
     def of(
         cls, members: tuple[Classifier, ...], weights: Array, seed: int, single: Classifier | None
-    ) -> "Mixture":
+    ) -> Mixture:
         """Mix classifiers."""
         return cls(members, weights, _drawn(weights, seed), single)
 
@@ -133,13 +133,13 @@ class Mixture(Classifier):
     def ic_violations(self, relation: Relation) -> int:
         return sum(rule.ic_violations(relation) for rule in self.rules)
 
-    def for_storage(self) -> "Mixture":
+    def for_storage(self) -> Mixture:
         return self._each("for_storage")
 
-    def unfilled(self) -> "Mixture":
+    def unfilled(self) -> Mixture:
         return self._each("unfilled")
 
-    def _each(self, method: str) -> "Mixture":
+    def _each(self, method: str) -> Mixture:
         made = {id(rule): getattr(rule, method)() for rule in self.rules}
         members = tuple(made[id(member)] for member in self.members)
         return replace(self, members=members, single=made.get(id(self.single)))

@@ -61,7 +61,7 @@ class NodeRule(Classifier):
             return Reason(True, "this node is on the approved list")
         return Reason(False, "neither this node nor any it can report is approved")
 
-    def unfilled(self) -> "NodeRule":
+    def unfilled(self) -> NodeRule:
         return NodeRule(self.nodes, self.accepted & ~self.filled, np.zeros_like(self.filled))
 
     def __repr__(self) -> str:

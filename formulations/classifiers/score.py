@@ -150,7 +150,7 @@ class ScoreRule(MonotoneRule):
         return self.scores(columns) > self.cutoff
 
     def _descents(self) -> int:
-        in_terms = sum(map(Term.descents, self.terms, self.encoding.features))
+        in_terms = sum(map(Term.descents, self.terms, self.encoding.features, strict=True))
         return in_terms + (0 if self.trees is None else self.trees.descents(self.encoding.fixed))
 
     def ic_violations(self, relation: Relation) -> int:

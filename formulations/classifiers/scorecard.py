@@ -155,7 +155,7 @@ class Scorecard(Classifier):
             changes,
         )
 
-    def for_storage(self) -> "Scorecard":
+    def for_storage(self) -> Scorecard:
         # Of a column of amounts, it needs to know only whether a blank was seen.
         features = (
             f if f.seen is None or f.categorical else replace(f, seen=0 * f.seen[-1:])

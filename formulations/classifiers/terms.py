@@ -88,7 +88,7 @@ class Term:
         points = Encoding((feature,)).place(self.corners[:, None])
         return int(((points[:, None] >= points).all(axis=2) & (heights[:, None] < heights)).sum())
 
-    def merged(self) -> "Term":
+    def merged(self) -> Term:
         """Drop the edges at which nothing changes."""
         keep = self.heights[:-1] != (self.heights[-1] if self.by_level else self.heights[1:])
         return replace(self, edges=self.edges[keep], heights=self.heights[np.append(keep, True)])

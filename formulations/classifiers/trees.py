@@ -39,7 +39,7 @@ class Trees:
     right: Array
 
     @property
-    def fitted(self) -> "Trees":
+    def fitted(self) -> Trees:
         """These trees."""
         return self
 

@@ -65,7 +65,7 @@ class Candidates:
     @classmethod
     def of_shares(
         cls, p: Array, q: Array, problem: Criteria, member: Callable[[int], Classifier]
-    ) -> "Candidates":
+    ) -> Candidates:
         """Make them from shares of false positives and false negatives."""
         return cls(*problem.measured(p, q), member)
 
@@ -76,7 +76,7 @@ class Candidates:
         problem: Criteria,
         member: Callable[[int], Classifier],
         groups: Groups | None = None,
-    ) -> "Candidates":
+    ) -> Candidates:
         """Make them from each classifier's outcome for every row."""
         sample, entropy, mistakes, approved = problem.sample, problem.entropy, [], []
         for accepted in outcomes:

@@ -36,7 +36,7 @@ class Envelope:
     play: float = 0.0
 
     @classmethod
-    def of(cls, steps: Array, problem: Criteria, weights: Weights) -> "Envelope":
+    def of(cls, steps: Array, problem: Criteria, weights: Weights) -> Envelope:
         """Start from refusing everyone; each column of `steps` accepts (negatives, positives)."""
         walked = np.cumsum(np.column_stack([[0.0, 0.0], steps]), axis=1)
         corners = np.array([walked[0], weights.lost + walked[1, -1] - walked[1]]) / weights.total

@@ -40,7 +40,7 @@ class Groups:
     sizes: Array
 
     @classmethod
-    def of(cls, sample: Sample) -> "Groups":
+    def of(cls, sample: Sample) -> Groups:
         """Split a sample that has groups. A blank is a group of its own."""
         assert sample.groups is not None
         rows, key = np.flatnonzero(sample.weights), np.zeros(len(sample), np.int64)
@@ -52,7 +52,7 @@ class Groups:
             key[rows] = Levels(np.unique(combined)).find_numbers(combined)
         first = np.zeros(key.max() + 1, np.intp)
         first[key[rows]] = rows
-        cells = (sample.groups.row(row).values() for row in first)
+        cells = (sample.groups.row(row).values() for row in first.tolist())
         names = [", ".join("blank" if c is None else str(c) for c in row) for row in cells]
         sizes = np.bincount(2 * key + sample.y, sample.weights, 2 * len(names)).reshape(-1, 2)
         return cls(sample, key, names, sizes / sample.total)

@@ -177,7 +177,7 @@ class FairERM(Problem):
                 "The candidates do not have one row for each of the sample's; match them."
             )
 
-    def at(self, gamma: float) -> "FairERM":
+    def at(self, gamma: float) -> FairERM:
         """Return the same problem with another gamma."""
         other = copy(self)
         other._set(gamma=number(gamma, "gamma"))

@@ -97,11 +97,11 @@ class Program:
         rows, variables = self.matrix.shape
         return f"Program({variables:,} variables, {self.integer.sum():,} integer, {rows:,} rows)"
 
-    def relaxed(self) -> "Program":
+    def relaxed(self) -> Program:
         """Drop integrality."""
         return replace(self, integer=np.zeros_like(self.integer))
 
-    def with_rows(self, matrix: Any, limits: Any, equal: bool = False) -> "Program":
+    def with_rows(self, matrix: Any, limits: Any, equal: bool = False) -> Program:
         """Append the rows ``matrix @ x <= limits``, or ``==``. A vector is one row."""
         from scipy import sparse
 
@@ -131,7 +131,7 @@ class Program:
             certify=None,
         )
 
-    def dual(self) -> "Program":
+    def dual(self) -> Program:
         r"""Return the relaxation's dual. It too minimises, so its optimum is minus this one's.
 
         .. math:: \max\ \text{offset} + b^T y + l^T \alpha - u^T \beta \quad \text{with} \quad
@@ -162,7 +162,7 @@ class Program:
             total=self.total,
         )
 
-    def part(self, rows: Array, variables: Array) -> "Program":
+    def part(self, rows: Array, variables: Array) -> Program:
         """Keep some rows and variables, and nothing else."""
         return Program(
             self.costs[variables],

@@ -8,7 +8,7 @@ import hashlib
 import math
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass
-from typing import Annotated, Any, Literal, NamedTuple, TypeVar
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -26,7 +26,6 @@ from ermopt.instances.tables.levels import Levels
 from ermopt.instances.tables.times import TIMES
 
 FORMAT = 2
-T = TypeVar("T")
 _Whole = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 _Real = Annotated[float, msgspec.Meta(ge=-1e301, le=1e301)]
 
@@ -52,7 +51,7 @@ class _Form(NamedTuple):
 _forms: dict[str | type, _Form] = {}
 
 
-def stored(
+def stored[T](
     tag: str, make: Callable[..., Any] | None = None, /, **keys: Codec
 ) -> Callable[[type[T]], type[T]]:
     """Give a dataclass or named tuple a stored form: a tag, and a key for each field in turn."""

@@ -48,7 +48,7 @@ class Closure:
     barred: Array
 
     @classmethod
-    def of(cls, problem: StrategicERM) -> "Closure":
+    def of(cls, problem: StrategicERM) -> Closure:
         """Order and weigh a problem's sample."""
         order = order_of(problem.relation, problem.sample.X, problem.compatible_only)
         weights = Weights.of(

@@ -43,7 +43,7 @@ class FiniteClass:
     compatible_only: bool
 
     @classmethod
-    def of(cls, problem: StrategicERM, compatible_only: bool | None = None) -> "FiniteClass":
+    def of(cls, problem: StrategicERM, compatible_only: bool | None = None) -> FiniteClass:
         """Check a problem's table of candidates, and merge its equal reports."""
         finite, types, X = problem.hypotheses, problem.types(), problem.sample.X
         assert isinstance(finite, Finite)

@@ -21,7 +21,7 @@ class FreeClass:
     observed: bool
 
     @classmethod
-    def of(cls, problem: StrategicERM) -> "FreeClass":
+    def of(cls, problem: StrategicERM) -> FreeClass:
         """Merge a problem's equal rows."""
         return cls(problem.types(), problem.observed)
 

@@ -49,7 +49,7 @@ class ScorecardClass:
     room_of: Array | None = None
 
     @classmethod
-    def of(cls, problem: StrategicERM) -> "ScorecardClass":
+    def of(cls, problem: StrategicERM) -> ScorecardClass:
         """Merge a problem's equal rows, and find what each counts for."""
         cards, types, encoding = problem.hypotheses, problem.types(), problem.relation
         assert isinstance(cards, Scorecards)

@@ -7,13 +7,9 @@ from functools import cache
 from importlib import import_module
 from threading import Lock
 from time import monotonic
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any
 
 import numpy as np
-
-P = ParamSpec("P")
-T = TypeVar("T")
-R = TypeVar("R")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -51,7 +47,7 @@ class Stopwatch:
 compiling = Stopwatch()
 
 
-class Kernel(Generic[P, R]):
+class Kernel[**P, R]:
     """Decorate a loop. ``kernel.sized(work)`` is the form to call for `work` steps."""
 
     # Interpreting this many steps takes about as long as importing numba.
@@ -84,7 +80,7 @@ def always_compile() -> None:
     Kernel.small_work = -1
 
 
-def helper(function: Callable[P, R]) -> Callable[P, R]:
+def helper[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Decorate a function that kernels call. It must not allocate arrays."""
     _unregistered.append(function)
     return function
@@ -108,7 +104,7 @@ def _numba() -> Any:
     return numba
 
 
-def _compile(function: Callable[P, R]) -> Callable[P, R]:
+def _compile[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     numba = _numba()
     while _unregistered:
         numba.extending.register_jitable(_nrt=False, forceinline=True)(_unregistered.pop())
@@ -128,12 +124,12 @@ if hasattr(os, "register_at_fork"):  # threads do not survive a fork
     os.register_at_fork(after_in_child=_threads.cache_clear)
 
 
-def in_parallel(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def in_parallel[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """Map over every core. The function must release the GIL, and must not call this."""
     return list(_threads().map(function, items))
 
 
-def in_slices(function: Callable[[slice], R], count: int, least: int = 2048) -> list[R]:
+def in_slices[R](function: Callable[[slice], R], count: int, least: int = 2048) -> list[R]:
     """Cut ``range(count)`` into slices short enough for Ctrl-C, and map over them."""
     if count < 2 * least:
         return [function(slice(0, count))]

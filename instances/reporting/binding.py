@@ -1,6 +1,6 @@
 """The two kinds of reporting structure, as given and as bound to a table."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 from ermopt.instances.arrays import Array
 from ermopt.instances.reporting.encoding import Encoding
@@ -9,8 +9,8 @@ from ermopt.instances.reporting.moves import Moves
 from ermopt.instances.reporting.network import Network
 from ermopt.instances.tables.table import Table
 
-Reporting: TypeAlias = Moves | Graph
-Relation: TypeAlias = Encoding | Network
+type Reporting = Moves | Graph
+type Relation = Encoding | Network
 
 
 def as_reporting(reporting: Any) -> Reporting:

@@ -41,7 +41,7 @@ class Encoding:
             raise ValueError("a rule on a table has no columns")
 
     @classmethod
-    def fit(cls, moves: Moves, table: Table, counted: Array | None = None) -> "Encoding":
+    def fit(cls, moves: Moves, table: Table, counted: Array | None = None) -> Encoding:
         """Bind the moves. Only the rows that are `counted` say what a column holds."""
         encoding = cls(
             tuple(Feature.fit(move, column, counted) for column, move in moves.bind(table))
@@ -49,7 +49,7 @@ class Encoding:
         encoding.own_limits(table)  # so that a bad cell is refused now
         return encoding
 
-    def covering(self, reports: Table) -> "Encoding":
+    def covering(self, reports: Table) -> Encoding:
         """Return the same, with the values in more rows as good as seen."""
         pairs = zip(self.features, reports.select(self.names), strict=True)
         return Encoding(tuple(feature.covering(column) for feature, column in pairs))
@@ -68,7 +68,7 @@ class Encoding:
         )
         return ours == theirs
 
-    def closure(self) -> "Encoding":
+    def closure(self) -> Encoding:
         """Return the encoding of chains of moves, for which `reach` equals `place`."""
         return Encoding(tuple(replace(f, move=f.move.closure()) for f in self.features))
 
@@ -92,7 +92,7 @@ class Encoding:
         """The columns that hold people's own limits."""
         return [name for feature in self.features for name in feature.move.per_person if name]
 
-    def published(self) -> "Encoding":
+    def published(self) -> Encoding:
         """Return the order in which a rule that is `better` in some columns extends a list."""
         return Encoding(tuple(replace(f, move=f.move.published()) for f in self.features))
 

@@ -59,7 +59,7 @@ class Feature:
             raise ValueError(f"the column {self.name!r} cannot have this list of seen values")
 
     @classmethod
-    def fit(cls, move: Move, column: Column, counted: Array | None = None) -> "Feature":
+    def fit(cls, move: Move, column: Column, counted: Array | None = None) -> Feature:
         """Learn what a column holds, keeping values only from the rows that are `counted`."""
         move = move.directed()
         shifts = bool(move.down or move.up)
@@ -83,7 +83,7 @@ class Feature:
             return feature
         return feature.having_seen(values if counted is None else values[counted])
 
-    def having_seen(self, values: Array) -> "Feature":
+    def having_seen(self, values: Array) -> Feature:
         """Return this fixed column, as a sample with these values shows it."""
         seen, categorical = np.unique(values) + 0.0, self.move.categorical
         if categorical is None:
@@ -92,7 +92,7 @@ class Feature:
             categorical = codes or self.levels is not None or bool(self.move.order)
         return replace(self, seen=seen, categorical=categorical)
 
-    def covering(self, column: Column) -> "Feature":
+    def covering(self, column: Column) -> Feature:
         """Return the same, with another column's values as good as seen."""
         feature = self
         if self.levels is not None:

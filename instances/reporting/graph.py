@@ -67,11 +67,11 @@ class Graph:
         self._assign(levels, *ends)
 
     @classmethod
-    def from_costs(cls, costs: Any, budget: float, nodes: Any = None) -> "Graph":
+    def from_costs(cls, costs: Any, budget: float, nodes: Any = None) -> Graph:
         """Let u report v if ``costs[u, v] <= budget``."""
         try:
             matrix, budget = np.asarray(costs, dtype=float), float(budget)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError(
                 "The costs or the budget are not numbers; give a matrix and a number."
             ) from None
@@ -83,9 +83,7 @@ class Graph:
         return cls.numbered(levels, levels.find(names)[sources], levels.find(names)[targets])
 
     @classmethod
-    def from_predicate(
-        cls, space: Iterable[Any], can_report: Callable[[Any, Any], bool]
-    ) -> "Graph":
+    def from_predicate(cls, space: Iterable[Any], can_report: Callable[[Any, Any], bool]) -> Graph:
         """Let u report v if ``can_report(u, v)``, for u and v in a finite space."""
         points = list(space)
         if len(points) > MAX_PREDICATE_SPACE:
@@ -97,7 +95,7 @@ class Graph:
         return cls.from_costs(np.logical_not(allowed), 0, nodes=points)
 
     @classmethod
-    def numbered(cls, nodes: Levels, sources: Array, targets: Array) -> "Graph":
+    def numbered(cls, nodes: Levels, sources: Array, targets: Array) -> Graph:
         """Make a graph from positions in `nodes`."""
         graph = object.__new__(cls)
         graph._assign(nodes, sources, targets)

@@ -20,7 +20,7 @@ class Grid:
     middles: Array
 
     @classmethod
-    def fit(cls, points: Array) -> "Grid":
+    def fit(cls, points: Array) -> Grid:
         """Take the quantiles of a sample of the points, of which there must be some."""
         picks = np.arange(4 * _KNOTS) * 0.6180339887498949 % 1 * len(points)  # evenly, aperiodic
         sample = np.sort(points[picks.astype(np.intp)].T)

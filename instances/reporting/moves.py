@@ -62,7 +62,7 @@ class Move:
         """Whether two moves reach no further than one."""
         return self.closure() == self
 
-    def closure(self) -> "Move":
+    def closure(self) -> Move:
         """Return the move that a chain of these moves amounts to."""
         down, up = (inf if limit else 0.0 for limit in (self.down, self.up))
         return replace(self, down=down, up=up, per_person=("", ""))
@@ -82,7 +82,7 @@ class Move:
         """Whether it was given as anything but fixed."""
         return self.blank and not self.verified
 
-    def directed(self) -> "Move":
+    def directed(self) -> Move:
         """Let people also report anything worse. They gain by that what `better` gives them."""
         if not self.better:
             return self
@@ -94,14 +94,14 @@ class Move:
         more: Any = side | {"percent": percent, "per_person": per_person}
         return replace(self, blank=True, verified=not self.alterable, **more)
 
-    def published(self) -> "Move":
+    def published(self) -> Move:
         """Return the move to the reports that a rule must accept if it accepts the one moved to."""
         if not self.better:
             return Move(blank=False, order=self.order, required=self.required)
         down, up = (inf if limit == inf else 0.0 for limit in (self.down, self.up))
         return Move(down, up, order=self.order, required=self.required)
 
-    def ordered(self, levels: Any, place: str) -> "Move":
+    def ordered(self, levels: Any, place: str) -> Move:
         """Return the same move on these levels. A limit that spans them all is none."""
         order = _order(levels, place)
         if any(self.percent) or any(limit < inf and limit % 1 for limit in (self.down, self.up)):
@@ -149,7 +149,7 @@ class Moves:
     moves: tuple[Move, ...]
     names: tuple[str, ...] | None
 
-    def __init__(self, moves: "Sequence[Any] | Mapping[Any, Any] | Moves") -> None:
+    def __init__(self, moves: Sequence[Any] | Mapping[Any, Any] | Moves) -> None:
         if isinstance(moves, Moves):
             parsed, names = moves.moves, moves.names
         elif isinstance(moves, str) or not hasattr(moves, "__len__") or not len(moves):
@@ -167,7 +167,7 @@ class Moves:
         """The columns that hold people's own limits."""
         return [name for move in self.moves for name in move.per_person if name]
 
-    def undirected(self) -> "Moves":
+    def undirected(self) -> Moves:
         """Return what people can do, without what is asked of a rule."""
         moves = [replace(move, better=0, required=False) for move in self.moves]
         return Moves(moves if self.names is None else dict(zip(self.names, moves, strict=True)))

@@ -28,7 +28,7 @@ class Network:
     idle: Array | None = None
 
     @classmethod
-    def fit(cls, graph: Graph, table: Table, counted: Array | None = None) -> "Network":
+    def fit(cls, graph: Graph, table: Table, counted: Array | None = None) -> Network:
         """Bind a graph. A node that only the sample has joins it, with no edges."""
         if len(table.columns) != 1:
             raise InputError(f"X has {len(table.columns)} columns; a graph needs one, of nodes.")
@@ -66,7 +66,7 @@ class Network:
         return np.arange(len(self.graph), dtype=float)[:, None]
 
     @cached_property
-    def published(self) -> "Network":
+    def published(self) -> Network:
         """The same without the idle nodes."""
         if self.idle is None:
             return self
@@ -88,7 +88,7 @@ class Network:
             for ours in (self.graph, self.published.graph)
         )
 
-    def bare(self) -> "Network":
+    def bare(self) -> Network:
         """Return the same nodes without edges."""
         none = self.graph.sources[:0]
         return Network(Graph.numbered(self.graph.nodes, none, none), self.column)

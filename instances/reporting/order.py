@@ -5,7 +5,7 @@ accepting the head.
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,12 +31,12 @@ class Flow(NamedTuple):
     heads: Array
     amounts: Array
 
-    def named(self, order: "Order") -> "Flow":
+    def named(self, order: Order) -> Flow:
         """Name the points as a certificate does."""
         ids = order.ids
         return Flow(ids[self.tails], ids[self.heads], self.amounts)
 
-    def select(self, keep: Array) -> "Flow":
+    def select(self, keep: Array) -> Flow:
         """Keep the arcs where a mask holds."""
         kept = np.flatnonzero(keep)
         return Flow(self.tails[kept], self.heads[kept], self.amounts[kept])
@@ -49,7 +49,7 @@ class Flow(NamedTuple):
         return balance
 
     @classmethod
-    def joined(cls, *flows: "Flow") -> "Flow":
+    def joined(cls, *flows: Flow) -> Flow:
         """Put flows together; with none, the empty flow."""
         empty = (np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0, np.int64))
         return cls(*(np.concatenate(parts) for parts in zip(empty, *flows, strict=True)))
@@ -94,7 +94,7 @@ class TableOrder:
         """List implications from which all the others follow; refuse if there are over `most`."""
         return covering_pairs(self.points, cure, most)
 
-    def part(self, members: Array) -> "TableOrder":
+    def part(self, members: Array) -> TableOrder:
         """Keep some points, for cutting."""
         return replace(self, points=self.points.take(members, 0))
 
@@ -153,7 +153,7 @@ class GraphOrder:
             raise TooLargeError(f"{len(tails):,} edges are over the limit of {most:,}; {cure}.")
         return tails, heads
 
-    def part(self, members: Array) -> "GraphOrder":
+    def part(self, members: Array) -> GraphOrder:
         """Keep some nodes and the edges between them, for cutting."""
         graph, position = self.network.graph, np.full(len(self), -1, np.int32)
         position[members] = np.arange(len(members))
@@ -179,7 +179,7 @@ class GraphOrder:
         return self.network.graph.reaching(seeds, forward=True)
 
 
-Order: TypeAlias = TableOrder | GraphOrder
+type Order = TableOrder | GraphOrder
 
 
 def order_of(relation: Relation, table: Table, chains: bool = True) -> Order:

@@ -8,7 +8,7 @@ from datetime import date, timedelta
 from functools import cached_property
 from itertools import pairwise
 from numbers import Integral, Real
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from ermopt.instances.errors import InputError, listing
 from ermopt.instances.tables.decimals import widened
 from ermopt.instances.tables.times import Time, in_days, spelled
 
-Cell: TypeAlias = int | float | str | None
+type Cell = int | float | str | None
 
 # Text that spells a number is that number. Leading zeros and 16 or more digits mark an
 # identifier, which stays text unless the column has to be numeric.
@@ -86,7 +86,7 @@ class Column:
     origin: Origin = field(default_factory=Origin, compare=False)
 
     @classmethod
-    def of(cls, values: Any, name: str) -> "Column":
+    def of(cls, values: Any, name: str) -> Column:
         """Copy a list, an array, or a pandas, Polars or Arrow series."""
         if isinstance(values, Column):
             return replace(values, name=name, origin=replace(values.origin, by_position=False))
@@ -117,7 +117,7 @@ class Column:
         return replace(column, origin=origin)
 
     @classmethod
-    def from_cells(cls, name: str, cells: list[Any]) -> "Column":
+    def from_cells(cls, name: str, cells: list[Any]) -> Column:
         """Classify Python values, looking at each distinct one once."""
         seen: dict[Any, int] = {}
         try:
@@ -165,7 +165,7 @@ class Column:
         )
         return list(cells[which])
 
-    def take(self, rows: Array) -> "Column":
+    def take(self, rows: Array) -> Column:
         """Select rows."""
         numbered = None if self.origin.rows is None else self.origin.rows[rows]
         if (series := self.origin.series) is not None:
@@ -227,7 +227,7 @@ class Column:
                 "write them alike if they are one, or else put a letter before each."
             )
 
-    def without(self, codes: tuple[float, ...]) -> "Column":
+    def without(self, codes: tuple[float, ...]) -> Column:
         """Make blanks of the numbers that are codes for one."""
         if not codes:
             return self
@@ -250,7 +250,7 @@ class Column:
                 numbers[unread] = text
             else:
                 self.refuse(unread, f"is not a number; {cure}.")
-                rounded = [*map(_is_rounded, self.words, by_word), False]
+                rounded = [*map(_is_rounded, self.words, by_word, strict=True), False]
                 self.refuse(np.take(rounded, self.codes), _TOO_LONG)
         self.refuse(np.abs(numbers) > _LARGEST, "is infinite or above 1e200; cap it or blank it.")
         return numbers

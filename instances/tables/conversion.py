@@ -52,7 +52,7 @@ def as_plain_text(path: Path, dialect: Dialect, folder: str, comments: bool) -> 
             f"{path.name} is not {encoding} text; save it as CSV UTF-8, or set its encoding, "
             'such as "cp1252" or "utf-16".'
         ) from None
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         raise InputError(
             f'The encoding {encoding!r} is unknown; try "utf-8" or "cp1252".'
         ) from None
@@ -93,7 +93,7 @@ def sheet_as_csv(path: Path, sheet: str | None, folder: str) -> Path:
                 stack.enter_context(closing(load_workbook(path, read_only=True, data_only=only)))
                 for only in (True, False)
             )
-        except (BadZipFile, KeyError, OSError, ValueError):
+        except BadZipFile, KeyError, OSError, ValueError:
             raise InputError(f"{path.name} is not a workbook; save it again as .xlsx.") from None
         filled = (
             s.title

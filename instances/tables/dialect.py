@@ -4,13 +4,12 @@ import csv
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from ermopt.instances.errors import InputError
 from ermopt.instances.tables.columns import NUMBER, PERCENT, folded
 
 BLANKS = ("NA", "N/A", "n/a", "na", "NaN", "nan", "NULL", "null", "#N/A", "<NA>")
-Rows: TypeAlias = Sequence[Sequence[str | None]]
+type Rows = Sequence[Sequence[str | None]]
 
 
 @dataclass(frozen=True)

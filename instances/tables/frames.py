@@ -27,7 +27,7 @@ class Schema:
     types: tuple[Any, ...] | None = None
 
     @classmethod
-    def of(cls, table: Table, by_name: bool) -> "Schema":
+    def of(cls, table: Table, by_name: bool) -> Schema:
         """Describe a table. With `by_name`, any table that has names is given as a frame."""
         series = [column.origin.series for column in table]
         if (

@@ -18,7 +18,7 @@ class Levels:
     words: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, *columns: Column) -> "Levels":
+    def of(cls, *columns: Column) -> Levels:
         """Collect the values, other than blanks, that occur in some columns."""
         numbers = np.unique(np.concatenate([column.numbers for column in columns]), equal_nan=True)
         words = {word for column in columns for word in column.words}

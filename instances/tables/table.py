@@ -33,7 +33,7 @@ class Table:
             raise InputError(f"The columns have {lengths} rows; make them equally long.")
 
     @classmethod
-    def of(cls, data: Any) -> "Table":
+    def of(cls, data: Any) -> Table:
         """Copy an array, a list of rows, a dict of columns, or a pandas, Polars or Arrow table."""
         if isinstance(data, Table):
             return data
@@ -100,7 +100,7 @@ class Table:
             f"give these {len(names)}: {listing(names, 20)}."
         )
 
-    def take(self, rows: Array) -> "Table":
+    def take(self, rows: Array) -> Table:
         """Select rows."""
         return Table(tuple(column.take(rows) for column in self.columns))
 

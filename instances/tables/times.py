@@ -4,13 +4,13 @@ import re
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from math import nan
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
 from ermopt.instances.arrays import Array
 
-Time: TypeAlias = Literal["date", "duration"]
+type Time = Literal["date", "duration"]
 TIMES: tuple[Time, ...] = ("date", "duration")
 
 _EPOCH, _DAY, _MICROSECONDS = datetime(1970, 1, 1), timedelta(days=1), 86_400e6

@@ -27,7 +27,7 @@ class Column(NamedTuple):
     rule: Callable[[], Classifier]
 
     @classmethod
-    def of(cls, problem: Any, rule: Classifier) -> "Column":
+    def of(cls, problem: Any, rule: Classifier) -> Column:
         """Run a rule on a problem's sample."""
         return cls(problem.outcomes(rule), lambda: rule)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +25,7 @@ from ermopt.solvers.interface import Backend, Clock
 
 _ATTEMPTS = 4  # pricing by tangents can miss a rule that the proof then finds
 
-PlainSolver: TypeAlias = Callable[[Any, Clock], Answer]
+type PlainSolver = Callable[[Any, Clock], Answer]
 
 
 def by_columns(

@@ -37,7 +37,7 @@ class Hull:
     lambdas: Array
 
     @classmethod
-    def of(cls, candidates: Candidates, among: Array | None = None) -> "Hull":
+    def of(cls, candidates: Candidates, among: Array | None = None) -> Hull:
         """Find the hull of the candidates, or of some of them."""
         among = _promising(candidates) if among is None else among
         among = among[np.argsort(candidates.indices[among])]

@@ -89,7 +89,7 @@ class Logistic:
             16384,
         )
         loss, slope, lower = (np.sum(each, axis=0) for each in zip(*parts, strict=True))
-        return loss, slope, lower + np.tril(lower, -1).T
+        return float(loss), slope, lower + np.tril(lower, -1).T
 
 
 def _bounded_minimum(hessian: Array, target: Array, bounded: Array, free: Array) -> Array:

@@ -1,7 +1,6 @@
 """Free IC ERM as a minimum cut."""
 
 from collections.abc import Callable, Iterator
-from typing import TypeAlias
 
 from ermopt.formulations.certificates.flow import FlowCertificate
 from ermopt.formulations.solution import Answer
@@ -13,7 +12,7 @@ from ermopt.instances.reporting.order import Flow, Order, TableOrder
 from ermopt.solvers.interface import Clock
 from ermopt.solvers.mincut import matching, maxflow
 
-Cut: TypeAlias = Callable[[Order, Array, Clock, Array | None], tuple[Array, Flow]]
+type Cut = Callable[[Order, Array, Clock, Array | None], tuple[Array, Flow]]
 
 
 def worth_compiling(rows: int) -> bool:

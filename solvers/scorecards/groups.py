@@ -37,7 +37,7 @@ class Levels(NamedTuple):
     terms: Array
 
     @classmethod
-    def of(cls, terms: Array, net: Array, order: Array) -> "Levels":
+    def of(cls, terms: Array, net: Array, order: Array) -> Levels:
         """Group the people for one order of the columns."""
         terms = terms[:, :, order].transpose(2, 0, 1)
         rows = np.lexsort(terms.reshape(2 * len(order), -1))

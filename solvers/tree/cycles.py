@@ -67,7 +67,7 @@ class Cycles:
         self.pairs = self.pairs._replace(
             program=program,
             rows=slice(start, len(program.limits)),
-            inequalities=Inequalities(*map(np.append, old, new)),
+            inequalities=Inequalities(*map(np.append, old, new, strict=True)),
         )
         return len(lengths)
 
@@ -100,9 +100,8 @@ class Cycles:
         from scipy import sparse
 
         one_way = self._steps(x)
-        steps = _Steps(
-            *map(np.append, one_way, one_way._replace(first=one_way.second, second=one_way.first))
-        )
+        other_way = one_way._replace(first=one_way.second, second=one_way.first)
+        steps = _Steps(*map(np.append, one_way, other_way, strict=True))
         nodes, ends = np.unique(
             self._head[np.append(steps.first, steps.second)], return_inverse=True
         )

@@ -9,7 +9,7 @@ from ermopt.formulations.strategic.pair_programs import PairProgram
 from ermopt.instances.arrays import Array, mask_of
 from ermopt.solvers.tree.search import Duals, Node
 
-Part = tuple[Node, Array, Array]
+type Part = tuple[Node, Array, Array]
 
 
 def proof_tree(

@@ -49,9 +49,9 @@ class Node:
     fixed: tuple[tuple[int, int], ...] = ()
     x: Array | None = None
     variable: int = -1
-    children: list["Node"] = field(default_factory=list)
+    children: list[Node] = field(default_factory=list)
 
-    def preorder(self) -> Iterator["Node"]:
+    def preorder(self) -> Iterator[Node]:
         """Yield this node and all below it."""
         waiting = [self]
         while waiting:

@@ -144,7 +144,7 @@ def test_whatever_verifies_is_true(seed, on_graph, tmp_path):
                             )
                         ),
                     )
-            except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError):
+            except ValueError, TypeError, LookupError, AttributeError, ArithmeticError:
                 continue
             if not restated.verified:
                 continue

@@ -96,7 +96,7 @@ def test_no_altered_tree_proves_too_much(seed):
     for _ in range(120):
         try:
             found = altered(tree, random).check(given)
-        except (ValueError, LookupError):
+        except ValueError, LookupError:
             continue
         held += found.holds
         assert not found.holds or found.value <= solution.objective + 1e-9

@@ -120,7 +120,7 @@ def probe(model: Model, rows: Array, encoding: Encoding) -> tuple[Array, Array]:
             attempt[:, k] = trial[who]
             try:
                 found = model.leaning(rows[who], attempt)
-            except (ValueError, TypeError):
+            except ValueError, TypeError:
                 if np.isnan(target):  # a model that cannot take a blank cannot be gamed by one
                     continue
                 raise

@@ -63,7 +63,7 @@ def hull_by_cuts(points: Array, y: Array) -> int:
         # A point that nets to 0 is made a slight loss, so that the cut holds it only if it must.
         losses, gains = len(net) * rise * negatives + (net == 0), len(net) * run * positives
         accepted = max_flow(tails[conflict], heads[conflict], losses, gains)[1]
-        corner = negatives[accepted].sum(), positives[accepted].sum()
+        corner = int(negatives[accepted].sum()), int(positives[accepted].sum())
         if run * (corner[1] - left[1]) > rise * (corner[0] - left[0]):
             corners, chords = corners + 1, [*chords, (left, corner), (corner, right)]
     return corners

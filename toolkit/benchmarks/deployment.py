@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
@@ -37,7 +37,7 @@ _SYNTHETIC = (
     ),
 )
 
-Split: TypeAlias = tuple[Sample, Sample, Any]
+type Split = tuple[Sample, Sample, Any]
 
 
 def _synthetic(truth: str, rows: int, columns: int, seed: int) -> Split:

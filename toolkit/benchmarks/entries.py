@@ -30,7 +30,7 @@ class Entry(msgspec.Struct, frozen=True):
     name: str = ""
 
     @classmethod
-    def of(cls, given: Any) -> "Entry":
+    def of(cls, given: Any) -> Entry:
         """Read a solver's name, or a table of an entry's keys."""
         if isinstance(given, str):
             return cls(given)

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from ermopt.formulations.describe import printable, shown
 
-Records: TypeAlias = Sequence[Mapping[str, Any]]
+type Records = Sequence[Mapping[str, Any]]
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~$@^{}]|:(?=\S)|(?<=www)\.")
 _LATEX = str.maketrans(
     {c: f"\\{c}" for c in "#$%&_{}"}

@@ -52,7 +52,7 @@ def _attempt(backend: Backend, program: Program, limit: float) -> tuple[float, f
     try:
         list(in_worker(partial(_warm_up, backend)))
         (found,) = in_worker(partial(_solve, backend, program, limit), limit + _HANDOVER)
-    except (TimeoutError, InputError, SolverCrashed):  # too slow, or it cannot take the program
+    except TimeoutError, InputError, SolverCrashed:  # too slow, or it cannot take the program
         return limit, None
     seconds, value = found
     return min(seconds, limit), value

@@ -27,7 +27,7 @@ class Point(NamedTuple):
     checked_bound: float | None = None
 
     @classmethod
-    def of(cls, solution: Solution) -> "Point":
+    def of(cls, solution: Solution) -> Point:
         """Describe a checked answer. An optimum has no gap, whatever its rounding left."""
         error, bound, checked = inf, float(solution.bound), float(solution.checked_bound)
         if solution.objective is not None and solution.status in ("optimal", "feasible"):

@@ -6,14 +6,14 @@ import json
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from ermopt.benchmarks.progress import Point
 from ermopt.formulations.describe import printable
 from ermopt.instances.errors import InputError
 from ermopt.io.writing import as_cell, replacing
 
-Row: TypeAlias = dict[str, Any]
+type Row = dict[str, Any]
 FORMAT = 2
 
 
@@ -62,7 +62,7 @@ class ResultFile:
             if any(None in text or None in text.values() for text in texts):  # a ragged line
                 raise ValueError
             self.rows = {text["key"]: _parse(text) for text in texts}
-        except (ValueError, TypeError, csv.Error):
+        except ValueError, TypeError, csv.Error:
             raise InputError(
                 f"{path} is not a results file of format 1 or {FORMAT}; choose another folder."
             ) from None

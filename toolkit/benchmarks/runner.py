@@ -35,7 +35,7 @@ _KEYED = (
     "versions",
 )
 
-Task = tuple[Row, Job, Problem]
+type Task = tuple[Row, Job, Problem]
 
 
 def bench(
@@ -232,7 +232,7 @@ def _on_dask(address: str, tasks: Any) -> Iterable[Row]:
         raise InputError("Dask is not installed; install ermopt's dask extra.") from None
     try:
         client = Client(address, timeout=10)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise InputError(f"No Dask scheduler answers at {address}; check the address.") from None
     with client:
         _log.info("waiting for a Dask worker")

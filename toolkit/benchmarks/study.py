@@ -75,7 +75,7 @@ def is_study(path: str | Path) -> bool:
     """Whether a file has some key of a study, and neither of those that a problem file needs."""
     try:
         keys = _read(Path(path)).keys() if Path(path).is_file() else set()
-    except (OSError, ValueError, RecursionError):  # reading it as a problem says what is wrong
+    except OSError, ValueError, RecursionError:  # reading it as a problem says what is wrong
         return False
     if keys & {"problem", "data"}:  # but a study may have only misspelt its "problems"
         return "data" not in keys and bool(keys & {"entries", "solvers"})

@@ -42,7 +42,7 @@ class Instance:
     optimum: float | None = None
     seed: int | None = None
 
-    def draws(self, seeds: int) -> list["Instance"]:
+    def draws(self, seeds: int) -> list[Instance]:
         """Return it, and if it is random, others like it up to `seeds` in all."""
         others = (
             replace(self, name=f"{self.name}-seed{k}", make=partial(self.make, seed=k), seed=k)

@@ -27,7 +27,7 @@ class _Old:
 
     values: tuple[Any, ...]
 
-    def __new__(cls, *values: Any) -> "_Old":
+    def __new__(cls, *values: Any) -> _Old:
         old = super().__new__(cls)
         old.values = values  # a named tuple's
         return old
@@ -61,7 +61,7 @@ def convert_pickle(path: str | Path) -> Solution:
         ) from None
     try:
         return _solution(getattr(old, "solution_", old))
-    except (AttributeError, KeyError):
+    except AttributeError, KeyError:
         raise InputError(f"{path} is not a learner's solution from ermopt 0.1; give one.") from None
 
 
