@@ -80,6 +80,26 @@ class Problem(ABC):
         """Each side of each constraint, on the sample."""
         return [limit for each in self.constraints for limit in each.limits(self.sample)]
 
+    def with_limit(self, place: int, value: float) -> Any:
+        """Return the same with one limit changed; gamma and between_gamma come after `limits`."""
+        problem: Any = self
+        if (beyond := place - len(self.limits)) >= 0:
+            return replace(problem, **{("gamma", "between_gamma")[beyond]: value})
+        constraints: list[Any] = list(self.constraints)
+        owners = [k for k, each in enumerate(constraints) for _ in each.limits(self.sample)]
+        changed = {self.limits[place].key: value}
+        constraints[owners[place]] = replace(constraints[owners[place]], **changed)
+        return replace(problem, constraints=constraints)
+
+    def refuse_idle_limits(self) -> None:
+        """Refuse a limit that no rule could break, since it would pass for a guarantee."""
+        for limit in self.limits:
+            if not len(limit.rows.limits):
+                raise InputError(
+                    f"The limit on the {limit.quantity} compares no two groups, since fewer than "
+                    "two have rows of the label that it needs; check the groups, or leave it out."
+                )
+
     def cautions(self) -> list[tuple[str, str]]:
         """Return lines for a reader to see before any result."""
         return []
@@ -99,6 +119,7 @@ class Problem(ABC):
         integer : bool
             Make an LP's variables whole, so that it gives one rule whatever is added.
         """
+        self.refuse_idle_limits()
         program = formulation_for(self, formulation).build(self)
         if integer and not program.integer.any():
             return replace(program, integer=~program.integer, integral=True)
@@ -206,10 +227,19 @@ def register_formulation(formulation: Formulation) -> Formulation:
     return formulation
 
 
-def formulations_named(name: str) -> list[Formulation]:
-    """Return those of one name, the latest first; refuse a name that none has."""
+def built_in(formulation: Formulation) -> None:
+    """Register one of ermopt's own formulations, behind all of the user's."""
+    _formulations.insert(0, formulation)
+
+
+def _load_built_in() -> None:
     for module in _BUILT_IN:
         import_module(f"{__package__}.{module}")
+
+
+def formulations_named(name: str) -> list[Formulation]:
+    """Return those of one name, the latest first; refuse a name that none has."""
+    _load_built_in()
     if not (named := [each for each in _formulations[::-1] if each.name == name]):
         known = (each.name for each in _formulations)
         raise InputError(f"There is no formulation {name!r}; {suggestion(str(name), known)}")

@@ -77,6 +77,11 @@ class Restrictions:
         sample = self.problem.sample
         return max(1 - float(sample.weights @ ~sample.y) / sample.total, 0.0)
 
+    @cached_property
+    def _least_share(self) -> float:
+        sample = self.problem.sample
+        return float(sample.weights[sample.weights > 0].min() / sample.total)
+
     def sums(self, outcomes: Sequence[Array]) -> Array:
         """Add up some rules' outcomes."""
         return np.transpose([self.amounts @ (1.0 * each) for each in outcomes])
@@ -84,7 +89,8 @@ class Restrictions:
     def measured(self, sums: Array) -> tuple[Array, Array]:
         """Return rules' weighted errors, and what they use of each row."""
         problem, used = self.problem, sums[len(sums) - len(self.rows.limits) :].copy()
-        p, q = sums[0], np.maximum(self.favourable - sums[1], 0)
+        p, q = sums[0], self.favourable - sums[1]
+        q = np.where(q > self._least_share / 2, q, 0)  # less than one row is rounding
         if self.curved:
             used[-self.curved] = problem.entropy.of_shares(p, q)
         if self.groups is not None:

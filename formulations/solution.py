@@ -26,7 +26,15 @@ from ermopt.formulations.stored.schema import (
 from ermopt.instances.arrays import Array
 
 type Status = Literal["optimal", "feasible", "approximate", "infeasible", "unknown"]
-_IN_HEADLINE = ("rows", "errors", "total_weight", "constant")
+_IN_HEADLINE = (
+    "rows",
+    "errors",
+    "total_weight",
+    "unweighted",
+    "unit_costs",
+    "constant",
+    "approves_everyone",
+)
 FORMAT_1_PREFIX = "format1:"  # marks a fingerprint that was made in that format's way
 
 
@@ -220,9 +228,7 @@ class Solution(Described):
         if self.objective is not None:
             headline = f"{self.objective:.10g}"
             if {"errors", "rows", "total_weight"} <= figures.keys():
-                count, size = figures["errors"], figures["rows"]
-                kind = "error" if figures["total_weight"] == size else "weighted error"
-                headline += f" ({shown(count)} {kind}{'s' * (count != 1)} in {shown(size)} rows)"
+                headline += f" ({_errors_in_words(figures)} in {shown(figures['rows'])} rows)"
             source = "checked" if self.proof == "checked" else "the solver's word"
             if self.proof == "solver":
                 source += f"; checked down to {self.checked_bound:.10g}"
@@ -234,7 +240,20 @@ class Solution(Described):
         )
         rows.append(("solver", f"{self.solver}, {self.reason} ({seconds})"))
         rows += [("FAILED", f"{c.name}, by {c.residual:.3g}") for c in self.checks if not c.holds]
+        if figures.get("approves_everyone"):
+            rows.append(("note", "The result approves everyone in the sample."))
         return rows + [("note", note) for note in self.notes]
+
+
+def _errors_in_words(figures: Mapping[str, Any]) -> str:
+    """Call the errors a count only if they are one."""
+    errors = figures["errors"]
+    if figures.get("unit_costs") is False:
+        return f"a cost of {shown(errors)}"
+    noun = "error" if errors == 1 else "errors"
+    if figures.get("unit_costs") and figures.get("unweighted"):
+        return f"{shown(errors)} {noun}"
+    return f"{shown(errors)} weighted {noun}"
 
 
 def rounded_up(bound: float, unit: float) -> float:

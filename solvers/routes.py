@@ -18,6 +18,7 @@ from ermopt.formulations.strategic.ia_milp import strong_milp, strong_or_textboo
 from ermopt.formulations.strategic.scorecard_class import ScorecardClass
 from ermopt.formulations.strategic.scorecard_milp import scorecard_milp
 from ermopt.instances.errors import InputError
+from ermopt.solvers.constrained.relaxation import priced_relaxation
 from ermopt.solvers.constrained.routes import by_columns
 from ermopt.solvers.fair import routes as fair
 from ermopt.solvers.interface import Backend, Clock
@@ -62,8 +63,8 @@ def _proved(answer: Answer, problem: Any, clock: Clock) -> Iterator[Answer]:
     found = conclude(given, replace(answer, bound=None))
     if found.status in ("optimal", "infeasible"):
         return
-    # Half of the time is kept, so that the better proof is handed over before the limit.
-    spare = clock.share(0.5)
+    # Some time is kept, so that the better proof is checked and handed over before the limit.
+    spare = clock.share(0.75)
     if problem.constraints:
         *_, own = by_columns(plain_answer, problem, spare)
     else:
@@ -80,6 +81,8 @@ def _by_program(
     backend: Backend, problem: Any, clock: Clock, formulation: Formulation | None
 ) -> Iterator[Answer]:
     """Solve a formulation's program; by default, with the search that suits the problem."""
+    if problem.constraints and problem.kind in STRATEGIC - CUTS:
+        formulation = None  # only the plain one is valid under constraints
     if formulation is None and is_restricted(problem):
         return _restricted(backend, problem, clock)
     if formulation is None and problem.kind in FAIR:
@@ -103,8 +106,18 @@ def _restricted(backend: Backend, problem: Any, clock: Clock) -> Iterator[Answer
             yield mixed
             return
         figures = mixed.figures
-    for answer in _as_stated(formulation_for(problem, "auto").build(problem), clock, backend):
-        yield replace(answer, figures=figures)
+    program = formulation_for(problem, "auto").build(problem)
+    proof = None
+    if problem.kind not in CUTS:
+        duals = backend.relax(program, clock.left).duals
+        proof = (
+            EqualRows()
+            if duals is None
+            else priced_relaxation(problem, program, duals, backend, clock)
+        )
+        program = replace(program, certify=None)
+    for answer in _as_stated(program, clock, backend):
+        yield replace(answer, certificate=proof or answer.certificate, figures=figures)
 
 
 def plain_answer(problem: Any, clock: Clock) -> Answer:

@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from ermopt.analysis import trade_off
-from ermopt.analysis.trade_off import LimitFrontier
+from ermopt.analysis.trade_off import Frontier
 from ermopt.formulations.certificates.flow import FlowCertificate
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.mixture import Mixture
@@ -24,7 +24,6 @@ from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.reporting.graph import Graph
 from ermopt.instances.reporting.network import Network
 from ermopt.instances.reporting.order import Flow
-from ermopt.solvers.fair.frontier import Frontier
 
 MAX_NODES = 200
 BLUE, ORANGE, GREY, PALE = "#0072b2", "#d55e00", "#777777", "#d6e9f5"
@@ -32,11 +31,11 @@ _MOST_POINTS = 3000
 _SHADES = LinearSegmentedColormap.from_list("approved", ["white", PALE])
 
 
-def frontier(frontier: Frontier | LimitFrontier, ax: Axes | None = None) -> Axes:
+def frontier(frontier: Frontier, ax: Axes | None = None) -> Axes:
     """Draw the least error against a limit; against gamma, for single classifiers too."""
-    if isinstance(frontier, LimitFrontier):
+    if (whole := frontier.whole) is None:
         return _limit_frontier(frontier, _axes(ax))
-    ax, hull, candidates = _axes(ax), frontier.hull, frontier.oracle.candidates
+    ax, hull, candidates = _axes(ax), whole.hull, whole.oracle.candidates
     span = max(hull.indices[-1] - hull.indices[0], 1e-3 * hull.indices[-1], 1e-12)
     right = hull.indices[-1] + 0.1 * span
     shown = np.flatnonzero(candidates.indices <= right)
@@ -54,16 +53,16 @@ def frontier(frontier: Frontier | LimitFrontier, ax: Axes | None = None) -> Axes
         color=BLUE,
         label="best mixture",
     )
-    if hull.indices[0] <= (gamma := frontier.problem.gamma) <= right:
+    if hull.indices[0] <= (gamma := whole.problem.gamma) <= right:
         ax.axvline(gamma, color=GREY, linestyle=":", label=f"gamma = {gamma:g}")
     ax.set(
-        xlabel=f"gamma, the limit on the index (alpha = {frontier.problem.alpha:g})", ylabel="error"
+        xlabel=f"gamma, the limit on the index (alpha = {whole.problem.alpha:g})", ylabel="error"
     )
     ax.legend(frameon=False)
     return ax
 
 
-def _limit_frontier(frontier: LimitFrontier, ax: Axes) -> Axes:
+def _limit_frontier(frontier: Frontier, ax: Axes) -> Axes:
     for key, style in (
         ("error", {"color": BLUE, "marker": "o"}),
         ("bound", {"color": "black", "linestyle": ":"}),

@@ -42,22 +42,19 @@ class _Priced(Certificate):
         if not signed:
             return Finding(0.0, (valid,))
         least, checks, figures = self._least(given, restrictions)
-        least -= restrictions.rounding(prices, self.with_errors)
         if not self.with_errors and least > prices @ restrictions.allowance():
             least, figures = inf, {"conflict": restrictions.named(prices)}
         elif not self.with_errors or not abs(least) < inf:
             least = inf if "conflict" in figures else 0.0
         elif unit := problem.unit * given.sample.total:  # one rule errs by whole units
-            least = max(
-                least, ceil((least - prices @ restrictions.allowance()) / unit - 1e-9) * unit
-            )
+            least = max(least, ceil((least - prices @ restrictions.allowance()) / unit) * unit)
         if getattr(problem, "learned", False) and least == inf:
             least, figures = 0.0, {}  # some classifier that it did not produce may do
         return Finding(float(least) / given.sample.total, (valid, *checks), figures)
 
     @abstractmethod
     def _least(self, given: Given, restrictions: Restrictions) -> Finding:
-        """Bound the Lagrangian of the class's rules from below."""
+        """Bound the Lagrangian of the class's rules from below, rounding and all."""
 
 
 @stored("priced_list", prices=REALS, with_errors=FLAG)
@@ -72,11 +69,11 @@ class PricedList(_Priced):
         listing = self._listing(given, restrictions)
         least = float(restrictions.lagrangian(listing.sums, self.prices, self.with_errors).min())
         if given.problem.randomized or not self.with_errors:
-            return Finding(least)
+            return Finding(least - restrictions.rounding(self.prices, self.with_errors))
         errors, place = listing.best_single(restrictions)
         if place is None:
             return Finding(inf, (), {"conflict": ONLY_MIXTURES})
-        return Finding(errors + restrictions.rounding(self.prices, True))  # no price is in it
+        return Finding(errors - restrictions.rounding(0 * self.prices, True))  # no price is in it
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,6 +147,7 @@ class PricedBands(_Priced):
             value -= (len(given.sample) + 1e4) * np.finfo(float).eps * size
             least, wrong = min(least, value), not np.isfinite(value)
         name = "the bands cover every approval rate, and each has a valid proof"
+        least -= restrictions.rounding(self.prices, self.with_errors)
         return Finding(least, (Check("bands.valid", name, float(wrong)),))
 
 

@@ -99,11 +99,19 @@ def _strategic(given: Given, rule: Classifier) -> Finding:
     members = [outcomes[id(member)] for member in mixture.members]
     errors = float(mixture.weights @ list(map(problem.errors, members)))
     figures: dict[str, Any] = {"errors": errors, "rows": len(given.sample), "total_weight": total}
+    figures["unweighted"] = given.sample.unweighted
+    figures["unit_costs"] = problem.costs == (1, 1)
+    figures["approves_everyone"] = _approve_everyone(given, members)
     if problem.constraints:
         checks, figures = _with_constraints(given, mixture, outcomes, checks, figures)
     if given.kind is Kind.FINITE and isinstance(finite := given.hypothesis_class, FiniteClass):
         figures["candidate"] = finite.identify(rule)
     return Finding(errors / total, tuple(checks), figures)
+
+
+def _approve_everyone(given: Given, members: list[Array]) -> bool:
+    absent = given.sample.weights == 0
+    return all((outcomes | absent).all() for outcomes in members)
 
 
 def _with_constraints(
@@ -193,6 +201,7 @@ def _fair(given: Given, rule: Classifier) -> Finding:
         figures["best_single_found"] = measured.errors[single].item()
     if problem.constraints:
         checks, figures = _with_constraints(given, mixture, by_id, checks, figures)
+    figures["approves_everyone"] = _approve_everyone(given, [outcomes[k] for k in members])
     counted = given.sample.weights > 0
     figures["constant"] = all(
         not (o & counted).any() or (o | ~counted).all() for o in (outcomes[k] for k in members)

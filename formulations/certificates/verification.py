@@ -36,7 +36,7 @@ def conclude(given: Given, answer: Answer) -> Solution:
     if found is not None and found.holds:
         excess = checked - found.value
         checks += (Check("bound.valid", "the bound is no more than the error", excess, tolerance),)
-        if abs(excess) <= rounding:
+        if -rounding <= excess <= tolerance:
             checked = bound = found.value
         if (
             answer.bound is not None

@@ -11,7 +11,7 @@ from ermopt.formulations.fair.candidates import Candidates, Limits
 from ermopt.formulations.fair.problem import FairERM
 from ermopt.formulations.hypotheses import Thresholds
 from ermopt.formulations.listing import all_candidates
-from ermopt.formulations.problem import Formulation, register_formulation
+from ermopt.formulations.problem import Formulation, built_in
 from ermopt.formulations.programs.builder import Builder, refuse_if_large
 from ermopt.formulations.programs.plain import SMALLER_FORM, as_plain, selecting
 from ermopt.formulations.programs.program import Program
@@ -99,6 +99,6 @@ def _with_outcomes(problem: FairERM) -> Program:
 
 
 for _name, _build in (("auto", _whole_class), ("plain", _with_outcomes)):
-    register_formulation(
+    built_in(
         Formulation(_name, lambda problem: isinstance(problem, FairERM) and problem.listed, _build)
     )

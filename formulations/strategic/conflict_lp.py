@@ -8,7 +8,7 @@ import numpy as np
 from ermopt.formulations.certificates.flow import FlowCertificate
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.kinds import CUTS, Kind
-from ermopt.formulations.problem import Formulation, register_formulation
+from ermopt.formulations.problem import Formulation, built_in
 from ermopt.formulations.programs.builder import MAX_NONZEROS, Builder, refuse_if_large
 from ermopt.formulations.programs.program import Program
 from ermopt.formulations.strategic.closure import Closure
@@ -57,4 +57,4 @@ def conflict_lp(problem: StrategicERM, shortened: bool = False) -> Program:
 
 
 for _name, _build in (("auto", partial(conflict_lp, shortened=True)), ("conflicts", conflict_lp)):
-    register_formulation(Formulation(_name, lambda problem: problem.kind in CUTS, _build))
+    built_in(Formulation(_name, lambda problem: problem.kind in CUTS, _build))

@@ -4,7 +4,7 @@ import numpy as np
 
 from ermopt.formulations.certificates.exhaustive import Exhaustive
 from ermopt.formulations.kinds import Kind
-from ermopt.formulations.problem import Formulation, register_formulation
+from ermopt.formulations.problem import Formulation, built_in
 from ermopt.formulations.programs.builder import Builder
 from ermopt.formulations.programs.plain import as_plain, selecting
 from ermopt.formulations.programs.program import Program
@@ -34,6 +34,6 @@ def finite_milp(problem: StrategicERM) -> Program:
 
 
 for _name in ("auto", "plain"):
-    register_formulation(
+    built_in(
         Formulation(_name, lambda problem: problem.kind is Kind.FINITE, finite_milp, integer=True)
     )

@@ -6,7 +6,7 @@ from ermopt.formulations.certificates.duals import PairDuals, ReportDuals
 from ermopt.formulations.classifiers.listed import ListedRule
 from ermopt.formulations.hypotheses import Free
 from ermopt.formulations.kinds import Kind
-from ermopt.formulations.problem import Formulation, Problem, register_formulation
+from ermopt.formulations.problem import Formulation, Problem, built_in
 from ermopt.formulations.programs.builder import MAX_NONZEROS, Builder, refuse_if_large
 from ermopt.formulations.programs.plain import SMALLER_FORM, as_plain, selecting
 from ermopt.formulations.programs.program import Program
@@ -134,12 +134,12 @@ def _is_free_ia(problem: Problem) -> bool:
     return isinstance(problem, IAERM) and isinstance(problem.hypotheses, Free)
 
 
-register_formulation(
+built_in(
     Formulation("plain", lambda problem: problem.kind is Kind.FREE_IA, plain_milp, integer=True)
 )
-register_formulation(Formulation("textbook", _is_free_ia, textbook_milp, integer=True))
-register_formulation(Formulation("strong", _is_free_ia, strong_milp, integer=True))
-register_formulation(
+built_in(Formulation("textbook", _is_free_ia, textbook_milp, integer=True))
+built_in(Formulation("strong", _is_free_ia, strong_milp, integer=True))
+built_in(
     Formulation(
         "auto", lambda problem: problem.kind is Kind.FREE_IA, strong_or_textbook, integer=True
     )

@@ -6,7 +6,7 @@ from ermopt.formulations.certificates.flow import FlowCertificate
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.mixture import Mixture
 from ermopt.formulations.kinds import CUTS
-from ermopt.formulations.problem import Formulation, register_formulation
+from ermopt.formulations.problem import Formulation, built_in
 from ermopt.formulations.programs.builder import MAX_NONZEROS, Builder
 from ermopt.formulations.programs.plain import SMALLER_FORM, as_plain, selecting
 from ermopt.formulations.programs.program import Program
@@ -67,4 +67,4 @@ def best_level_set(x: Array, net: Array) -> Array:
     return descending[: np.argmax(gains)]
 
 
-register_formulation(Formulation("plain", lambda problem: problem.kind in CUTS, ic_lp))
+built_in(Formulation("plain", lambda problem: problem.kind in CUTS, ic_lp))

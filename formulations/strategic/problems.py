@@ -83,9 +83,8 @@ class StrategicERM(Problem):
 
     @property
     def counted(self) -> Array | None:
-        """The rows that have weight or are forced; None if all do."""
+        """The rows that have weight; None if all do."""
         counted = self.sample.weights > 0
-        counted[np.concatenate(self.forced)] = True
         return None if counted.all() else counted
 
     @property
@@ -304,4 +303,6 @@ class ICERM(StrategicERM):
     @property
     def forced(self) -> tuple[Array, Array]:
         required, barred = (() if m is None else m for m in (self.must_accept, self.must_reject))
-        return np.flatnonzero(required), np.flatnonzero(barred)
+        weights, marked = self.sample.weights, map(np.flatnonzero, (required, barred))
+        accepted, refused = (rows[weights[rows] > 0] for rows in marked)
+        return accepted, refused

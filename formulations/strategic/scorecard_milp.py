@@ -5,7 +5,7 @@ import numpy as np
 from ermopt.formulations.certificates.duals import EqualRows
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.kinds import Kind
-from ermopt.formulations.problem import Formulation, register_formulation
+from ermopt.formulations.problem import Formulation, built_in
 from ermopt.formulations.programs.builder import Builder, refuse_if_large
 from ermopt.formulations.programs.plain import as_plain, selecting
 from ermopt.formulations.programs.program import Program
@@ -141,6 +141,6 @@ def _steps(terms: Array, limits: Array, side: Array | None) -> Array:
 
 
 for _name, _build in (("auto", scorecard_milp), ("plain", plain_scorecard_milp)):
-    register_formulation(
+    built_in(
         Formulation(_name, lambda problem: problem.kind is Kind.SCORECARD, _build, integer=True)
     )

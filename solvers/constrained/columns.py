@@ -1,8 +1,7 @@
 """The best mixture under any limits, by column generation."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from dataclasses import dataclass
 from math import inf
 
 import numpy as np
@@ -83,26 +82,6 @@ class ColumnGeneration:
         """Return the most accurate rule found that keeps to every limit itself."""
         meeting = (each for each in self.columns if restrictions.met_by(each.outcomes))
         return min(meeting, key=lambda c: restrictions.problem.errors(c.outcomes), default=None)
-
-    def nearest_limit(self, restrictions: Restrictions, k: int) -> float | None:
-        """Ease one limit until some mixture meets them all; None if no easing of it is enough."""
-        limits = restrictions.limits
-
-        def met(limit: float) -> bool:
-            eased = [*limits[:k], replace(limits[k], limit=limit), *limits[k + 1 :]]
-            return not self.conflict(replace(restrictions, limits=eased))
-
-        tight, loose = limits[k].limit, limits[k].loosest
-        if not met(loose):
-            return None
-        outward = Context(4, ROUND_CEILING if limits[k].at_most else ROUND_FLOOR)
-        for _ in range(50):
-            same = outward.create_decimal(repr(tight)) == outward.create_decimal(repr(loose))
-            if same or self._clock.left <= 0:
-                break
-            middle = (tight + loose) / 2
-            tight, loose = (tight, middle) if met(middle) else (middle, loose)
-        return float(outward.create_decimal(repr(loose)))  # so that it holds as printed
 
     def _generate(self, restrictions: Restrictions, with_errors: bool, backend: Backend) -> Mix:
         sums, best_bound, best_prices = restrictions.sums(outcomes_of(self.columns)), -inf, None

@@ -27,6 +27,9 @@ from ermopt.solvers.interface import Clock
 
 _DESCENT_STEPS, _VALLEYS = 4, 5
 _MOST_BAND_SOLVES = 80
+# The share of the time left that one solve may take. It is ample until a solve is cut short; the
+# proof is then lost, and more rules are worth more than better ones.
+_SHARE_WHILE_EXACT, _SHARE_ONCE_OPEN = 0.6, 1 / 8
 
 
 class _LinearPricer(Pricer):
@@ -131,10 +134,13 @@ class PlainPricer(_LinearPricer):
     def __init__(self, problem: Any, clock: Clock, solve: Callable[[Any, Clock], Answer]) -> None:
         super().__init__(problem, clock)
         self._strategic, self._solve = getattr(problem, "strategic", problem), solve
+        self._share = _SHARE_WHILE_EXACT
 
     def _answer(self, plain: Any) -> Answer:
-        # Under a limit, no one solve may take the time that the others need.
-        return self._solve(plain, self._clock.share(1 / 8))
+        answer = self._solve(plain, self._clock.share(self._share))
+        if answer.claim == "stopped":
+            self._share = _SHARE_ONCE_OPEN
+        return answer
 
     def _rule_for(self, costs: Array) -> Classifier:
         rule = self._answer(relabelled(self._strategic, costs)[0]).classifier

@@ -9,27 +9,38 @@ import numpy as np
 
 from ermopt.formulations.certificates.duals import EqualRows
 from ermopt.formulations.certificates.given import Given
+from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.listed import ListedRule
 from ermopt.formulations.classifiers.mixture import Mixture
+from ermopt.formulations.constraints import Linear
 from ermopt.formulations.kinds import CUTS, Kind
 from ermopt.formulations.restrictions import Restrictions
 from ermopt.formulations.solution import Answer
 from ermopt.formulations.strategic.problems import ICERM
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import TooLargeError
+from ermopt.solvers.constrained.between import inner_box, tangent
 from ermopt.solvers.constrained.columns import ColumnGeneration, Mix
+from ermopt.solvers.constrained.nearest import by_halving, by_trials, eased
 from ermopt.solvers.constrained.pricing import Column, CutPricer, ListPricer, Pricer, outcomes_of
 from ermopt.solvers.constrained.relabelling import LearnerPricer, PlainPricer
 from ermopt.solvers.constrained.single import one_rule
 from ermopt.solvers.interface import Backend, Clock
 
+_MOST_TANGENTS = 12
+_KNOWN_TRIALS = 4
 _ATTEMPTS = 4  # pricing by tangents can miss a rule that the proof then finds
 
 type PlainSolver = Callable[[Any, Clock], Answer]
 
 
 def by_columns(
-    plain: PlainSolver, problem: Any, clock: Clock, /, master: Backend | None = None
+    plain: PlainSolver,
+    problem: Any,
+    clock: Clock,
+    /,
+    master: Backend | None = None,
+    with_cures: bool = True,
 ) -> Iterator[Answer]:
     """Find the best mixture; then, unless that is what is asked, the best single rule.
 
@@ -37,14 +48,22 @@ def by_columns(
     """
     restrictions = Restrictions.of(problem)
     # Under a limit, time is kept for the proof, for one rule and for the check.
-    columns = ColumnGeneration(_pricer(restrictions, clock.share(0.75), plain), clock.share(0.55))
+    columns = ColumnGeneration(_pricer(restrictions, clock.share(0.85), plain), clock.share(0.7))
     clock.built()
     if problem.kind is Kind.FREE_IA and (clock.limited or not problem.randomized):
         columns.add(_compatible_rules(plain, problem, clock))
         if clock.limited and (start := columns.best_single(restrictions)):
             yield Answer(start.rule(), EqualRows(), claim="stopped")
-    if refusal := infeasibility(columns, restrictions):
-        yield refusal
+    refusal = _infeasibility(columns, restrictions)
+    if (
+        refusal
+        and refusal.certificate is None
+        and _add_within_between(plain, columns, restrictions, clock)
+    ):
+        refusal = _infeasibility(columns, restrictions)
+    if refusal:
+        cures = _cures(plain, columns, restrictions, clock) if with_cures else []
+        yield replace(refusal, figures={"could_be_met_by": cures})
         return
     for _ in range(_ATTEMPTS):
         proof, beaten = columns.proof((mix := columns.best(restrictions, master)).prices)
@@ -75,6 +94,8 @@ def by_columns(
         return
     if clock.limited:
         yield answer(best)
+    if best is None:
+        _add_within_between(plain, columns, restrictions, clock)
     for single, better_proof in one_rule(columns, restrictions, members, proof, clock):
         yield replace(answer(single), certificate=better_proof)
 
@@ -82,9 +103,8 @@ def by_columns(
 def _compatible_rules(plain: PlainSolver, problem: Any, clock: Clock) -> Iterator[Column]:
     """Yield the best IC rule found under the same limits, as a list of its people's reports."""
     compatible = ICERM(problem.sample, problem.reporting, **problem.settings)
-    *_, answer = by_columns(plain, compatible, clock.share(0.25))
-    if answer.classifier is not None:
-        types, outcomes = problem.types(), compatible.outcomes(answer.classifier)
+    if (rule := _rule_found(plain, compatible, clock.share(0.25))) is not None:
+        types, outcomes = problem.types(), compatible.outcomes(rule)
         yield Column.of(problem, ListedRule(types.relation, types.values[outcomes[types.ids]]))
 
 
@@ -101,8 +121,37 @@ def _pricer(restrictions: Restrictions, clock: Clock, plain: PlainSolver) -> Pri
     return ListPricer(restrictions)
 
 
-def infeasibility(columns: ColumnGeneration, restrictions: Restrictions) -> Answer | None:
-    """If no mixture is found that meets the limits, prove it, and say how far to ease each."""
+def _rule_found(plain: PlainSolver, problem: Any, clock: Clock) -> Classifier | None:
+    *_, answer = by_columns(plain, problem, clock, with_cures=False)
+    return answer.classifier
+
+
+def _add_within_between(
+    plain: PlainSolver, columns: ColumnGeneration, restrictions: Restrictions, clock: Clock
+) -> bool:
+    """Look for a rule that meets between_gamma; return whether any new one was found."""
+    problem, count = restrictions.problem, len(columns.columns)
+    if restrictions.groups is None or not isinstance(columns.pricer, PlainPricer):
+        return False
+
+    def solve_under(rows: list[Linear]) -> Column | None:
+        linear = replace(problem.without_index(), constraints=[*problem.constraints, *rows])
+        if (rule := _rule_found(plain, linear, clock.share(0.25))) is None:
+            return None
+        columns.add([column := Column.of(problem, rule)])
+        return column
+
+    solve_under(inner_box(restrictions))
+    tangents: list[Linear] = []
+    latest: Column | None = min(columns.columns, key=lambda each: problem.errors(each.outcomes))
+    while latest and len(tangents) < _MOST_TANGENTS and not columns.best_single(restrictions):
+        tangents.append(tangent(restrictions, latest.outcomes))
+        latest = solve_under(tangents)
+    return len(columns.columns) > count
+
+
+def _infeasibility(columns: ColumnGeneration, restrictions: Restrictions) -> Answer | None:
+    """If no mixture is found that meets the limits, try to prove that there is none."""
     for _ in range(_ATTEMPTS):
         if (prices := columns.conflict(restrictions)) is None:
             return None
@@ -111,15 +160,52 @@ def infeasibility(columns: ColumnGeneration, restrictions: Restrictions) -> Answ
             break
     if beaten and not columns.conflict(restrictions):
         return None
-    nearest = (
-        {"constraint": limit.name, "nearest_limit": columns.nearest_limit(restrictions, k)}
-        for k, limit in enumerate(restrictions.limits)
-    )
-    figures = {"could_be_met_by": [each for each in nearest if each["nearest_limit"] is not None]}
     found = proof.check(Given(restrictions.problem))
     if found.holds and found.value == np.inf:
-        return Answer(None, proof, claim="infeasible", figures=figures)
-    return Answer(None, claim="none", figures=figures)
+        return Answer(None, proof, claim="infeasible")
+    return Answer(None, claim="none")
+
+
+def _cures(
+    plain: PlainSolver, columns: ColumnGeneration, restrictions: Restrictions, clock: Clock
+) -> list[dict[str, Any]]:
+    """Give each limit's nearest value at which this problem, with the rest unchanged, is solved."""
+    cures = []
+    for place, limit in enumerate(restrictions.limits):
+        if (nearest := _nearest_limit(plain, columns, restrictions, place, clock)) is not None:
+            cures.append({"constraint": limit.name, "nearest_limit": nearest})
+    return cures
+
+
+def _nearest_limit(
+    plain: PlainSolver,
+    columns: ColumnGeneration,
+    restrictions: Restrictions,
+    place: int,
+    clock: Clock,
+) -> float | None:
+    problem, pricer, limit = restrictions.problem, columns.pricer, restrictions.limits[place]
+
+    def has_mixture(value: float) -> bool:
+        return not columns.conflict(eased(restrictions, place, value))
+
+    def has_listed_rule(value: float) -> bool:
+        assert isinstance(pricer, ListPricer)
+        looser = eased(restrictions, place, value)
+        return pricer.listing(looser).best_single(looser)[1] is not None
+
+    def is_solved(value: float) -> bool:
+        return _rule_found(plain, problem.with_limit(place, value), clock.share(0.3)) is not None
+
+    if isinstance(pricer, ListPricer):
+        return by_halving(limit, has_mixture if problem.randomized else has_listed_rule, clock)
+    nearest = by_halving(limit, has_mixture, clock)
+    if nearest is None or (problem.randomized and not restrictions.curved):
+        return nearest
+    # The search is not exact here, so a value counts only if solving afresh finds a rule.
+    values = (limit.value(1.0 * each.outcomes) for each in columns.columns)
+    known = sorted((v for v in values if v is not None), key=lambda v: abs(v - nearest))
+    return by_trials(limit, nearest, known[:_KNOWN_TRIALS], is_solved, clock)
 
 
 def _shadow_prices(mix: Mix, outcomes: Array) -> list[dict[str, Any]]:

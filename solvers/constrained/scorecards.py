@@ -16,6 +16,7 @@ from ermopt.solvers.constrained.pricing import Column
 from ermopt.solvers.interface import Clock
 
 _SUMS_AT_ONCE = MAX_SUMS // 20
+_MOST_LISTINGS = 200  # with no time limit; a count, so that the search repeats
 
 
 def climb_within(
@@ -43,6 +44,7 @@ def climb_within(
         (cards.smallest, radius),
         *((cast(Scorecard, each.rule()).weights, 0) for each in starts),
     ]
+    listings = 0
     for weights, reach in centres:
         errors, rule = best_near(weights, np.full(len(axes), max(reach, 0)))
         k = idle = 0
@@ -52,8 +54,10 @@ def climb_within(
             if rule is not None and errors < least:
                 least = errors
                 yield Column.of(problem, rule)
-            if idle == len(axes) or clock.left <= 0:
+            spent = clock.left <= 0 if clock.limited else listings >= _MOST_LISTINGS
+            if idle == len(axes) or spent:
                 break
+            listings += 1
             lower, other = best_near(weights, axes[k] * int(np.clip(vectors / 2, 1, 10)))
             errors, rule, idle = (lower, other, 0) if lower < errors else (errors, rule, idle + 1)
             k = (k + 1) % len(axes)

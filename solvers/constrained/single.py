@@ -1,5 +1,6 @@
 """One rule that meets every limit itself, found near the best mixture."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -14,6 +15,7 @@ from ermopt.formulations.kinds import Kind
 from ermopt.formulations.listing import sums_by_cut
 from ermopt.formulations.programs.builder import MAX_NONZEROS, Builder
 from ermopt.formulations.programs.program import Program
+from ermopt.formulations.programs.translations import to_highs
 from ermopt.formulations.restrictions import Restrictions
 from ermopt.formulations.strategic.pair_programs import PairProgram, as_pairs, two_sided_milp
 from ermopt.instances.arrays import Array, mask_of
@@ -21,20 +23,20 @@ from ermopt.instances.errors import TooLargeError
 from ermopt.instances.reporting.grid import Grid
 from ermopt.instances.reporting.order import TableOrder
 from ermopt.instances.weights import Weights
-from ermopt.solvers.backends.highs import run_highs
 from ermopt.solvers.constrained.columns import ColumnGeneration, scaled_limits
 from ermopt.solvers.constrained.pricing import Column, CutPricer, Pricer
 from ermopt.solvers.constrained.scorecards import climb_within
-from ermopt.solvers.interface import Backend, Clock
+from ermopt.solvers.interface import Clock
 from ermopt.solvers.tree.proofs import proof_tree
 from ermopt.solvers.tree.search import Search, least_step
 
 # Up to these sizes, one rule is proved optimal by branching on the whole model.
 WHOLE_MODEL_POINTS, WHOLE_MODEL_NONZEROS = 1000, 200_000
-# With no time limit, how long the search for one rule goes on before the gap is reported.
-SEARCH_SECONDS = 8.0
+# With no time limit the search for one rule ends after a count of work, so that it repeats.
+PROOF_STRETCHES = 100  # of a proof tree
+MILP_WORK = 1_500_000  # HiGHS's checkpoints times nonzeros; enough to close Adult's five cases
+_LARGEST_MILP = 50_000  # nonzeros; past that, the work is spent before a rule is found
 _TIGHTENINGS = (0.003, 0.02, 0.1, 0.4)
-_HIGHS = Backend(run_highs, True, options={"mip_feasibility_tolerance": 1e-9})
 
 
 def one_rule(
@@ -45,16 +47,16 @@ def one_rule(
     clock: Clock,
 ) -> Iterator[tuple[Column | None, Certificate]]:
     """Yield ever better rules and proofs, starting from the best mixture's `members`."""
-    search = clock if clock.limited else Clock(SEARCH_SECONDS)
     problem, pricer = restrictions.problem, columns.pricer
     if isinstance(pricer, CutPricer):
         columns.add(_along_a_chain(pricer, restrictions, members))
-        if not _among_undecided(columns, pricer, restrictions, members, search):
-            _under_tighter_limits(columns, restrictions, search)
+        small = len(pricer.closure.order) <= WHOLE_MODEL_POINTS  # the proof tree is then quicker
+        if small or not _among_undecided(columns, pricer, restrictions, members, clock):
+            _under_tighter_limits(columns, restrictions, clock)
     else:
         if getattr(getattr(problem, "strategic", problem), "kind", None) is Kind.SCORECARD:
-            columns.add(climb_within(restrictions, members, search))
-        _under_tighter_limits(columns, restrictions, search)
+            columns.add(climb_within(restrictions, members, clock))
+        _under_tighter_limits(columns, restrictions, clock)
     best, model = columns.best_single(restrictions), _whole_model(pricer, problem)
     if clock.limited or model is None:
         yield best, proof
@@ -62,7 +64,7 @@ def one_rule(
         bound = proof.check(given := Given(problem)).value
         errors = np.inf if best is None else problem.errors(best.outcomes)
         if errors - least_step(problem) >= bound * problem.sample.total:
-            tree = _prove(*model, columns, restrictions, search)
+            tree = _prove(*model, columns, restrictions, clock)
             proof = tree if tree.check(given).value > bound else proof
         yield columns.best_single(restrictions), proof
 
@@ -99,8 +101,10 @@ def _prove(
     search = Search(program, least_step(problem), clock, accept)
     if (best := columns.best_single(restrictions)) is not None:
         search.best = problem.errors(best.outcomes)
-    while not search.finished and clock.left > 0:
+    stretches = 0
+    while not search.finished and clock.left > 0 and (clock.limited or stretches < PROOF_STRETCHES):
         search.run()
+        stretches += 1
         figures = (search.best, search.bound)
         clock.progress(*(v / problem.sample.total if abs(v) < np.inf else None for v in figures))
     whole = search.root, np.arange(len(program.limits)), np.arange(count)
@@ -189,11 +193,9 @@ def _among_undecided(
     order, sets = pricer.closure.order, list(pricer.sets.values())
     everything = [sets[0], ~order.below(mask_of(pricer.closure.barred, len(order)))]
     undecided = [pricer.sets[member.outcomes.tobytes()] for member in members]
-    small = len(order) <= WHOLE_MODEL_POINTS
-    # A small problem keeps half of its time for the proof.
-    for between in [everything] if small else [undecided, sets, everything]:
+    for between in (undecided, sets, everything):
         with suppress(TooLargeError):
-            found = _best_between(pricer, restrictions, between, clock.left / (1 + small))
+            found = _best_between(pricer, restrictions, between, clock)
             if found is not None:
                 columns.add([pricer.column(found)])
                 return True
@@ -201,7 +203,7 @@ def _among_undecided(
 
 
 def _best_between(
-    pricer: CutPricer, restrictions: Restrictions, sets: Sequence[Array], seconds: float
+    pricer: CutPricer, restrictions: Restrictions, sets: Sequence[Array], clock: Clock
 ) -> Array | None:
     """Solve the MILP on the points that some of the sets hold and some do not."""
     accepted = np.logical_and.reduce(sets)
@@ -209,7 +211,27 @@ def _best_between(
         return None
     used = restrictions.rows.matrix @ (pricer.to_points @ (1.0 * accepted))
     program = _with_limits(_on_points(pricer, free).program, restrictions, used)[0]
-    if (x := _HIGHS.solve(program, seconds).x) is None:
+    if (x := _best_point(program, clock)) is None:
         return None
     accepted[free] = x > 0.5
     return np.asarray(accepted)
+
+
+def _best_point(program: Program, clock: Clock) -> Array | None:
+    """Run HiGHS until the time limit; or with none, for a count of its checkpoints."""
+    costs = program.costs / (np.median(np.abs(program.costs)) or 1)  # its tolerances are absolute
+    highs, size = to_highs(replace(program, costs=costs, offset=0.0)), program.matrix.nnz + 1
+    highs.setOptionValue("mip_rel_gap", 0.0)
+    highs.setOptionValue("mip_feasibility_tolerance", 1e-9)
+    if clock.limited:
+        highs.setOptionValue("time_limit", max(clock.left, 0.0))
+    elif size > _LARGEST_MILP:
+        return None
+    else:
+        checkpoints = itertools.count()
+        highs.cbMipInterrupt.subscribe(
+            lambda event: event.interrupt(next(checkpoints) * size > MILP_WORK)
+        )
+    highs.run()
+    solution = highs.getSolution()
+    return np.array(solution.col_value) if solution.value_valid else None

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from math import inf
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from ermopt.formulations.certificates.certificate import Check
 from ermopt.formulations.certificates.given import Given
 from ermopt.formulations.certificates.lagrangian import lagrangian_bound
 from ermopt.formulations.certificates.verification import conclude
-from ermopt.formulations.describe import as_grid, as_html_grid
 from ermopt.formulations.fair.candidates import Candidates, Limits, slack
 from ermopt.formulations.fair.problem import FairERM
 from ermopt.formulations.fair.score import ICScore
@@ -27,7 +26,7 @@ from ermopt.solvers.fair.routes import answer, oracle_for
 from ermopt.solvers.interface import Clock
 
 
-class Point(NamedTuple):
+class HullPoint(NamedTuple):
     """The least error at one gamma, its checked bound, and the best single classifier's error."""
 
     gamma: float
@@ -39,12 +38,12 @@ class Point(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Frontier:
+class HullFrontier:
     """Error against gamma.
 
     Attributes
     ----------
-    points : list of Point
+    points : list of HullPoint
     hull : Hull
         The vertices: between two of them, the least error is linear in gamma.
     score : ICScore or None
@@ -52,7 +51,7 @@ class Frontier:
     """
 
     problem: FairERM
-    points: list[Point]
+    points: list[HullPoint]
     hull: Hull
     checks: tuple[Check, ...]
     score: ICScore | None
@@ -74,21 +73,10 @@ class Frontier:
         found = answer(problem, self.oracle, _mix(problem, self.oracle.candidates, self.hull))
         return replace(conclude(Given(problem), found), source=problem, solver="hull")
 
-    def records(self) -> list[dict[str, Any]]:
-        """Return the points as dicts, ready for a data frame."""
-        names = ["lambda" if name == "price" else name for name in Point._fields]
-        return [dict(zip(names, point, strict=True)) for point in self.points]
-
-    def __repr__(self) -> str:
-        return as_grid(self.records())
-
-    def _repr_html_(self) -> str:
-        return as_html_grid(self.records())
-
 
 def gamma_frontier(
     problem: FairERM, gammas: int | float | Sequence[float] | None = None
-) -> Frontier:
+) -> HullFrontier:
     """Solve a fair problem for every gamma at once, and check each point."""
     oracle = oracle_for(problem, Clock())
     oracle.complete()
@@ -129,7 +117,7 @@ def gamma_frontier(
     checks.append(
         Check("frontier.listed", "each classifier does on the sample as listed", float(worst), 1e-9)
     )
-    return Frontier(problem, points, hull, tuple(checks), score, oracle)
+    return HullFrontier(problem, points, hull, tuple(checks), score, oracle)
 
 
 def _mix(problem: FairERM, candidates: Candidates, hull: Hull) -> Mix:
@@ -144,17 +132,17 @@ def _point(
     rows: Array,
     bound: float,
     candidates: Candidates,
-) -> Point:
+) -> HullPoint:
     gamma = problem.gamma
     if not mix.multipliers.error:
-        return Point(gamma, "infeasible" if bound == inf else "unknown", None, None, None, None)
+        return HullPoint(gamma, "infeasible" if bound == inf else "unknown", None, None, None, None)
     error, index = (
         float(mix.weights @ values[rows]) for values in (measured.errors, measured.indices)
     )
     status = "optimal" if abs(error - bound) <= problem.tolerance else "feasible"
     if index > gamma + 2 * slack(gamma):
         status = "approximate"
-    return Point(
+    return HullPoint(
         gamma,
         status,
         error,

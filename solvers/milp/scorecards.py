@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from math import ceil
 
 import numpy as np
 
+from ermopt.formulations.certificates.certificate import Certificate
 from ermopt.formulations.certificates.duals import EqualRows
 from ermopt.formulations.problem import Formulation
 from ermopt.formulations.programs.program import Program
@@ -15,6 +17,10 @@ from ermopt.formulations.strategic.scorecard_milp import weight_bounds, weights_
 from ermopt.instances.arrays import Array
 from ermopt.solvers.interface import Backend, Clock
 from ermopt.solvers.scorecards.climbing import climb
+from ermopt.solvers.scorecards.routes import bound_at_least
+
+_SOLVER_NOISE = 1e-9
+_BOUNDING_STEPS = 2e8  # about a second
 
 
 def solve_scorecards(
@@ -34,6 +40,9 @@ def solve_scorecards(
     relaxed = backend.relax(program, clock.left).duals
     relaxation = 0.0 if relaxed is None else program.dual_bound(relaxed)
     boxes = [(relaxation, cards.least, cards.most)]
+    proof = proof_of_relaxation(cards, relaxation)
+    if clock.limited:
+        yield Answer(cards.rule(weights), proof, claim="stopped")
     unit, margin = units.exact / units.scale, 0.1 * problem.tolerance * total
     while boxes := [box for box in boxes if rounded_up(box[0], unit) < cost / units.scale - margin]:
         bound, least, most = boxes.pop()
@@ -53,8 +62,20 @@ def solve_scorecards(
     if not boxes:
         figures["integrality_gap"] = max(bound - relaxation, 0.0) / total
     yield Answer(
-        cards.rule(weights), EqualRows(), bound / total, "stopped" if boxes else "optimal", figures
+        cards.rule(weights), proof, bound / total, "stopped" if boxes else "optimal", figures
     )
+
+
+def proof_of_relaxation(cards: ScorecardClass, relaxation: float) -> Certificate:
+    """Prove a bound as high as the MILP's relaxation, without the checker trusting that program.
+
+    Big M makes the relaxation weak, so the search over weights soon passes it.
+    """
+    units = cards.types.weights
+    target = ceil(relaxation * units.scale * (1 - _SOLVER_NOISE))
+    if target <= units.cost(units.net > 0):
+        return EqualRows()
+    return bound_at_least(cards, target, _BOUNDING_STEPS) or EqualRows()
 
 
 def _within(program: Program, least: Array, most: Array) -> Program:

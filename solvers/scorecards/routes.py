@@ -18,6 +18,26 @@ from ermopt.solvers.scorecards.boxes import Boxes
 from ermopt.solvers.scorecards.climbing import climb, simplest
 from ermopt.solvers.scorecards.groups import Sweep, quickest_levels
 
+# Until this share of a time limit has gone, the search tries only to close the gap. So a limit
+# of twice what it needs never costs the proof.
+_PATIENCE = 0.6
+# Steps spent on halving the gap, for each step spent on closing it.
+_BOUNDING_UNLIMITED, _BOUNDING_LIMITED, _BOUNDING_HOPELESS = 0.03, 0.2, 4.0
+_HEAD_START = 2e8  # steps; a sweep that closes the gap within these needs no other
+
+
+def bound_at_least(cards: ScorecardClass, target: int, steps: float) -> Certificate | None:
+    """Prove within so many steps that every scorecard costs `target` units; None if that fails."""
+    if _suits_groups(cards):
+        sweep = Sweep(cards, quickest_levels(cards, cards.smallest, target), target)
+        while sweep.share_done < 1 and sweep.steps < steps:
+            sweep.advance()
+        return sweep.proof() if sweep.share_done == 1 else None
+    boxes = Boxes(cards, target)
+    while not boxes.finished and boxes.nodes * cards.low.size < steps:
+        boxes.advance()
+    return boxes.proof() if boxes.bound >= boxes.target else None
+
 
 def by_weights(problem: StrategicERM, clock: Clock) -> Iterator[Answer]:
     """Find a good scorecard by local search; then search all weights for a better one."""
@@ -96,8 +116,13 @@ class _Run:
         claim = "optimal" if self.bound >= self.cost else "stopped"
         return Answer(self._cards.rule(self.weights), self._proof, claim=claim)
 
+    @property
+    def _impatient(self) -> bool:
+        clock = self._clock
+        return clock.limited and clock.left < (1 - _PATIENCE) * clock.limit
+
     def _goes_on(self, bound: int) -> bool:
-        if bound < self.cost and self._clock.left < self._clock.limit / 2:
+        if bound < self.cost and self._impatient:
             self.match_simpler()
         self._clock.progress(self.cost * self._per_unit, bound * self._per_unit)
         return bound < self.cost and self._clock.left > 0
@@ -114,11 +139,10 @@ class _Run:
         closing, bounding, spent, began = Sweep(cards, levels, self.cost), None, 0, monotonic()
         while self._goes_on(self.bound):
             used = monotonic() - began
-            hopeless = (
-                used > clock.limit / 10 and closing.share_done * (used + clock.left) < used / 2
-            )
-            share = 4 if hopeless else 0.2 if clock.limited else 0.03
-            if spent < share * (closing.steps - 2e8):
+            share = _BOUNDING_LIMITED if clock.limited else _BOUNDING_UNLIMITED
+            if self._impatient and closing.share_done * (used + clock.left) < used / 2:
+                share = _BOUNDING_HOPELESS
+            if spent < share * (closing.steps - _HEAD_START):
                 sweep = bounding = bounding or Sweep(
                     cards, levels, (self.bound + self.cost + 1) // 2
                 )

@@ -163,7 +163,9 @@ class _Run:
         while not self.closed and self._clock.left > 0 and forest.grow(self.best):
             self._progress(forest.bound)
             if self._clock.limited and forest.is_stuck:
-                self.best.anneal(_STEPS_A_SECOND / 10)
+                # Early on it is brief, so that twice the time that the proof needs is enough.
+                early = self._clock.left > self._clock.limit / 2
+                self.best.anneal(_STEPS_A_SECOND / (100 if early else 10))
             if monotonic() > self._clock.start + 1 and self.is_due():
                 self._take_tree(forest)
                 yield self.answer()
