@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import dataclass, field, replace
+from inspect import signature
 from math import inf
 from time import monotonic
 from typing import Any
@@ -11,13 +12,27 @@ import numpy as np
 
 from ermopt.formulations.kinds import Kind, in_words
 from ermopt.formulations.problem import Problem
-from ermopt.formulations.programs.program import LOOSEST, Program
+from ermopt.formulations.programs.program import LOOSEST, Program, without_dust
 from ermopt.formulations.solution import Answer
 from ermopt.instances.arrays import Array
 from ermopt.instances.compiled.kernels import compiling
+from ermopt.instances.errors import InputError, suggestion
+from ermopt.solvers.interruption import interruption
 from ermopt.solvers.tally import tally
 
 _log = logging.getLogger(__name__)
+
+
+def check_options(name: str, function: Callable[..., object], options: Mapping[str, Any]) -> None:
+    """Raise an error for an option that a solver's function, past two arguments, does not take."""
+    parameters = list(signature(function).parameters.values()) if options else []
+    if any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters):
+        return
+    known = [parameter.name for parameter in parameters[2:]]
+    for option in options:
+        if option not in known:
+            cure = suggestion(option, known) if known else "it takes none."
+            raise InputError(f"{name} has no option {option!r}; {cure}")
 
 
 class Clock:
@@ -39,7 +54,9 @@ class Clock:
 
     @property
     def left(self) -> float:
-        """Seconds until the limit. Compiling, which is done once and cached, does not count."""
+        """Seconds until the limit, and none after Ctrl-C. Compiling, done once, does not count."""
+        if interruption.heed():
+            return 0.0
         return self.start + self.limit + compiling.seconds - self._compiled_before - monotonic()
 
     def share(self, share: float) -> Clock:
@@ -189,6 +206,9 @@ class Backend:
     proving: Mapping[str, Any] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        check_options("This back end", self.function, self.options)
+
     def solve(self, program: Program, seconds: float = inf) -> Result:
         """Solve a program. A point that breaks it is dropped, whatever the library claims."""
         if not len(program.costs):
@@ -198,7 +218,9 @@ class Backend:
         # Tolerances are absolute, so very small or very large costs are brought near 1.
         largest = np.abs(program.costs).max()
         factor = 1.0 if not largest or 0.1 <= largest <= 1e7 else 2.0 ** -np.frexp(largest)[1]
-        scaled = replace(program, costs=program.costs * factor, offset=0.0)
+        # The point is checked, and the duals are priced, with the dust still in.
+        matrix = without_dust(program.matrix)
+        scaled = replace(program, costs=program.costs * factor, matrix=matrix, offset=0.0)
         tally.count(variables=len(program.costs), constraints=len(program.limits))
         result = self.function(scaled, None if seconds == inf else seconds, **self.options)
         tally.count(iterations=result.iterations, nodes=result.nodes)

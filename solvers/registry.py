@@ -1,10 +1,8 @@
 """Solvers by name, and the choice that ``auto`` makes."""
 
 from collections.abc import Callable, Mapping, Set
-from dataclasses import replace
 from functools import cache, partial
 from importlib.metadata import entry_points
-from inspect import signature
 from typing import Any
 
 from ermopt.formulations.fair.groups import Groups
@@ -18,10 +16,10 @@ from ermopt.instances.reporting.network import Network
 from ermopt.solvers.backends.cvxpy import cvxpy_solvers, run_cvxpy
 from ermopt.solvers.backends.highs import PROVING_HIGHS, run_highs
 from ermopt.solvers.backends.ortools import run_ortools
-from ermopt.solvers.backends.pulp import cbc_path, pulp_solvers, run_pulp
+from ermopt.solvers.backends.pulp import Variables, cbc_path, pulp_solvers, run_pulp
 from ermopt.solvers.constrained.routes import by_columns
 from ermopt.solvers.fair import routes as fair
-from ermopt.solvers.interface import Backend, Result, Solver
+from ermopt.solvers.interface import Backend, Result, Solver, check_options
 from ermopt.solvers.mincut import matching, maxflow
 from ermopt.solvers.mincut.routes import by_cut, worth_compiling
 from ermopt.solvers.routes import by_backend, by_enumeration, plain_answer
@@ -120,7 +118,7 @@ def choose(
         raise InputError(f"{name} cannot take this problem, as it solves {solves}; use {able}.")
     if not solver.installed():
         raise InputError(f"{name} is not installed; install ermopt's cbc extra, or use highs.")
-    _check_options(solver, options)
+    check_options(solver.name, solver.run, options)
     return solver, options
 
 
@@ -129,15 +127,6 @@ def can_solve(solver: Solver, problem: Problem, formulation: Formulation | None)
     if formulation is None:
         return solver.takes(problem)
     return solver.backend is not None and solver.backend.integer >= formulation.integer
-
-
-def _check_options(solver: Solver, options: Mapping[str, Any]) -> None:
-    parameters = list(signature(solver.run).parameters.values())[2:] if options else []
-    if all(parameter.kind != parameter.VAR_KEYWORD for parameter in parameters):
-        known = [parameter.name for parameter in parameters]
-        for name in options.keys() - set(known):
-            cure = suggestion(name, known) if known else "it takes none."
-            raise InputError(f"{solver.name} has no option {name!r}; {cure}")
 
 
 def _automatic(problem: Problem, formulation: str | None, options: dict[str, Any]) -> str:
@@ -178,21 +167,27 @@ def _program_solver(name: str, backend: Backend, **fields: Any) -> Solver:
 
 @cache
 def _discovered(library: str) -> list[Solver]:
-    backends = {}
     if library == "cvxpy":
-        backends = {
-            e: Backend(partial(run_cvxpy, e), whole) for e, whole in cvxpy_solvers().items()
+        run = run_cvxpy
+        engines = {
+            engine: Variables.BOTH if integer else Variables.CONTINUOUS
+            for engine, integer in cvxpy_solvers().items()
         }
     elif library == "pulp":
-        engines = [e for e in pulp_solvers() if e not in ("COIN_CMD", "PULP_CBC_CMD")]
-        backends = {e: Backend(partial(run_pulp, e), True) for e in engines}
-    # Whether these give duals is unknown, so HiGHS supplies a MILP solver's.
-    return [
-        _program_solver(
-            f"{library}-{engine.lower()}", replace(b, relaxer=_HIGHS if b.integer else None)
-        )
-        for engine, b in backends.items()
-    ]
+        run = run_pulp
+        engines = {e: takes for e, takes in pulp_solvers().items() if e != "COIN_CMD"}
+    else:
+        return []
+    solvers = []
+    for engine, takes in engines.items():
+        integer = takes is not Variables.CONTINUOUS
+        # Whether these give duals is unknown, so HiGHS supplies a MILP solver's.
+        backend = Backend(partial(run, engine), integer, _HIGHS if integer else None)
+        solver = _program_solver(f"{library}-{engine.lower()}", backend)
+        if takes is Variables.INTEGER:
+            solver = _program_solver(solver.name, backend, kinds=_ALL_INTEGER)
+        solvers.append(solver)
+    return solvers
 
 
 @cache
@@ -208,6 +203,7 @@ def _never(problem: Problem) -> bool:
 _HIGHS = Backend(run_highs, True, concurrent=True, proving=PROVING_HIGHS)
 _GLOP = Backend(partial(run_ortools, "GLOP"))
 _LINEAR = CUTS | FAIR - {Kind.LISTED_RULE}
+_ALL_INTEGER = STRATEGIC | {Kind.LISTED_RULE}
 _HULLS = FAIR - {Kind.TWO_LIMIT_MIXTURE, Kind.TWO_LIMIT_RULE}
 _GAMES = {Kind.LISTED_MIXTURE, Kind.IC_MIXTURE, Kind.LEARNER_MIXTURE}
 _AUTO: dict[str, Set[Kind]] = {
@@ -257,7 +253,7 @@ for _solver in (
     _program_solver(
         "ortools-cpsat",
         Backend(partial(run_ortools, "CP_SAT"), True, _GLOP),
-        kinds=STRATEGIC | {Kind.LISTED_RULE},
+        kinds=_ALL_INTEGER,
     ),
     Solver("hedge", fair.by_hedge, isolated=_long_library_call, kinds=_GAMES),
     Solver("hedge-paper", fair.by_printed_hedge, isolated=_long_library_call, kinds=_GAMES),

@@ -1,6 +1,7 @@
 """`solve`: run a solver within its limits, and check what it returns."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from math import inf
@@ -10,14 +11,19 @@ from typing import Any
 from ermopt.formulations.certificates.given import Given
 from ermopt.formulations.certificates.verification import conclude
 from ermopt.formulations.classifiers.classifier import Classifier
+from ermopt.formulations.kinds import CUTS
 from ermopt.formulations.problem import Problem
+from ermopt.formulations.require import require_problem
 from ermopt.formulations.settings import number
 from ermopt.formulations.solution import Answer, Seconds, Solution
 from ermopt.instances.errors import InputError, SolverCrashed
 from ermopt.solvers.fallback import contradiction, fallback
 from ermopt.solvers.interface import Clock, Solver
+from ermopt.solvers.interruption import interruption
 from ermopt.solvers.registry import choose
 from ermopt.solvers.worker import in_worker
+
+INTERRUPTED = "interrupted"
 
 
 def solve(
@@ -46,33 +52,23 @@ def solve(
     Returns
     -------
     Solution
+        Ctrl-C ends a search as a time limit does, and `reason` is then ``"interrupted"``.
 
     Examples
     --------
     >>> ermopt.solve(ermopt.examples.savings(), "highs").objective
     0.25
     """
-    if not isinstance(problem, Problem):
-        raise InputError(
-            f"{problem!r} is not a problem; make one with ICERM, IAERM, FairERM or load."
-        )
+    require_problem(problem, "solve")
     if extension not in ("filled", "paper"):
         raise InputError(f'extension is {extension!r}; use "filled" or "paper".')
     clock = Clock(None if time_limit in (None, inf) else number(time_limit, "time_limit"))
     chosen, options = choose(str(solver), problem, options)
-    task = partial(checked_answers, chosen, problem, clock, options)
-    solution, reason = None, None
-    try:
-        isolated = clock.limited or chosen.isolated(problem)
-        for latest in in_worker(task, clock.left + grace(clock.limit)) if isolated else task():
-            solution = latest
-    except TimeoutError:
-        reason = "time limit"
-    except SolverCrashed as error:
-        reason = f"crashed: {error}"
-        solution = solution or conclude(Given(problem), Answer(None, claim="none"))
-    reason = reason or (solution.reason if solution else "finished")
-    if solution is None or (solution.status == "unknown" and reason == "time limit"):
+    is_search = problem.kind not in CUTS or bool(problem.constraints)
+    with interruption.on_ctrl_c() if is_search else nullcontext():
+        solution, reason = _last_answer(chosen, problem, clock, options)
+    cut_short = reason in ("time limit", INTERRUPTED)
+    if solution is None or (solution.status == "unknown" and cut_short):
         answer = fallback(problem)
         answer = replace(
             answer,
@@ -90,8 +86,38 @@ def solve(
     return replace(solution, classifier=rule, source=problem, solver=chosen.name, reason=reason)
 
 
+def _last_answer(
+    solver: Solver, problem: Problem, clock: Clock, options: dict[str, Any]
+) -> tuple[Solution | None, str]:
+    """Run a solver until it ends or is ended; return its last answer, and why it stopped."""
+    task = partial(checked_answers, solver, problem, clock, options)
+    solution, reason = None, "finished"
+    try:
+        isolated = clock.limited or solver.isolated(problem)
+        for solution in in_worker(task, clock.left + grace(clock.limit)) if isolated else task():
+            reason = solution.reason
+    except TimeoutError:
+        reason = "time limit"
+    except SolverCrashed as error:
+        solution = solution or conclude(Given(problem), Answer(None, claim="none"))
+        return solution, f"crashed: {error}"
+    return solution, INTERRUPTED if interruption.requested else reason
+
+
+def solve_or_stop(problem: Problem, *arguments: Any, **options: Any) -> Solution:
+    """Solve as one step of a longer task, all of which Ctrl-C should stop."""
+    return _uninterrupted(solve(problem, *arguments, **options))
+
+
+def _uninterrupted(solution: Solution) -> Solution:
+    if solution.reason == INTERRUPTED:
+        raise KeyboardInterrupt
+    return solution
+
+
 def solved_rule(solution: Solution, cure: str) -> Classifier:
     """Return the rule of a run that was not cut off, for code that goes on to rely on it."""
+    _uninterrupted(solution)
     if solution.crashed:
         raise SolverCrashed(solution.reason.removeprefix("crashed: "))
     if solution.classifier is None:

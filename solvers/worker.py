@@ -18,6 +18,7 @@ from contextlib import suppress
 from functools import partial
 from logging.handlers import QueueHandler
 from math import inf
+from pathlib import Path
 from queue import Empty, SimpleQueue
 from tempfile import mkdtemp
 from threading import Lock, Thread
@@ -27,12 +28,17 @@ from typing import IO, Any, NoReturn
 from ermopt.formulations.classifiers.trees import PendingTrees
 from ermopt.instances.compiled.kernels import Stopwatch, compiling
 from ermopt.instances.errors import SolverCrashed
+from ermopt.solvers.interruption import interruption
+from ermopt.solvers.own_code import own_versions
+from ermopt.solvers.parcel import Parcel, Task, import_path
 
 _START = (
     "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); "
     "from ermopt.solvers.worker import serve; serve()"
 )
 _GROUPS = hasattr(os, "killpg")
+_END_SEARCH = "end-search"  # a file in a worker's folder: a signal would wait for a library's call
+_POLL_SECONDS = 0.1
 _idle: list[Worker] = []
 _outboxes: list[_Outbox] = []  # in a worker, its own
 
@@ -63,23 +69,32 @@ class Worker:
         )
         self._messages: SimpleQueue[tuple[str, Any]] = SimpleQueue()
         self._owner, self._stopped = os.getpid(), False
+        self._versions = own_versions()
         Thread(target=_listen, args=(self.process.stdout, self._messages), daemon=True).start()
-        self._send(_import_path())
+        self._send(import_path())
 
     @property
     def usable(self) -> bool:
         """Whether it is alive, and not inherited through a fork."""
         return self._owner == os.getpid() and self.process.poll() is None
 
-    def run(self, task: Callable[[], Iterator[Any]], watch: Callable[[], None]) -> Iterator[Any]:
-        """Yield what `task` yields. `watch` is called while waiting, and may raise to stop it."""
-        import cloudpickle
+    def is_current(self) -> bool:
+        """Whether none of the user's modules that it may hold has been reloaded or edited since."""
+        now = own_versions()
+        if any(now.get(name) != version for name, version in self._versions.items()):
+            return False
+        self._versions = now
+        return True
 
-        finished = False
+    def run(self, task: Task, watch: Callable[[], None]) -> Iterator[Any]:
+        """Yield what `task` yields. `watch` is called while waiting, and may raise to stop it."""
+        finished = interrupted = False
         try:
-            payload = _import_path(), os.getcwd(), cloudpickle.dumps(task)
-            Thread(target=self._send, args=(payload,), daemon=True).start()
+            Thread(target=self._send, args=(Parcel.of(task),), daemon=True).start()
             while not finished:
+                if interruption.requested and not interrupted:
+                    interrupted = True
+                    Path(self._folder, _END_SEARCH).touch()
                 try:
                     kind, content = self._messages.get(timeout=0.02)
                 except Empty:
@@ -90,6 +105,8 @@ class Worker:
                     yield pickle.loads(content)
                 elif kind == "compiling":
                     self.compiling.mark(content)
+                elif kind == "heeded":
+                    interruption.heed()
                 elif kind == "log":
                     logging.getLogger(content.name).log(content.levelno, content.message)
                 elif kind == "error":
@@ -99,7 +116,7 @@ class Worker:
                         f"The solver's process ended with status {self.process.wait()}."
                     )
         finally:
-            if not finished:
+            if interrupted or not finished:
                 self.stop()
 
     def stop(self) -> None:
@@ -120,13 +137,13 @@ class Worker:
             self.process.stdin.flush()
 
 
-def in_worker(task: Callable[[], Iterator[Any]], seconds: float = inf) -> Iterator[Any]:
+def in_worker(task: Task, seconds: float = inf) -> Iterator[Any]:
     """Yield what `task` yields in a worker; after `seconds`, kill it and raise TimeoutError.
 
     Compiling is not counted, or a short limit would stop it before it is cached, every time.
     """
     try:
-        while not (worker := _idle.pop()).usable:
+        while not ((worker := _idle.pop()).usable and worker.is_current()):
             worker.stop()
     except IndexError:
         worker = Worker()
@@ -160,19 +177,20 @@ def serve() -> None:
     folder, outbox = os.environ["TMPDIR"], _Outbox(os.fdopen(os.dup(1), "wb"))
     _outboxes.append(outbox)
     compiling.on_change = partial(outbox.send, "compiling")
+    interruption.on_heed = partial(outbox.send, "heeded", None)
     os.dup2(2, 1)
     logger = logging.getLogger("ermopt")
     logger.addHandler(QueueHandler(outbox))  # type: ignore[arg-type]
     logger.setLevel(logging.INFO)
-    Thread(target=_die_with, args=(os.getppid(), folder), daemon=True).start()
+    Thread(target=_watch_parent, args=(os.getppid(), folder), daemon=True).start()
+    os.chdir(os.path.dirname(folder))  # an idle worker should hold no folder open
     while True:
         try:
-            sys.path[:], here, payload = pickle.load(sys.stdin.buffer)
+            parcel = pickle.load(sys.stdin.buffer)
         except EOFError, pickle.UnpicklingError:
             _leave(folder)
         try:
-            os.chdir(here)  # where relative paths in a solver's options point
-            for item in pickle.loads(payload)():
+            for item in parcel.run():
                 post(item)
             outbox.send("done", None)
         except Exception as error:
@@ -181,8 +199,7 @@ def serve() -> None:
                 outbox.send("error", pickle.loads(pickle.dumps(error)))
             except Exception:
                 outbox.send("error", RuntimeError(traceback.format_exc()))
-        del payload
-        os.chdir(os.path.dirname(folder))  # an idle worker should hold no folder open
+        del parcel
 
 
 def _dumps(item: Any) -> bytes:
@@ -212,10 +229,6 @@ class _Outbox:
         self.send("log", record)
 
 
-def _import_path() -> list[str]:
-    return [os.path.abspath(entry) for entry in sys.path]
-
-
 def _listen(pipe: IO[bytes], messages: SimpleQueue[tuple[str, Any]]) -> None:
     try:
         with pipe, suppress(EOFError, pickle.UnpicklingError):
@@ -225,11 +238,13 @@ def _listen(pipe: IO[bytes], messages: SimpleQueue[tuple[str, Any]]) -> None:
         messages.put(("closed", None))
 
 
-def _die_with(parent: int, folder: str) -> None:
+def _watch_parent(parent: int, folder: str) -> None:
+    """Pass on its request to end the search, and die with it."""
     import psutil
 
     while os.getppid() == parent and psutil.pid_exists(parent):
-        sleep(0.5)
+        interruption.requested = Path(folder, _END_SEARCH).exists()
+        sleep(_POLL_SECONDS)
     _leave(folder)
 
 

@@ -45,7 +45,7 @@ from ermopt.instances.sample import Sample
 from ermopt.instances.tables.columns import Column
 from ermopt.instances.tables.table import Table, refuse_misaligned
 from ermopt.solvers.learning.fit import NoCutoff, fit
-from ermopt.solvers.solve import solve, solved_rule
+from ermopt.solvers.solve import solve_or_stop, solved_rule
 
 _STRATEGIC_SETTINGS = "false_positive", "false_negative", "constraints"
 
@@ -97,7 +97,7 @@ class _Estimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         if self._may_score() and strategic.kind is Kind.TABLE_CUT and not strategic.observed:
             with suppress(NoCutoff):  # some exact rule may still meet the limits
                 return fit(problem, self.model, solver=self.solver, time_limit=self.time_limit)
-        return solve(problem, self.solver, self.time_limit)
+        return solve_or_stop(problem, self.solver, self.time_limit)
 
     def _may_score(self) -> bool:
         on_a_table = self.moves is not None and not isinstance(self.moves, Graph)

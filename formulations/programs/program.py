@@ -17,6 +17,8 @@ from ermopt.instances.errors import InputError
 LOOSEST = 1e-3
 # Against an infinite bound, a reduced cost this small beside the costs counts as 0.
 _NO_COST = 1e-7
+# Beside a row's largest coefficient, one this small is what rounding left of a sum that is 0.
+_DUST = 1e-14
 
 
 class Residuals(NamedTuple):
@@ -27,10 +29,23 @@ class Residuals(NamedTuple):
     complementarity: float | None = None
 
 
+def without_dust(matrix: Any) -> Any:
+    """Drop the coefficients that are only rounding, on which GLOP gives up or errs."""
+    sizes = np.abs(matrix.data)
+    if sizes.min(initial=inf) > _DUST * sizes.max(initial=0):
+        return matrix
+    counts = np.diff(matrix.indptr)
+    filled = counts > 0
+    largest = np.maximum.reduceat(sizes, matrix.indptr[:-1][filled])
+    swept = matrix.copy()
+    swept.data[sizes <= _DUST * np.repeat(largest, counts[filled])] = 0
+    swept.eliminate_zeros()
+    return swept
+
+
 def row_scales(matrix: Any) -> Array:
     """Return what brings each row's coefficients near 1, since solvers' tolerances are absolute."""
-    sizes = abs(matrix)
-    sizes.eliminate_zeros()
+    sizes = abs(without_dust(matrix))
     filled = np.flatnonzero(counts := np.diff(sizes.indptr))
     scales = np.ones(len(counts))
     if len(filled):

@@ -32,7 +32,7 @@ def to_cvxpy(program: Any) -> Any:
 
 
 def to_pulp(program: Any) -> tuple[Any, list[Any]]:
-    """Return the model and its variables in order, using only what PuLP 3 and 4 share."""
+    """Return the model and its variables in order."""
     import pulp
 
     if program.matrix.nnz > MAX_PULP_NONZEROS:  # it makes a Python object of each
@@ -47,7 +47,7 @@ def to_pulp(program: Any) -> tuple[Any, list[Any]]:
         model.add_variable(name, lower, upper, "Integer" if whole else "Continuous")
         for name, lower, upper, whole in zip(program.names(), *columns, strict=True)
     ]
-    expression = getattr(pulp.LpAffineExpression, "from_list", pulp.LpAffineExpression)
+    expression = pulp.LpAffineExpression.from_list
     objective = expression(list(zip(x, program.costs.tolist(), strict=True)))
     model.setObjective(objective + program.offset)
     matrix = program.matrix

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from ermopt.formulations.programs.program import Program
-from ermopt.instances.errors import InputError
 from ermopt.solvers.backends.highs import EXACT_HIGHS, highs_work, own_threads
+from ermopt.solvers.backends.shared import EXACT_CLARABEL, blaming_options
 from ermopt.solvers.interface import Result
 from ermopt.solvers.tally import tally
 
 _DEFAULTS: dict[str, dict[str, Any]] = {
     "HIGHS": EXACT_HIGHS,
-    "CLARABEL": {"tol_gap_abs": 1e-10, "tol_gap_rel": 1e-10, "tol_feas": 1e-10},
+    "CLARABEL": EXACT_CLARABEL,
     "GUROBI": {"MIPGap": 0.0},
     "SCIPY": {"scipy_options": {"method": "highs", "mip_rel_gap": 0.0}},
     "CPLEX": {"cplex_params": {"mip.tolerances.mipgap": 0.0, "mip.tolerances.absmipgap": 0.0}},
@@ -48,7 +48,10 @@ def run_cvxpy(engine: str, program: Program, time_limit: float | None, /, **opti
     if time_limit is not None and engine in _TIME_LIMITS:
         settings[_TIME_LIMITS[engine]] = time_limit
     try:
-        with own_threads(settings | settings.get("highs_options", {})):
+        with (
+            blaming_options(engine, options),
+            own_threads(settings | settings.get("highs_options", {})),
+        ):
             # CVXPY's solve() drops the library's own model, which holds CPLEX's bound.
             data, chain, inverse = model.get_problem_data(engine, solver_opts=settings)
             verbose = settings.pop("verbose", tally.verbose)
@@ -56,10 +59,6 @@ def run_cvxpy(engine: str, program: Program, time_limit: float | None, /, **opti
         model.unpack_results(raw, chain, inverse)
     except cvxpy.SolverError as error:
         return Result(f"error: {error}")
-    except (TypeError, ValueError) as error:
-        if not options:
-            raise
-        raise InputError(f"{engine} refused an option ({error}); check {list(options)}.") from None
     x = model.variables()[0].value
     work = {"iterations": model.solver_stats.num_iters}
     if engine == "HIGHS":

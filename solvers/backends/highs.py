@@ -10,6 +10,7 @@ from ermopt.formulations.programs.program import Program
 from ermopt.formulations.programs.translations import to_highs
 from ermopt.instances.errors import InputError
 from ermopt.solvers.interface import Result
+from ermopt.solvers.interruption import interruption
 from ermopt.solvers.tally import tally
 
 # Left alone, HiGHS stops at a relative gap of 1e-4 and calls that optimal.
@@ -31,12 +32,14 @@ def own_threads(options: Mapping[str, Any]) -> Iterator[None]:
     """Let one solve set HiGHS's thread count, which is otherwise fixed by a thread's first."""
     from highspy import Highs
 
-    reset = Highs.resetGlobalScheduler if "threads" in options else bool
-    reset(True)
+    if "threads" not in options:
+        yield
+        return
+    Highs.resetGlobalScheduler(True)
     try:
         yield
     finally:
-        reset(True)
+        Highs.resetGlobalScheduler(True)
 
 
 def highs_work(info: Any) -> dict[str, Any]:
@@ -45,6 +48,11 @@ def highs_work(info: Any) -> dict[str, Any]:
     iterations = sum(max(getattr(info, f"{kind}_iteration_count"), 0) for kind in kinds)
     nodes = info.mip_node_count
     return {"iterations": iterations, "nodes": nodes if nodes >= 0 else None}
+
+
+def _heed_ctrl_c(event: Any) -> None:
+    if interruption.heed():
+        event.interrupt()
 
 
 def run_highs(program: Program, time_limit: float | None, **options: Any) -> Result:
@@ -56,6 +64,8 @@ def run_highs(program: Program, time_limit: float | None, **options: Any) -> Res
     for name, value in (EXACT_HIGHS | {"output_flag": tally.verbose} | limit | options).items():
         if highs.setOptionValue(name, value) == highspy.HighsStatus.kError:
             raise InputError(f"HiGHS has no option {name} = {value!r}; see its list of options.")
+    if program.integer.any():
+        highs.cbMipInterrupt.subscribe(_heed_ctrl_c)
     with own_threads(options):
         highs.run()
     solution = highs.getSolution()

@@ -14,7 +14,7 @@ from ermopt.formulations.fair.candidates import Candidates, Multipliers
 from ermopt.formulations.fair.problem import FairERM
 from ermopt.formulations.listing import all_candidates
 from ermopt.instances.arrays import Array
-from ermopt.instances.errors import InputError
+from ermopt.solvers.fair.weighted_fit import fit_weighted
 from ermopt.solvers.interface import Clock
 
 _log = logging.getLogger(__name__)
@@ -127,45 +127,5 @@ def fitted_estimator(problem: FairERM, y: Array, weights: Array) -> Any:
     settings = estimator.get_params().items()
     unseeded = [key for key, value in settings if key.endswith("random_state") and value is None]
     estimator.set_params(**dict.fromkeys(unseeded, problem.seed))
-    _fit_weighted(estimator, problem, y, weights)
+    fit_weighted(estimator, problem.hypotheses, problem.inputs, y, weights)
     return estimator
-
-
-def _fit_weighted(estimator: Any, problem: FairERM, y: Array, weights: Array) -> None:
-    """Send the weights where the user has routed them; or else, to the classifier inside."""
-    from sklearn import config_context
-    from sklearn.base import is_classifier
-    from sklearn.utils.metadata_routing import get_routing_for_object
-    from sklearn.utils.validation import has_fit_parameter
-
-    with config_context(enable_metadata_routing=True):
-        routed = problem.hypotheses.routed and bool(
-            get_routing_for_object(estimator).consumes("fit", ["sample_weight"])
-        )
-        inner = [part for part in estimator.get_params().values() if hasattr(part, "fit")]
-        if not routed and hasattr(estimator, "estimators") and problem.hypotheses.composite:
-            routed = True  # an ensemble has no other way to reach the end of a pipeline
-            for part in (part for part in inner if has_fit_parameter(part, "sample_weight")):
-                part.set_fit_request(sample_weight=is_classifier(part))
-    name = "sample_weight" if routed else _weight_argument(estimator)
-    try:
-        with config_context(enable_metadata_routing=routed):
-            estimator.fit(problem.inputs, y.astype(int), **{name: weights})
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{type(estimator).__name__} could not be fitted: {error}") from error
-
-
-def _weight_argument(estimator: Any) -> str:
-    from sklearn.utils.validation import has_fit_parameter
-
-    if steps := getattr(estimator, "steps", None):  # a pipeline passes it to its last step
-        return f"{steps[-1][0]}__{_weight_argument(steps[-1][1])}"
-    if has_fit_parameter(estimator, "sample_weight"):
-        return "sample_weight"
-    if (inner := getattr(estimator, "estimator", None)) is not None:  # a search passes on any name
-        return _weight_argument(inner)
-    if hasattr(estimator, "estimators"):
-        return "sample_weight"
-    raise InputError(
-        f"{type(estimator).__name__} takes no sample weights; use a classifier that does."
-    )

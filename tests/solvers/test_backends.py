@@ -19,7 +19,8 @@ from ermopt.formulations.programs.builder import Builder
 from ermopt.instances.compiled.kernels import Kernel, compiling
 from ermopt.solvers import registry
 from ermopt.solvers.backends.highs import run_highs
-from ermopt.solvers.interface import Clock
+from ermopt.solvers.backends.pulp import ENGINES
+from ermopt.solvers.interface import Backend, Clock
 from ermopt.solvers.solve import checked_answers
 
 
@@ -327,3 +328,90 @@ def test_each_solver_solves_the_kinds_that_it_declares(kind):
             assert solve(problem, solver.name).objective == pytest.approx(
                 best.objective, abs=margin
             )
+
+
+def test_each_engine_of_pulp_is_declared():
+    import pulp
+
+    assert set(pulp.listSolvers()) <= set(ENGINES)
+
+
+@pytest.mark.parametrize("name", ["pulp-glop", "pulp-clarabel"])
+def test_pulps_lp_engines_give_duals_and_take_no_milp(name):
+    assert backend(name).solve(small_program(False)).duals == pytest.approx([-1, -1], abs=1e-6)
+    assert solve(examples.loans(80), name).status == "optimal"
+    with pytest.raises(ermopt.InputError, match="cannot take"):
+        solve(examples.three_points(), name)
+
+
+def test_cp_sat_through_pulp_rounds_nothing():
+    result = backend("pulp-cpsat").solve(small_program(True).with_rows([0.25, 0.5, 0], 0.3))
+    assert (result.claim, result.bound) == ("optimal", pytest.approx(4.5))
+    assert solve(examples.three_points(), "pulp-cpsat").status == "optimal"
+    with pytest.raises(ermopt.InputError, match="continuous"):
+        backend("pulp-cpsat").solve(small_program(False))
+    with pytest.raises(ermopt.InputError, match="rows of integers"):
+        backend("pulp-cpsat").solve(small_program(True).with_rows([0.1, 0.7, 0], 1))
+    with pytest.raises(ermopt.InputError, match="cannot take"):
+        solve(examples.fair_scores(20), "pulp-cpsat")
+
+
+@pytest.mark.parametrize(
+    "name", [s.name for s in ermopt.available_solvers() if s.backend and s.installed()]
+)
+def test_every_back_end_refuses_an_unknown_option(name):
+    solver = registry.find(name).backend
+    with pytest.raises(ermopt.InputError, match="nonsense"):
+        replace(solver, options={"nonsense": 1}).solve(small_program(solver.integer))
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("ortools-glop", {"presolve": "of"}, "did you mean 'off'"),
+        ("ortools-glop", {"solution_limit": 5}, "GLOP refused.*solution_limit"),
+        ("ortools-pdlp", {"threads": "many"}, "threads"),
+        ("pulp-glop", {"presolve": "sometimes"}, "presolve"),
+        ("pulp-highs", {"solver": "guess"}, "guess"),
+    ],
+)
+def test_an_options_bad_value_is_refused(name, options, message):
+    with pytest.raises(ermopt.InputError, match=message):
+        replace(backend(name), options=options).solve(small_program(False))
+
+
+def test_options_by_word_and_of_a_users_back_end():
+    options = {"presolve": "off", "lp_algorithm": "dual_simplex"}
+    assert replace(backend("ortools-glop"), options=options).solve(small_program(False)).iterations
+    ermopt.register_backend("mine", lambda program, time_limit, depth=1: Result("none"))
+    with pytest.raises(ermopt.InputError, match="did you mean 'depth'"):
+        ermopt.solve_program(small_program(False), "mine", dept=2)
+
+
+def test_dust_is_kept_from_the_library_and_not_from_the_check():
+    seen = []
+
+    def spy(program, time_limit):
+        seen.append(program.matrix.toarray()[-2:].tolist())
+        return run_highs(program, time_limit)
+
+    program = small_program(False).with_rows([[1e-19, 0.01, 0], [1e-19, 0, 2e-19]], [0.0025, 1])
+    result = Backend(spy).solve(program)
+    assert seen == [[[0, 0.01, 0], [1e-19, 0, 2e-19]]]
+    assert program.matrix[-2, 0] == 1e-19
+    assert program.dual_bound(result.duals) == pytest.approx(3.5)
+    assert ermopt.solve_program(program, "ortools-glop").bound == pytest.approx(3.5)
+
+
+def test_a_program_is_not_taken_for_a_problem(tmp_path):
+    program = examples.savings().program()
+    for call in (
+        lambda: solve(program),
+        lambda: ermopt.inspect(program),
+        lambda: ermopt.audit(program, [1] * 8),
+        lambda: ermopt.export(program, tmp_path / "p.lp"),
+        lambda: ermopt.bench(program, out=tmp_path),
+        lambda: ermopt.bench({"p": program}, out=tmp_path),
+    ):
+        with pytest.raises(ermopt.InputError, match="this is a program"):
+            call()

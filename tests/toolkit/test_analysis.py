@@ -141,3 +141,39 @@ def test_an_audit_follows_the_favourable_label_and_the_costs():
     assert (figures["rows"], figures["can_game"]) == (600, 0)
     assert figures["best_ic_error"] > solve(LOANS).objective
     assert ermopt.audit(fitted.problem_, fitted.predict(FRAME), 0).figures == figures
+
+
+def budgeted(X, norm):
+    cards = Scorecards(1, budget=ermopt.Budget(3, norm, prices={"a": 1.5}))
+    return IAERM(Sample(X, np.arange(len(X["a"])) % 2), {"a": "overstate", "b": "overstate"}, cards)
+
+
+@pytest.mark.parametrize("norm", [1, 2, np.inf])
+def test_an_audit_keeps_to_the_budget(norm):
+    points = np.random.default_rng(0).integers(0, 12, (60, 2))
+    problem = budgeted({"a": points[:, 0], "b": points[:, 1]}, norm)
+    approved = points.sum(axis=1) >= 14
+    steps = points[approved] - points[:, None]
+    open_to = (steps >= 0).all(axis=2) & (np.linalg.norm(steps * [1.5, 1], norm, axis=2) <= 3)
+    can_copy = np.flatnonzero(open_to.any(axis=1) & ~approved)
+    assert ermopt.audit(problem, approved).gamers.tolist() == can_copy.tolist()
+    probed = ermopt.audit(problem, lambda X: X["a"] + X["b"] >= 14)
+    lies = np.column_stack([column.numbers for column in probed.reports])
+    spent = np.linalg.norm((lies - points[probed.gamers]) * [1.5, 1], norm, axis=1)
+    assert set(can_copy) <= set(probed.gamers)
+    assert spent.max() <= 3 + 1e-9 and lies.sum(axis=1).min() >= 14
+
+
+def test_a_budget_breaks_the_revelation_principle():
+    problem = budgeted({"a": [0, 5], "b": [0, 5]}, 2)
+    facts = ermopt.inspect(problem)
+    assert (facts["transitive"], facts["revelation_principle"]) == (False, "fails")
+    assert ermopt.inspect(replace(problem, hypotheses=Scorecards(1)))["transitive"]
+
+
+def test_an_audit_calls_a_floor_a_floor_and_a_cost_a_cost():
+    problem = ICERM(Sample({"x": [1, 2, 3, 4]}, [0, 1, 0, 1]), ["understate"], false_positive=3)
+    lines = dict(ermopt.audit(problem, [0, 1, 1, 0]).lines())
+    assert (lines["can game"], lines["cost"], lines["error share"]) == ("at least 1", "1", "0.5")
+    assert dict(ermopt.audit(problem, [1, 0, 0, 0]).lines())["can game"] == "3"
+    assert dict(ermopt.audit(problem, solve(problem).classifier).lines())["can game"] == "0"

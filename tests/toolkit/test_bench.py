@@ -15,7 +15,7 @@ import pytest
 import ermopt
 from ermopt import Answer, Solver, bench, examples, generators
 from ermopt.benchmarks import baselines, milp_solvers, runner
-from ermopt.benchmarks.entries import Field
+from ermopt.benchmarks.entries import Entry, Field
 from ermopt.benchmarks.progress import Point, summarise
 from ermopt.benchmarks.results import Results
 from ermopt.benchmarks.rows import COLUMNS, ResultFile
@@ -336,3 +336,35 @@ def test_the_root_bound_of_one_rule_under_constraints_is_from_before_branching(t
     (row,) = bench(problem, out=tmp_path).rows
     assert row["objective"] > mixture + problem.unit  # so that only branching closes the gap
     assert mixture - 1e-9 <= row["root_bound"] < mixture + problem.unit
+
+
+SOLVER = """
+DEPTH = {depth}
+class Helper:
+    def step(self): return {step}
+def helper(): return Helper().step() + DEPTH
+{comment}
+def run(problem, clock): yield helper() in {{"a", "b", "c"}}
+"""
+
+
+def test_a_sweep_does_not_resume_past_changed_code(register, tmp_path, monkeypatch):
+    runs = []
+    monkeypatch.setattr(runner, "run", lambda *task: runs.append(task) or {"outcome": "timeout"})
+    monkeypatch.setattr(runner, "write_report", lambda results, folder: None)
+
+    def runs_after(depth=1, step=1, comment=""):
+        names = {"__name__": "notebook"}
+        exec(SOLVER.format(depth=depth, step=step, comment=comment), names)
+        register("mine", names["run"])
+        assert len(bench(examples.savings(), "mine", tmp_path).rows) == 1
+        return len(runs)
+
+    assert [runs_after(), runs_after(comment="# words\n")] == [1, 1]
+    assert [runs_after(depth=2), runs_after(step=2), runs_after()] == [2, 3, 3]
+
+
+def test_built_in_solvers_keep_the_keys_of_stored_rows():
+    built_in = "hull", "columns", "matching", "highs", "pulp-cbc", "ortools-scip", "cvxpy-scipy"
+    for name in ("auto", *built_in):
+        assert Entry(name, "plain").code(examples.savings()) == ""

@@ -1,4 +1,5 @@
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -6,16 +7,19 @@ import polars as pl
 import pytest
 from sklearn import config_context
 from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.ensemble import VotingClassifier
+from sklearn.ensemble import AdaBoostClassifier, RandomForestClassifier, VotingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import ermopt
 from ermopt import FairClassifier, IAClassifier, ICClassifier
+from ermopt.formulations.classifiers.fitted import Fitted
+from ermopt.solvers.fair.oracles import fitted_estimator
 
 LOANS = ermopt.examples.loans(400).sample
 DATA = LOANS.X.to_dict() | LOANS.groups.to_dict()
@@ -115,7 +119,7 @@ def encoded():
 @pytest.mark.parametrize(
     ("estimator", "columns"),
     [
-        (GridSearchCV(encoded(), {"logisticregression__C": [1]}, cv=2), list(DATA)),
+        (GridSearchCV(encoded(), {"logisticregression__alpha": [1]}, cv=2), list(DATA)),
         (VotingClassifier([("a", LogisticRegression()), ("b", GaussianNB())]), list(MOVES)),
         (encoded(), list(DATA)),
         (VotingClassifier([("a", encoded())]), list(DATA)),
@@ -149,3 +153,41 @@ def test_a_learner_sees_the_frames_types(time_limit):
     fitted = FairClassifier(make_pipeline(by_type, LogisticRegression()), time_limit=time_limit)
     assert fitted.fit(X, LOANS.y).score(X, LOANS.y) == 1
     assert fitted.score(X.to_dict("list"), LOANS.y) == 1
+
+
+def learned(estimator, weights=None):
+    problem = ermopt.FairERM(
+        ermopt.Sample(LOANS.X, LOANS.y, weights), ermopt.Learner(estimator), gamma=0.2
+    )
+    return Fitted(fitted_estimator(problem, LOANS.y, problem.sample.weights), problem.schema, 0)
+
+
+@pytest.mark.parametrize("routing", [False, True])
+def test_a_classifier_that_takes_no_weights_is_refused_wherever_it_is(routing):
+    with config_context(enable_metadata_routing=routing):
+        scaled = make_pipeline(StandardScaler(), KNeighborsClassifier())
+        for estimator in (scaled, VotingClassifier([("a", scaled)]), GridSearchCV(scaled, {})):
+            with pytest.raises(ermopt.InputError, match="KNeighborsClassifier takes no"):
+                learned(estimator)
+
+
+def test_adaboost_gets_the_weights_under_routing():
+    boost, weights = AdaBoostClassifier(n_estimators=3), np.where(LOANS.y, 1000, 1)
+    with config_context(enable_metadata_routing=True):
+        for estimator in (boost, make_pipeline(StandardScaler(), boost)):
+            assert learned(estimator, weights).predict(LOANS.X)[LOANS.y].all()
+
+
+@pytest.mark.parametrize("weight", [1 / 400, 1, 5000])
+def test_max_samples_is_a_share_of_the_rows(weight):
+    rule = learned(RandomForestClassifier(1, max_samples=0.5), np.full(400, weight))
+    assert len(rule.estimator.estimators_samples_[0]) == pytest.approx(200, abs=1)
+
+
+@pytest.mark.filterwarnings("ignore:Trying to unpickle")
+def test_a_converted_estimator_prints_and_fits_again():
+    stored = Path(__file__).with_name("stored") / "format1" / "learner.joblib"
+    solution = ermopt.convert_pickle(stored)
+    assert "LogisticRegression" in str(solution) + repr(solution.classifier.estimator)
+    assert solution.classifier.estimator.alpha == 1
+    assert ermopt.solve(solution.source).objective == pytest.approx(solution.objective, abs=0.01)

@@ -7,19 +7,22 @@ from typing import Any
 import numpy as np
 
 from ermopt.analysis.probing import Model, probe
+from ermopt.analysis.spending import Spending
 from ermopt.formulations.classifiers.advice import typed
 from ermopt.formulations.classifiers.classifier import Classifier
-from ermopt.formulations.describe import Described, figure_lines
+from ermopt.formulations.describe import Described, figure_lines, shown
 from ermopt.formulations.fair.entropy import Entropy
 from ermopt.formulations.fair.groups import Groups
 from ermopt.formulations.fair.problem import FairERM
 from ermopt.formulations.hypotheses import Free
+from ermopt.formulations.require import require_problem
 from ermopt.formulations.strategic.problems import ICERM, StrategicERM
 from ermopt.instances.arrays import Array, mask_of
 from ermopt.instances.errors import InputError
 from ermopt.instances.reporting.binding import Relation, bind
 from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.reporting.moves import Moves
+from ermopt.instances.reporting.network import Network
 from ermopt.instances.sample import Sample, approvals
 from ermopt.instances.tables.columns import Column
 from ermopt.instances.tables.table import Table
@@ -35,6 +38,7 @@ class Audit(Described):
     figures : dict
         Errors before and after gaming, the index and group rates, and the distance from IC rules.
         Errors are in the objective's units; if they have costs, the plain share follows each.
+        ``can_game`` is only a floor unless ``can_game_is_exact``.
     gamers : ndarray
         The rows that are refused, and can make a report that is approved.
     reports : Table or None
@@ -46,7 +50,15 @@ class Audit(Described):
     reports: Table | None
 
     def lines(self) -> list[tuple[str, str]]:
-        return figure_lines(self.figures)
+        figures = dict(self.figures)
+        if not figures.pop("can_game_is_exact", True):
+            figures["can_game"] = f"at least {shown(figures['can_game'])}"
+        # With costs, an error is followed by its plain share, and is itself a cost.
+        named = {
+            name.replace("error", "cost") if f"{name}_share" in figures else name: value
+            for name, value in figures.items()
+        }
+        return figure_lines(named)
 
 
 def audit(
@@ -59,8 +71,9 @@ def audit(
 ) -> Audit:
     """Audit a model, or a column of decisions, on a problem's sample and reporting structure.
 
-    Everyone listed can really game it. Others may too: a column of decisions shows only the
-    reports that some row made, and a model is probed at a few values of each column.
+    Everyone listed can really game it, within any `Budget`. Others may too: a column of decisions
+    shows only the reports that some row made,
+    and a model is probed at a few values of each column.
 
     Parameters
     ----------
@@ -83,6 +96,7 @@ def audit(
     >>> ermopt.audit(ermopt.ICERM(sample, ["understate"]), [0, 1, 0, 1]).gamers
     array([2])
     """
+    require_problem(problem, "audit")
     sample, strategic = problem.sample, problem.without_index()
     favourable = getattr(decisions, "favourable_", 1) if favourable is None else favourable
     if X is not None and (not hasattr(X, "dtypes") or len(X) != len(sample)):
@@ -109,8 +123,11 @@ def audit(
     }
     gamers, reports = np.empty(0, np.intp), None
     if isinstance(strategic, StrategicERM):
-        gamers, lies = gaming(relation, sample.X, accepted, model)
+        gamers, lies = gaming(relation, sample.X, accepted, model, Spending.of(strategic))
         reports = relation.table(lies)
+        figures["can_game"] = len(gamers)
+        everyone_can = len(gamers) == figures["refused"]
+        figures["can_game_is_exact"] = everyone_can or _misses_nobody(strategic, model)
         figures |= _gaming_figures(strategic, relation, accepted, gamers, lies)
     entropy = entropy or (problem.entropy if isinstance(problem, FairERM) else Entropy())
     figures["index"] = entropy.of_shares(p, q).item()
@@ -119,8 +136,23 @@ def audit(
     return Audit(figures, gamers, reports)
 
 
+def _misses_nobody(problem: StrategicERM, model: Model | None) -> bool:
+    """Whether the decision on every report is known, so that `gaming` finds all who can."""
+    relation = problem.relation
+    if isinstance(relation, Network):
+        nodes_seen = np.unique(relation.values(problem.sample.X))
+        return model is not None or len(nodes_seen) == len(relation.graph)
+    if model is None or not isinstance(model.model, Classifier):
+        return False
+    return not model.model.ic_violations(relation)
+
+
 def gaming(
-    relation: Relation, X: Table, accepted: Array, model: Model | None
+    relation: Relation,
+    X: Table,
+    accepted: Array,
+    model: Model | None,
+    budget: Spending | None = None,
 ) -> tuple[Array, Array]:
     """Find the refused rows that can make an approved report, and those reports."""
     values, refused = relation.values(X), np.flatnonzero(~accepted)
@@ -131,13 +163,17 @@ def gaming(
         ):
             approved = np.concatenate([approved, relation.values(response[1])])
         if isinstance(relation, Encoding):
-            parts.append(probe(model, refused, relation))
+            parts.append(probe(model, refused, relation, budget))
         else:
             approved = relation.everyone[
                 model.approves(np.zeros(len(relation.graph), int), relation.everyone)
             ]
     refused = np.setdiff1d(refused, parts[-1][0])
-    found = relation.witness(relation.people(X)[refused], approved)
+    people = relation.people(X)[refused]
+    if budget is not None and isinstance(relation, Encoding):
+        found = budget.witness(relation, people, approved)
+    else:
+        found = relation.witness(people, approved)
     rows, lies = refused[found >= 0], approved[found[found >= 0]]
     if model and len(rows):  # the model may read columns that are not reported
         confirmed = model.approves(rows, lies)
@@ -166,6 +202,7 @@ def _gaming_figures(
     ]
     kept: Any = {name: getattr(problem, name, None) for name in ("must_accept", "must_reject")}
     costs = problem.named_costs
+    # Small lies add up to any lie, so a budget does not change which rules are IC.
     best = solve(ICERM(sample, problem.reporting, Free(), **kept, **costs), extension="paper")
     moves = (
         problem.reporting.undirected()
@@ -178,7 +215,6 @@ def _gaming_figures(
     ideal = solved_rule(best, "try again").predict(sample.X).astype(bool)
     solved_rule(nearest, "try again")
     return {
-        "can_game": len(gamers),
         "columns_misreported": [
             {"column": n, "rows": count} for n, count in by_column.most_common() if count
         ],

@@ -4,12 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from ermopt.analysis.spending import Spending
 from ermopt.formulations.fair.entropy import deviation_bound
 from ermopt.formulations.fair.problem import FairERM
 from ermopt.formulations.hypotheses import Finite, Scorecards, Thresholds
 from ermopt.formulations.kinds import CUTS
 from ermopt.formulations.listing import all_candidates
 from ermopt.formulations.problem import Problem
+from ermopt.formulations.require import require_problem
 from ermopt.formulations.strategic import theory
 from ermopt.formulations.strategic.finite_class import FiniteClass
 from ermopt.formulations.strategic.problems import StrategicERM
@@ -39,6 +41,7 @@ def inspect(problem: Problem, epsilon: float = 0.05, delta: float = 0.05) -> dic
     >>> ermopt.inspect(ermopt.examples.three_points())["transitive"]
     False
     """
+    require_problem(problem, "inspect")
     sample, rows = problem.sample, int(np.count_nonzero(problem.sample.weights))
     facts: dict[str, Any] = {
         "problem": type(problem).__name__,
@@ -76,14 +79,17 @@ def _strategic_facts(problem: StrategicERM, facts: dict[str, Any]) -> int | None
     facts["distinct_rows"] = len((types := problem.types()).values)
     if isinstance(relation, Network):
         facts |= {"nodes": len(relation.graph), "edges": len(relation.graph.sources)}
-    facts["transitive"] = bool(transitive)
+    limited = _limited_by_budget(problem)
+    facts["transitive"] = bool(transitive) and limited is None
     facts["revelation_principle"] = (
-        "holds: each rule has an IC equivalent" if transitive else "fails"
+        "holds: each rule has an IC equivalent" if facts["transitive"] else "fails"
     )
     if transitive.counterexample:
         facts["counterexample"] = (
             " -> ".join(map(str, transitive.counterexample)) + " has no direct report"
         )
+    elif limited is not None:
+        facts["counterexample"] = f"two changes of {limited} can each fit the budget, and not both"
     X, where = problem.sample.X, "the sample"
     if not isinstance(relation, Network) and len(types.ids) > MOST_MEASURED:
         rows = np.sort(np.random.default_rng(0).choice(types.ids, MOST_MEASURED, replace=False))
@@ -105,6 +111,18 @@ def _strategic_facts(problem: StrategicERM, facts: dict[str, Any]) -> int | None
         return intrinsic.dimension if problem.kind in CUTS else facts["nodes"]
     axes = getattr(relation, "axes", ())
     return 1 if problem.kind in CUTS and len(axes) == 1 else None
+
+
+def _limited_by_budget(problem: StrategicERM) -> str | None:
+    """Name a column that a budget lets people move, but not all the way."""
+    if (budget := Spending.of(problem)) is None:
+        return None
+    for feature, reach in zip(budget.encoding.features, budget.reach, strict=True):
+        move = feature.move
+        stops_short = 1 <= reach < len(move.order) - 1 if move.order else True
+        if (move.down or move.up) and stops_short:
+            return feature.name
+    return None
 
 
 def _finite_facts(finite: FiniteClass, facts: dict[str, Any]) -> int:

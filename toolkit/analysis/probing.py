@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ermopt.analysis.spending import Spending
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError, listing
@@ -97,7 +98,9 @@ class Model:
         return frame
 
 
-def probe(model: Model, rows: Array, encoding: Encoding) -> tuple[Array, Array]:
+def probe(
+    model: Model, rows: Array, encoding: Encoding, budget: Spending | None = None
+) -> tuple[Array, Array]:
     """Try each column in turn at a blank and at five values, keeping whatever helps most.
 
     Returns the rows that got in, and the reports that did it.
@@ -113,6 +116,8 @@ def probe(model: Model, rows: Array, encoding: Encoding) -> tuple[Array, Array]:
         targets = np.unique(np.quantile(seen, _STEPS, method="nearest")).tolist() if movable else []
         for target in [np.nan] * feature.move.blank + targets:
             trial = np.clip(target, *limits[k])
+            if budget is not None:
+                trial = np.clip(trial, *budget.limits(values[rows], reports, k))
             who = np.flatnonzero(~won & (trial != reports[:, k]) & ~np.isnan(values[rows, k]))
             if not len(who):
                 continue

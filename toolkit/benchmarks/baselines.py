@@ -52,7 +52,7 @@ def hull_by_cuts(points: Array, y: Array) -> int:
     distinct, point = np.unique(points, axis=0, return_inverse=True)
     negatives, positives = np.bincount(2 * point + y, minlength=2 * len(distinct)).reshape(-1, 2).T
     tails, heads = _dominated(distinct, np.flatnonzero(positives), np.flatnonzero(negatives))
-    corners, chords = 2, [((0, 0), (negatives.sum(), positives.sum()))]
+    corners, chords = 2, [((0, 0), (int(negatives.sum()), int(positives.sum())))]
     while chords:
         left, right = chords.pop()
         run, rise = right[0] - left[0], right[1] - left[1]

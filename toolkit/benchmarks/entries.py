@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from ermopt.benchmarks.code_digest import code_digest
 from ermopt.formulations.problem import Problem, formulation_for, formulations_named
 from ermopt.instances.errors import InputError, suggestion
 from ermopt.solvers.registry import can_solve, find
@@ -61,6 +62,14 @@ class Entry(msgspec.Struct, frozen=True):
     @property
     def _stated(self) -> str | None:
         return None if self.formulation == "auto" else self.formulation
+
+    def code(self, problem: Problem) -> str:
+        """Return a digest of the user's code that it runs on a problem; empty if there is none."""
+        run = None if self.solver == "auto" else find(self.solver).run
+        build = None
+        if self._stated and self.states(problem):
+            build = formulation_for(problem, self._stated).build
+        return code_digest(run, build)
 
     def states(self, problem: Problem) -> bool:
         """Whether its formulation takes a problem."""

@@ -27,7 +27,7 @@ from ermopt.instances.reporting.graph import Graph
 from ermopt.instances.sample import Sample
 from ermopt.solvers.fair.frontier import gamma_frontier
 from ermopt.solvers.learning.fit import fit
-from ermopt.solvers.solve import solve
+from ermopt.solvers.solve import solve_or_stop
 
 
 def compare(names: Sequence[str], data: str | None) -> list[Row]:
@@ -72,7 +72,7 @@ def _fresh(problem: Any) -> Callable[[], Any]:
 
 def _solving(problem: Any, **options: Any) -> Callable[[], Any]:
     fresh = _fresh(problem)
-    return lambda: solve(fresh(), **options)
+    return lambda: solve_or_stop(fresh(), **options)
 
 
 def _tracing(problem: Any, gammas: int | None = None) -> Callable[[], Any]:
@@ -124,7 +124,7 @@ def _ic(shelf: Shelf) -> Iterator[Row]:
         "graph, 5,000,000 edges",
         "bare SimpleMaxFlow",
         lambda: baselines.max_flow(ends[1], ends[0], 1 - y, y)[0] / len(y),
-        lambda: solve(ICERM(Sample(nodes, y), Graph(*ends))),
+        lambda: solve_or_stop(ICERM(Sample(nodes, y), Graph(*ends))),
     )
 
 

@@ -15,7 +15,7 @@ from ermopt.formulations.constraints import Parity
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError
 from ermopt.instances.sample import Sample
-from ermopt.solvers.solve import solve
+from ermopt.solvers.solve import solve_or_stop
 
 _DIFFERENCE, _RATIO = 0.02, 0.8
 
@@ -71,7 +71,7 @@ def _race(case: str, problem: Any, moment: Any, group: Array) -> Iterator[Row]:
         return model.fit(points, sample.y.astype(int), sensitive_features=group)
 
     our_time, solution = timed(
-        lambda: solve(replace(problem, sample=Sample(X, sample.y, groups=group)))
+        lambda: solve_or_stop(replace(problem, sample=Sample(X, sample.y, groups=group)))
     )
     if solution.status != "optimal":
         raise RuntimeError(f"{case}: ermopt's answer is {solution.status}")

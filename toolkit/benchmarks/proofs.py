@@ -28,7 +28,7 @@ from ermopt.instances.sample import Sample
 from ermopt.instances.tables.reading import read_table
 from ermopt.io.exporting import export
 from ermopt.io.problem_file import ProblemFile
-from ermopt.solvers.solve import solve
+from ermopt.solvers.solve import solve_or_stop
 
 _LIMIT = 30.0
 _COMPAS = "age juv_fel_count juv_misd_count juv_other_count priors_count decile_score"
@@ -42,7 +42,7 @@ def compare_proofs(shelf: Shelf) -> Iterator[Row]:
         if problem.kind is not Kind.FREE_IA:
             continue
         name, (seconds, ours) = instance.name, _proved(problem)
-        theirs = timed(partial(solve, problem, "highs", _LIMIT))[0]
+        theirs = timed(partial(solve_or_stop, problem, "highs", _LIMIT))[0]
         rows["HiGHS"].append(side_by_side(name, "HiGHS, unchecked", theirs, seconds))
         solving = ours.seconds.build + ours.seconds.solve
         rows["check"].append(side_by_side(f"{name}, check", "solving", solving, ours.seconds.check))
@@ -57,7 +57,7 @@ def compare_proofs(shelf: Shelf) -> Iterator[Row]:
 
 
 def _proved(problem: Any) -> tuple[float, Solution]:
-    seconds, solution = timed(lambda: solve(replace(problem)))
+    seconds, solution = timed(lambda: solve_or_stop(replace(problem)))
     if (solution.status, solution.proof) != ("optimal", "checked"):
         raise RuntimeError(f"auto proved no optimum: {solution}")
     return seconds, solution
@@ -91,7 +91,7 @@ def compare_scorecards(shelf: Shelf) -> Iterator[Row]:
     for name, problem in _scorecard_cases(shelf):
         seconds = _proved(problem)[0]
         start, limit = perf_counter(), min(110 * seconds, 300.0)
-        closed = solve(problem, "highs", limit).status == "optimal"
+        closed = solve_or_stop(problem, "highs", limit).status == "optimal"
         theirs = perf_counter() - start if closed else limit
         yield side_by_side(name, "MILP in HiGHS" + " (still open)" * (not closed), theirs, seconds)
 

@@ -55,7 +55,8 @@ def bench(
 ) -> Results:
     """Run each entry on each problem, each run in a process of its own.
 
-    Rows go to ``results.csv`` as they finish, and a row that is there already is not run again.
+    Rows go to ``results.csv`` as they finish, and a row that is there already is not run again,
+    unless it is of your own solver or formulation and that code has changed.
 
     Parameters
     ----------
@@ -201,7 +202,7 @@ class _Sweep:
         for repeat, entry in product(range(study.repeats), self._field.entries_for(problem)):
             known = {"fingerprint": problem.fingerprint, "seed": instance.seed}
             known["entry"] = entry.title
-            row = common | known | entry.cells | {"repeat": repeat}
+            row = common | known | entry.cells | {"repeat": repeat, "code": entry.code(problem)}
             key = _key(row)
             if key not in saved and (old := _key(row | {"fingerprint": earlier})) in saved:
                 key = old  # a row saved with format 1's fingerprint
@@ -215,9 +216,10 @@ class _Sweep:
 
 
 def _key(row: Row) -> str:
-    # With no gap, the key is the same as in format 1.
+    # With no gap and no code of the user's, the key is the same as in format 1.
     gap = [] if row["target_gap"] is None else [row["target_gap"]]
-    return _digest(repr([row[name] for name in _KEYED] + gap))
+    code = [row["code"]] if row["code"] else []
+    return _digest(repr([row[name] for name in _KEYED] + gap + code))
 
 
 def _digest(text: str) -> str:

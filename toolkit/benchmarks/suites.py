@@ -1,6 +1,6 @@
 """Named sets of instances."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -14,6 +14,7 @@ from ermopt.formulations.constraints import Parity
 from ermopt.formulations.fair.problem import FairERM
 from ermopt.formulations.hypotheses import Scorecards
 from ermopt.formulations.problem import Problem
+from ermopt.formulations.require import require_problem
 from ermopt.formulations.strategic.problems import IAERM, ICERM
 from ermopt.instances import generators as make
 from ermopt.instances.errors import InputError, listing
@@ -174,6 +175,8 @@ SUITES: dict[str, list[Instance]] = {
 def instances(problems: Any) -> Iterator[Instance]:
     """Expand suite names, folders, problem files, problems, and dicts of problems by name."""
     if isinstance(problems, Mapping):
+        for problem in problems.values():
+            require_problem(problem, "bench")
         yield from (Instance(str(name), partial(_given, p)) for name, p in problems.items())
     elif isinstance(problems, Instance):
         yield problems
@@ -181,6 +184,8 @@ def instances(problems: Any) -> Iterator[Instance]:
         yield Instance(
             f"{type(problems).__name__}-{problems.fingerprint[:8]}", partial(_given, problems)
         )
+    elif not isinstance(problems, Iterable | Path):
+        require_problem(problems, "bench")
     elif not isinstance(problems, str | Path):
         for item in problems:
             yield from instances(item)

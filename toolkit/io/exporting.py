@@ -9,6 +9,7 @@ import numpy as np
 from ermopt.formulations.kinds import CUTS, Kind
 from ermopt.formulations.problem import Problem
 from ermopt.formulations.programs.program import Program
+from ermopt.formulations.require import require_problem
 from ermopt.formulations.strategic.closure import Closure
 from ermopt.formulations.strategic.problems import StrategicERM
 from ermopt.instances.errors import InputError, TooLargeError
@@ -35,6 +36,7 @@ def export(problem: Problem, path: str | Path, formulation: str | None = None) -
     >>> ermopt.export(ermopt.examples.savings(), "savings.lp")
     'objective = optimum / 8'
     """
+    require_problem(problem, "export")
     suffix = Path(path).suffix.lower()
     if suffix == ".dimacs":
         return _export_cut(problem, path)

@@ -1,6 +1,7 @@
 """Conversion of a learner's solution that release 0.1 kept with joblib."""
 
 from dataclasses import replace
+from inspect import Parameter, signature
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -21,6 +22,9 @@ from ermopt.instances.tables.columns import Column
 from ermopt.instances.tables.frames import Schema
 from ermopt.instances.tables.table import Table
 
+# Settings of LogisticRegression that now warn even at what was their default.
+_DEPRECATED_DEFAULTS = {"dual": False, "intercept_scaling": 1}
+
 
 class _Old:
     """Stands in for any class of that release, and keeps what the pickle gives it."""
@@ -36,7 +40,8 @@ class _Old:
 def convert_pickle(path: str | Path) -> Solution:
     """Read a learner's solution that ermopt 0.1 saved with joblib or pickle.
 
-    A pickle can run any code, so convert only your own. It needs the scikit-learn that wrote it.
+    A pickle can run any code, so convert only your own. Its estimators are given the
+    settings that scikit-learn has added since.
 
     Examples
     --------
@@ -45,15 +50,24 @@ def convert_pickle(path: str | Path) -> Solution:
     """
     import joblib
     from joblib.numpy_pickle import NumpyUnpickler
+    from sklearn.base import BaseEstimator
 
     find_class = NumpyUnpickler.find_class
+    set_state = BaseEstimator.__setstate__
 
     def find(unpickler: Any, module: str, name: str) -> Any:
         ours = module.partition(".")[0] == "ermopt"
         return type(name, (_Old,), {}) if ours else find_class(unpickler, module, name)
 
+    def restore(estimator: Any, state: dict[str, Any]) -> None:
+        set_state(estimator, state)
+        _bring_up_to_date(estimator)
+
     try:
-        with patch.object(NumpyUnpickler, "find_class", find):  # joblib has no other way in
+        with (  # joblib has no other way in
+            patch.object(NumpyUnpickler, "find_class", find),
+            patch.object(BaseEstimator, "__setstate__", restore),
+        ):
             old = joblib.load(path)
     except Exception as error:  # unpickling can raise anything
         raise InputError(
@@ -63,6 +77,22 @@ def convert_pickle(path: str | Path) -> Solution:
         return _solution(getattr(old, "solution_", old))
     except AttributeError, KeyError:
         raise InputError(f"{path} is not a learner's solution from ermopt 0.1; give one.") from None
+
+
+def _bring_up_to_date(estimator: Any) -> None:
+    """Restate an estimator's settings as today's scikit-learn has them; its fit is left alone."""
+    from sklearn.linear_model import LogisticRegression
+
+    state = vars(estimator)
+    parameters = signature(type(estimator)).parameters
+    if type(estimator) is LogisticRegression and "alpha" not in state:
+        state["alpha"] = 1 / state.pop("C")
+        for name, default in _DEPRECATED_DEFAULTS.items():
+            if state.get(name) == default:
+                del state[name]
+    for name, parameter in parameters.items():
+        if parameter.default is not Parameter.empty and not hasattr(estimator, name):
+            state[name] = parameter.default
 
 
 def _solution(old: Any) -> Solution:
