@@ -72,7 +72,11 @@ class Interruption:
 
     def _lose_patience(self) -> None:
         self._overdue = True
-        interrupt_main()
+        main = main_thread().ident
+        if main is not None and hasattr(signal, "pthread_kill"):
+            signal.pthread_kill(main, signal.SIGINT)  # a real signal also ends a wait
+        else:
+            interrupt_main()
 
 
 interruption = Interruption()
