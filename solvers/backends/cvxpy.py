@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ermopt.formulations.programs.program import Program
+from ermopt.instances.errors import InputError, suggestion
 from ermopt.solvers.backends.highs import EXACT_HIGHS, highs_work, own_threads
 from ermopt.solvers.backends.shared import EXACT_CLARABEL, blaming_options
 from ermopt.solvers.interface import Result
@@ -21,6 +22,13 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
 }
 # A solver that is not listed is stopped by ending its process.
 _TIME_LIMITS = {"HIGHS": "time_limit", "CLARABEL": "time_limit", "GUROBI": "TimeLimit"}
+# CVXPY reads only these options for these solvers, and drops any other without a word.
+_OPTIONS = {
+    "SCIPY": ("scipy_options",),
+    "GLOP": ("parameters_proto", "time_limit_sec"),
+    "PDLP": ("parameters_proto", "time_limit_sec"),
+}
+_SHARED_OPTIONS = "verbose", "use_quad_obj"
 # Where each MILP solver states its lower bound. One that is not listed proves none.
 _BOUNDS: dict[str, Callable[[Any], float]] = {
     "HIGHS": lambda raw: raw["info"].mip_dual_bound,
@@ -42,6 +50,10 @@ def run_cvxpy(engine: str, program: Program, time_limit: float | None, /, **opti
     """Solve with one of CVXPY's solvers; `options` are that solver's own."""
     import cvxpy
 
+    if engine in _OPTIONS:
+        known = *_OPTIONS[engine], *_SHARED_OPTIONS
+        for name in options.keys() - known:
+            raise InputError(f"{engine} has no option {name!r}; {suggestion(name, known)}")
     model, settings = program.to_cvxpy(), deepcopy(_DEFAULTS.get(engine, {}))
     for name, value in options.items():
         settings[name] = settings.get(name, {}) | value if isinstance(value, dict) else value
@@ -58,6 +70,9 @@ def run_cvxpy(engine: str, program: Program, time_limit: float | None, /, **opti
             raw = chain.solve_via_data(model, data, False, verbose, settings)
         model.unpack_results(raw, chain, inverse)
     except cvxpy.SolverError as error:
+        if isinstance(error.__context__, ValueError) and options:  # as OSQP's refusal arrives
+            with blaming_options(engine, options):
+                raise error.__context__ from None
         return Result(f"error: {error}")
     x = model.variables()[0].value
     work = {"iterations": model.solver_stats.num_iters}

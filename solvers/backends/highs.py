@@ -50,7 +50,8 @@ def highs_work(info: Any) -> dict[str, Any]:
     return {"iterations": iterations, "nodes": nodes if nodes >= 0 else None}
 
 
-def _heed_ctrl_c(event: Any) -> None:
+def heed_ctrl_c(event: Any) -> None:
+    """End a run of HiGHS on request; subscribe it to one of the interrupt callbacks."""
     if interruption.heed():
         event.interrupt()
 
@@ -65,7 +66,7 @@ def run_highs(program: Program, time_limit: float | None, **options: Any) -> Res
         if highs.setOptionValue(name, value) == highspy.HighsStatus.kError:
             raise InputError(f"HiGHS has no option {name} = {value!r}; see its list of options.")
     if program.integer.any():
-        highs.cbMipInterrupt.subscribe(_heed_ctrl_c)
+        highs.cbMipInterrupt.subscribe(heed_ctrl_c)
     with own_threads(options):
         highs.run()
     solution = highs.getSolution()

@@ -89,7 +89,8 @@ def run_pulp(engine: str, program: Program, time_limit: float | None, /, **optio
         program = _with_integer_rows(all_integer(program, engine), engine)
     model, variables = to_pulp(program)
     settings = {"msg": tally.verbose, "timeLimit": time_limit} | _DEFAULTS.get(engine, {})
-    if "gapRel" in signature(type(pulp.getSolver(engine, msg=False))).parameters:
+    constructor = getattr(pulp, engine, None) or getattr(pulp, engine.upper())  # CyLP is CYLP
+    if "gapRel" in signature(constructor).parameters:
         settings["gapRel"] = 0.0
     if engine == "GUROBI":  # PuLP takes a gapRel of 0 for none
         settings["MIPGap"] = options.get("gapRel", 0.0)
@@ -98,7 +99,7 @@ def run_pulp(engine: str, program: Program, time_limit: float | None, /, **optio
         log = Path(gettempdir(), f"{uuid4().hex}.log")  # its counts are only in its log
         settings |= {"msg": False, "logPath": str(log)}
     with blaming_options(engine, options, pulp.PulpSolverError):
-        solver = pulp.getSolver(engine, **settings | options)
+        solver = constructor(**settings | options)
         with own_threads(options), _temporary_files.of(solver):
             stats = model.solve(solver)
     work = _cbc_work(log) if log else {}
