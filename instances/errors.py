@@ -1,5 +1,6 @@
 """The errors that a user can meet."""
 
+import errno
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -37,6 +38,11 @@ class SolverCrashed(RuntimeError):
     Traceback (most recent call last):
     ermopt.instances.errors.SolverCrashed: The solver's process ended with status ...
     """
+
+
+def out_of_room(error: OSError) -> bool:
+    """Whether a write failed on a full disk, a quota or a limit on a file's size."""
+    return error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def listing(values: Iterable[object], most: int = 8) -> str:

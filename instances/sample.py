@@ -1,7 +1,9 @@
 """A labelled sample."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,8 @@ from ermopt.instances.errors import InputError, listing
 from ermopt.instances.tables.columns import Column, folded
 from ermopt.instances.tables.levels import Levels
 from ermopt.instances.tables.table import Table, refuse_misaligned
+
+_MOST_LABELS = 1000  # enough to see that a column is no label
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -125,9 +129,7 @@ def favoured(column: Column, favourable: object) -> Array:
     column.refuse(column.blank, "is not a label; fill it in or remove the row.")
     labels = spellings(column)
     if len(set(labels)) > 2:
-        raise InputError(
-            f"{column.where()} has more than two labels ({listing(labels)}); recode it to two."
-        )
+        _refuse_third_label(column)
     levels = Levels.of(column)
     if spelling(favourable) not in labels:
         values = listing(levels[code] for code in range(len(labels)))
@@ -135,6 +137,23 @@ def favoured(column: Column, favourable: object) -> Array:
             f"{column.where()} never holds {favourable!r}; set favourable to one of {values}."
         )
     return np.array([label == spelling(favourable) for label in labels]).take(levels.find(column))
+
+
+def _refuse_third_label(column: Column) -> None:
+    """Name the first row that has neither of the two commonest labels."""
+    levels = Levels.of(column)
+    which = levels.find(column)
+    rows: Counter[str] = Counter()
+    by_level = [spelling(level) for level in islice(levels, _MOST_LABELS)]
+    for label, count in zip(by_level, np.bincount(which).tolist(), strict=False):
+        rows[label] += count
+    common = [label for label, _ in rows.most_common(2)]
+    usual = [level for level, label in enumerate(by_level) if label in common]
+    named = " and ".join(repr(levels[by_level.index(label)]) for label in common)
+    column.refuse(
+        ~np.isin(which, usual),
+        f"makes more than two labels, beside {named}; correct it, or recode the column to two.",
+    )
 
 
 def approvals(column: Column, favourable: object) -> Array:
@@ -149,7 +168,7 @@ def approvals(column: Column, favourable: object) -> Array:
 def spellings(column: Column) -> list[str]:
     """Return the `spelling` of a column's levels; of the first thousand, if there are more."""
     levels = Levels.of(column)
-    return [spelling(levels[code]) for code in range(min(len(levels), 1000))]
+    return [spelling(levels[code]) for code in range(min(len(levels), _MOST_LABELS))]
 
 
 def spelling(label: object) -> str:

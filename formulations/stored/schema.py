@@ -41,6 +41,10 @@ class Codec(NamedTuple):
     read: Callable[[Any], Any]
 
 
+class _Added(Codec):
+    """The codec of a key that earlier files lack. None is stored by leaving the key out."""
+
+
 class _Form(NamedTuple):
     tag: str
     kind: type
@@ -74,18 +78,25 @@ def record(*kinds: type) -> Codec:
             )
         values = [getattr(value, f.name) for f in fields(value)] if is_dataclass(value) else value
         pairs = zip(form.keys.items(), values, strict=False)
-        return {"type": form.tag} | {key: codec.write(item) for (key, codec), item in pairs}
+        return {"type": form.tag} | {
+            key: codec.write(item)
+            for (key, codec), item in pairs
+            if item is not None or not isinstance(codec, _Added)
+        }
 
     def read(tree: Any) -> Any:
         tag = msgspec.convert(tree, dict[str, Any]).get("type")
         if not isinstance(tag, str) or tag not in _forms or not issubclass(_forms[tag].kind, kinds):
             raise Malformed(f"the type {tag!r:.40} does not belong here")
         form = _forms[tag]
-        if odd := tree.keys() ^ {"type", *form.keys}:
+        absent = {k for k, codec in form.keys.items() if isinstance(codec, _Added)} - tree.keys()
+        if odd := tree.keys() ^ ({"type", *form.keys} - absent):
             raise Malformed(
                 f"the key {min(odd)!r:.40} is {'unknown' if min(odd) in tree else 'missing'}"
             )
-        return form.make(*(_at(key, codec, tree[key]) for key, codec in form.keys.items()))
+        return form.make(
+            *(None if k in absent else _at(k, codec, tree[k]) for k, codec in form.keys.items())
+        )
 
     return Codec(write, read)
 
@@ -113,6 +124,11 @@ def optional(codec: Codec) -> Codec:
     return Codec(
         lambda v: None if v is None else write(v), lambda t: None if t is None else read(t)
     )
+
+
+def added(codec: Codec) -> Codec:
+    """Hold that under a key that a file may lack, which is then read as None."""
+    return _Added(*codec)
 
 
 def many(codec: Codec) -> Codec:
@@ -252,6 +268,8 @@ stored(
     blank_codes=many(REAL),
     seen=optional(array(_Real | None, float)),
     categorical=FLAG,
+    blank_words=added(many(TEXT)),
+    categories=added(many(REAL)),
 )(Feature)
 stored("columns", features=many(record(Feature)))(Encoding)
 stored("nodes", _levels, numbers=REALS, words=many(TEXT))(Levels)

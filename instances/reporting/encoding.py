@@ -158,6 +158,18 @@ class Encoding:
         """Mark, by row and feature, the values of fixed columns that the sample did not have."""
         return np.array([f.unseen(v) for f, v in zip(self.features, values.T, strict=False)]).T
 
+    def unseen_rows(self, X: Any) -> Array:
+        """Mark the rows that are `unseen`, or have a new category in a withheld column."""
+        pairs = zip(self.features, Table.of(X).select(self.names), strict=True)
+        return np.asarray(np.any([feature.is_new(column) for feature, column in pairs], axis=0))
+
+    def with_own_blanks(self, table: Table) -> Table:
+        """Return a table whose blanks, in the columns used, are those that the rule reads."""
+        features = {feature.name: feature for feature in self.features}
+        return Table(
+            tuple(features[c.name].with_own_blanks(c) if c.name in features else c for c in table)
+        )
+
     def table(self, values: Array) -> Table:
         """Undo `values`."""
         return Table(tuple(f.column(v) for f, v in zip(self.features, values.T, strict=False)))

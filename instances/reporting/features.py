@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import inf, isnan
+from math import inf, isnan, nan
 
 import numpy as np
 
@@ -13,10 +13,12 @@ from ermopt.instances.reporting.moves import Move
 from ermopt.instances.tables.columns import Cell, Column, folded
 from ermopt.instances.tables.decimals import add_as_decimals, add_percent
 from ermopt.instances.tables.levels import Levels
+from ermopt.instances.tables.notation import looks_like_date
 from ermopt.instances.tables.times import TIMES, Time, add_days, from_days, in_days
 
-# A fixed column of up to this many distinct whole numbers is taken to hold codes.
+# A fixed or withheld column of up to this many distinct whole numbers is taken to hold codes.
 MOST_CODES = 20
+_NO_CODE = -1e200  # what text is read as, among a fixed column's number codes
 _NOT_A_NUMBER = (
     "correct it, leave it blank, write a date as 2024-02-01, "
     "or give the column's levels as an order"
@@ -25,7 +27,7 @@ _NOT_A_NUMBER = (
 
 @dataclass(frozen=True, eq=False)
 class Feature:
-    """A column and its move.
+    """A column and its move. Every rule reads new rows through `values`.
 
     Attributes
     ----------
@@ -39,6 +41,10 @@ class Feature:
         For a fixed column, the sample's distinct `values` in order, with any NaN last.
     categorical : bool
         Whether those say nothing of the values between them.
+    blank_words : tuple of str, optional
+        The words that stood for a blank in the sample's file. None if that was not recorded.
+    categories : tuple of float, optional
+        For a withheld column of number codes or ordered levels, the sample's distinct `values`.
     """
 
     name: str
@@ -48,6 +54,8 @@ class Feature:
     blank_codes: tuple[float, ...] = ()
     seen: Array | None = None
     categorical: bool = False
+    blank_words: tuple[str, ...] | None = None
+    categories: tuple[float, ...] | None = None
 
     def __post_init__(self) -> None:
         # Either would break the order that makes a rule incentive compatible.
@@ -65,7 +73,12 @@ class Feature:
         shifts = bool(move.down or move.up)
         if shifts and column.origin.order and not move.order:
             move = move.ordered(column.origin.order, f"The move for {column.name!r}")
-        feature = cls(column.name, move, blank_codes=column.origin.codes)
+        feature = cls(
+            column.name,
+            move,
+            blank_codes=column.origin.codes,
+            blank_words=column.origin.blanks or (),
+        )
         if not shifts and move.categorical is not False:
             column.refuse_clash()
         if column.words and not move.order:
@@ -79,52 +92,104 @@ class Feature:
         if feature.time and any(move.percent):
             raise InputError(f"{column.where()} holds times; give its limits in days, not percent.")
         values = feature.values(column)  # so that a bad cell is refused now, not by a solver
-        if move.blank:
+        if counted is not None:
+            values = values[counted]
+        if not move.blank:
+            return feature.having_seen(values)
+        if shifts or feature.levels is not None or feature.time:
             return feature
-        return feature.having_seen(values if counted is None else values[counted])
+        distinct = np.unique(values[~np.isnan(values)]) + 0.0
+        if not feature._are_categories(distinct):
+            return feature
+        return replace(feature, categories=tuple(distinct.tolist()))
 
     def having_seen(self, values: Array) -> Feature:
         """Return this fixed column, as a sample with these values shows it."""
-        seen, categorical = np.unique(values) + 0.0, self.move.categorical
-        if categorical is None:
-            numbers = seen[~np.isnan(seen)]
-            codes = len(numbers) <= MOST_CODES and not (numbers % 1).any()
-            categorical = codes or self.levels is not None or bool(self.move.order)
-        return replace(self, seen=seen, categorical=categorical)
+        seen = np.unique(values) + 0.0
+        return replace(self, seen=seen, categorical=self._are_categories(seen[~np.isnan(seen)]))
+
+    def _are_categories(self, distinct: Array) -> bool:
+        if self.move.categorical is not None:
+            return self.move.categorical
+        codes = len(distinct) <= MOST_CODES and not (distinct % 1).any()
+        return codes or self.levels is not None or bool(self.move.order)
 
     def covering(self, column: Column) -> Feature:
         """Return the same, with another column's values as good as seen."""
         feature = self
         if self.levels is not None:
+            column = self.with_own_blanks(column)
             new = Levels.of(column.take(self.values(column) == len(self.levels)))
             feature = replace(self, levels=(*self.levels, *new))
+        if self.categories is not None:
+            values = replace(self, categories=None).values(column)  # so that text is an error
+            categories = np.union1d(self.categories, values[~np.isnan(values)])
+            return replace(self, categories=tuple(categories.tolist()))
         if self.seen is None:
             return feature
         return replace(feature, seen=np.union1d(self.seen, feature.values(column)))
 
+    def with_own_blanks(self, column: Column) -> Column:
+        """Tell blanks from values as the sample did, whatever the column's source took them for."""
+        column = column.without(self.blank_codes).without_words(self.blank_words or ())
+        return column.with_words(self._own_words) if column.origin.spelled is not None else column
+
     def values(self, column: Column) -> Array:
-        """Read a column as numbers, level numbers or ranks, with NaN for blanks."""
-        column = column.without(self.blank_codes)
+        """Read a column as numbers, level numbers or ranks, with NaN for blanks.
+
+        Text that is new to a withheld column's `categories` is decided as if it were withheld.
+        """
+        column = self.with_own_blanks(column)
         if self.move.order:
-            ranks = {folded(str(level)): k for k, level in enumerate(self.move.order)}
-            found, other = Levels.of(column), len(ranks) if self.categorical else np.nan
-            by_level = [ranks.get(folded(str(level)), other) for level in found]
-            values: Array = np.array([*by_level, np.nan])[found.find(column)]
-            problem = f"is not in the order {listing(self.move.order)}; add it there or correct it."
-            column.refuse(np.isnan(values) & ~column.blank, problem)
-            return values
+            return self._ranks(column)
         if self.levels is not None:
-            known, numbers = self._numbering
-            column.refuse_lookalikes(*known.words)
-            values = numbers.take(known.find(column))
-            if self._dates and column.codes is not None:  # one date has several spellings
-                spelt = [self._dates.get(in_days(word, "date"), np.inf) for word in column.words]
-                new = values == len(self.levels)
-                values[new] = np.fmin(values, np.append(spelt, np.inf)[column.codes])[new]
-            return np.where(column.blank, np.nan, values)
+            return self._level_numbers(column)
         if self.time:
             return column.days(self.time)
-        return column.numeric(_NOT_A_NUMBER, text=-1e200 if self.categorical else None)
+        if self.categories is not None:
+            return column.numeric(text=nan)
+        return column.numeric(_NOT_A_NUMBER, text=_NO_CODE if self.categorical else None)
+
+    def _ranks(self, column: Column) -> Array:
+        order = self.move.order
+        ranks = {folded(str(level)): k for k, level in enumerate(order)}
+        found = Levels.of(column)
+        by_level = [ranks.get(folded(str(level)), nan) for level in found]
+        values: Array = np.array([*by_level, nan])[found.find(column)]
+        new = np.isnan(values) & ~column.blank
+        if new.any():
+            known, numbers = self._numbering
+            values[new] = numbers.take(known.match(column.take(new)))
+        if self.categorical:
+            return values
+        unknown = values == len(order)
+        if self.categories is None:
+            column.refuse(
+                unknown, f"is not in the order {listing(order)}; add it there or correct it."
+            )
+        return np.where(unknown, nan, values)
+
+    def _level_numbers(self, column: Column) -> Array:
+        known, numbers = self._numbering
+        found, blank = known.match(column), column.blank
+        new = (found < 0) & ~blank
+        if new.any() and (column.origin.file or self._holds_dates):
+            cells = column.take(new)
+            cells.refuse_lookalikes(*known.words)
+            if self._holds_dates:
+                cells.refuse_as_time(_unread_dates(cells), "date")
+        return np.where(blank, nan, numbers.take(found))
+
+    def is_new(self, column: Column) -> Array:
+        """Mark the cells that are `unseen`, and a withheld column's new categories."""
+        if self.seen is not None:
+            return self.unseen(self.values(column))
+        if self.levels is not None:
+            return np.asarray(self.values(column) == len(self.levels))
+        if self.categories is not None:
+            known = np.isin(self.values(column), self.categories)
+            return np.asarray(~known & ~self.with_own_blanks(column).blank)
+        return np.zeros(len(column), bool)
 
     def can_hold(self, values: Array) -> Array:
         """Mark the `values` that some cell gives."""
@@ -186,9 +251,16 @@ class Feature:
         return Column.from_cells(self.name, [*(self.move.order or self.levels or ()), None])
 
     @cached_property
-    def _dates(self) -> dict[float, int]:
+    def _own_words(self) -> set[Cell]:
+        """The levels that are no blank, even where a file's reader takes them for one."""
+        if self.blank_words is None:  # then a level of an order may have been a blank too
+            return set(self.levels or ())
+        return set(self.move.order or self.levels or ()) - set(self.blank_words)
+
+    @cached_property
+    def _holds_dates(self) -> bool:
         days = (in_days(str(level), "date") for level in self.levels or ())
-        return {day: k for k, day in enumerate(days) if not isnan(day)}
+        return bool(self.levels) and not any(map(isnan, days))
 
     @cached_property
     def _numbering(self) -> tuple[Levels, Array]:
@@ -197,3 +269,11 @@ class Feature:
         numbers = np.full(len(known) + 1, float(count))
         numbers[known.find(self._named_levels)[:-1]] = np.arange(count)
         return known, numbers
+
+
+def _unread_dates(column: Column) -> Array:
+    """Mark the numbers, and the dates in a format that is not read: neither is a new category."""
+    if column.codes is None:
+        return ~column.blank
+    by_word = [looks_like_date(word) and isnan(in_days(word, "date")) for word in column.words]
+    return np.where(column.codes < 0, ~column.blank, np.take(by_word, column.codes))

@@ -97,7 +97,7 @@ class Network:
         """Return each row's position among the nodes; -1 if the graph does not have it."""
         table = Table.of(X)
         column = table.columns[0] if len(table.columns) == 1 else table[self.column]
-        return self.graph.nodes.find(column)
+        return self.graph.nodes.match(column)
 
     def values(self, X: Any) -> Array:
         """Return `nodes` as a matrix of one column."""

@@ -3,10 +3,11 @@
 import math
 import re
 import unicodedata
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 from functools import cached_property
-from itertools import pairwise
+from itertools import compress, pairwise
 from numbers import Integral, Real
 from typing import Any
 
@@ -15,6 +16,8 @@ import numpy as np
 from ermopt.instances.arrays import Array, frozen
 from ermopt.instances.errors import InputError, listing
 from ermopt.instances.tables.decimals import widened
+from ermopt.instances.tables.notation import DATE_FORMAT, setting_for
+from ermopt.instances.tables.spellings import DIGITS, TRUTHS
 from ermopt.instances.tables.times import Time, in_days, spelled
 
 type Cell = int | float | str | None
@@ -39,6 +42,8 @@ class Origin:
     ----------
     file, rows, blanks
         The file it came from, each cell's row number there, and how the file spells blanks.
+    spelled : ndarray, optional
+        For each cell that one of those made a blank, its index in `blanks`; elsewhere -1.
     codes : tuple of float
         The numbers among those spellings, if they apply to this column.
     clash : tuple of str
@@ -56,6 +61,7 @@ class Origin:
     file: str = ""
     rows: Array | None = None
     blanks: tuple[str, ...] | None = None
+    spelled: Array | None = None
     codes: tuple[float, ...] = ()
     clash: tuple[str, ...] = ()
     order: tuple[Cell, ...] = ()
@@ -90,6 +96,7 @@ class Column:
         """Copy a list, an array, or a pandas, Polars or Arrow series."""
         if isinstance(values, Column):
             return replace(values, name=name, origin=replace(values.origin, by_position=False))
+        values = _without_views(values)
         array = _as_array(values)
         if array.ndim == 2 and array.shape[1] == 1:
             array = array[:, 0]
@@ -170,7 +177,8 @@ class Column:
         numbered = None if self.origin.rows is None else self.origin.rows[rows]
         if (series := self.origin.series) is not None:
             series = getattr(series, "iloc", series)[np.arange(len(self))[rows]]
-        origin = replace(self.origin, rows=numbered, series=series)
+        spelled = None if self.origin.spelled is None else self.origin.spelled[rows]
+        origin = replace(self.origin, rows=numbered, spelled=spelled, series=series)
         taken = replace(self, numbers=self.numbers[rows], origin=origin)
         if self.codes is None:
             return taken
@@ -234,22 +242,52 @@ class Column:
         numbers = np.where(np.isin(self.numbers, codes), np.nan, self.numbers)
         return replace(self, numbers=frozen(numbers), origin=replace(self.origin, codes=codes))
 
+    def without_words(self, blanks: Collection[str]) -> Column:
+        """Make blanks of the words that spell one."""
+        if self.codes is None or not any(blank in self.words for blank in blanks):
+            return self
+        kept = np.array([word not in blanks for word in self.words])
+        renumbered = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1).astype(np.int32)
+        words = tuple(compress(self.words, kept))
+        return replace(self, codes=renumbered[self.codes] if words else None, words=words)
+
+    def with_words(self, wanted: Collection[Cell]) -> Column:
+        """Give back the `wanted` words, such as NA, that a file's reader took for blanks."""
+        spelled, blanks = self.origin.spelled, self.origin.blanks or ()
+        if spelled is None or not (restored := [word for word in blanks if word in wanted]):
+            return self
+        words = sorted({*self.words, *restored})
+        code = {word: k for k, word in enumerate(words)}
+        codes = np.array([code.get(word, -1) for word in blanks] + [-1])[spelled]
+        if self.codes is not None:
+            others = np.array([code[word] for word in self.words] + [-1])[self.codes]
+            codes = np.maximum(codes, others)
+        # Taking every row drops the words that no cell has.
+        return replace(self, codes=codes, words=tuple(words)).take(np.arange(len(self)))
+
     def numeric(
         self, cure: str = "correct it, or leave the cell blank", text: float | None = None
     ) -> Array:
-        """Return finite numbers, with NaN for blanks. Text is refused, or else becomes `text`."""
+        """Return finite numbers, with NaN for blanks. Text is refused, or else becomes `text`.
+
+        True and false are 1 and 0, unless they stray among amounts.
+        """
         if self._plainly_numeric:
             return self.numbers
         numbers = self.numbers
         if self.codes is not None:
-            digits = [re.fullmatch(r"[+-]?[0-9]+(\.[0-9]*)?", word) for word in self.words]
-            by_word = [float(found[0]) if found else math.nan for found in digits]
+            amounts = text is None and (np.abs(numbers - 0.5) != 0.5)[~np.isnan(numbers)].any()
+            truths = {} if amounts else TRUTHS
+            by_word = [
+                float(word) if DIGITS.fullmatch(word) else truths.get(word.casefold(), math.nan)
+                for word in self.words
+            ]
             numbers = np.where(self.codes < 0, numbers, np.take(by_word, self.codes))
             unread = np.isnan(numbers) & (self.codes >= 0)
             if text is not None:
                 numbers[unread] = text
             else:
-                self.refuse(unread, f"is not a number; {cure}.")
+                self._refuse_as_number(unread, cure)
                 rounded = [*map(_is_rounded, self.words, by_word, strict=True), False]
                 self.refuse(np.take(rounded, self.codes), _TOO_LONG)
         self.refuse(np.abs(numbers) > _LARGEST, "is infinite or above 1e200; cap it or blank it.")
@@ -261,9 +299,23 @@ class Column:
         if self.codes is not None:
             by_word = [in_days(word, kind) for word in self.words]
             days = np.where(self.codes < 0, days, np.take(by_word, self.codes))
-        example = "2024-02-01" if kind == "date" else "3 days 04:00:00"
-        self.refuse(~np.isfinite(days) & ~self.blank, f"is not a {kind}; write it as {example}.")
+        self.refuse_as_time(~np.isfinite(days) & ~self.blank, kind)
         return days
+
+    def refuse_as_time(self, bad: Array, kind: Time) -> None:
+        """Refuse cells that should be dates or durations, and say how to have them read."""
+        cure = "write it as " + ("2024-02-01" if kind == "date" else "3 days 04:00:00")
+        if kind == "date" and self.origin.file:
+            cure += f", or set {DATE_FORMAT}"
+        self.refuse(bad, f"is not a {kind}; {cure}.")
+
+    def _refuse_as_number(self, bad: Array, cure: str) -> None:
+        if not bad.any():
+            return
+        setting = setting_for(str(self[int(np.argmax(bad))]))
+        if setting and self.origin.file:
+            cure = f"correct it, or set {setting}"
+        self.refuse(bad, f"is not a number; {cure}.")
 
     @cached_property
     def _plainly_numeric(self) -> bool:
@@ -304,6 +356,22 @@ def _is_rounded(word: str, number: float) -> bool:
     return 2**53 <= abs(number) <= _LARGEST and not decimals.strip("0") and int(whole) != number
 
 
+def _without_views(values: Any) -> Any:
+    """Copy a pandas series of Arrow's views, which pandas can neither convert nor index."""
+    arrow_type = str(getattr(getattr(values, "dtype", None), "pyarrow_dtype", ""))
+    if arrow_type not in ("string_view", "binary_view"):
+        return values
+    cells = getattr(values, "array", values).__arrow_array__().cast("large_string")
+    if not hasattr(values, "iloc"):
+        return cells
+    return cells.to_pandas().set_axis(values.index).rename(values.name)
+
+
+def _listed(values: Any) -> list[Any]:
+    cells: list[Any] = values.to_pylist() if hasattr(values, "to_pylist") else values.to_list()
+    return cells
+
+
 def _as_array(values: Any) -> Array:
     if isinstance(values, list | tuple):
         # NumPy would turn a mix of text and NaN into text, and a list of tuples into a matrix.
@@ -317,14 +385,15 @@ def _as_array(values: Any) -> Array:
         array[gaps] = None
         return array
     declared = str(getattr(values, "dtype", getattr(values, "type", ""))).lower()
-    if declared.startswith("dictionary") or "tz=" in declared:  # Arrow fills their nulls
-        return _as_array(values.to_pylist() if hasattr(values, "to_pylist") else values.to_list())
+    # On the way to NumPy, Arrow fills the nulls of the first two; and NumPy has no 128 bits.
+    if declared.startswith("dictionary") or "tz=" in declared or declared.endswith("int128"):
+        return _as_array(_listed(values))
     array = np.asarray(values)
-    if array.dtype.kind == "f" and "int" in declared:
+    categories = getattr(getattr(values, "dtype", None), "categories", None)
+    if array.dtype.kind == "f" and "int" in str(getattr(categories, "dtype", declared)).lower():
         # Nullable integers arrive as floats, which would merge long identifiers.
         if np.nanmax(np.abs(array), initial=0) >= _IDENTIFIER:
-            listed = values.to_pylist() if hasattr(values, "to_pylist") else values.to_list()
-            return _as_array(listed)
+            return _as_array(_listed(values))
         return array.astype(np.float64)
     return array
 

@@ -6,9 +6,10 @@ import shutil
 from contextlib import ExitStack, closing
 from datetime import date, timedelta
 from pathlib import Path
+from typing import TextIO
 from zipfile import BadZipFile
 
-from ermopt.instances.errors import InputError
+from ermopt.instances.errors import InputError, out_of_room
 from ermopt.instances.tables.dialect import Dialect
 from ermopt.instances.tables.times import spelled
 
@@ -37,7 +38,7 @@ def as_plain_text(path: Path, dialect: Dialect, folder: str, comments: bool) -> 
     """Copy a file as UTF-8 with one kind of line end, and with `comments`, without those."""
     target, encoding = Path(folder, "table.csv"), dialect.encoding
     try:
-        with path.open(encoding=encoding) as text, target.open("w", encoding="utf-8") as copy:
+        with path.open(encoding=encoding) as text, _writing(target) as copy:
             lines = _uncommented(path, text.readlines()) if comments else text
             if dialect.delimiter == " ":
                 spaced = (line.replace("\t", " ").strip(" \n\ufeff") for line in lines)
@@ -57,28 +58,35 @@ def as_plain_text(path: Path, dialect: Dialect, folder: str, comments: bool) -> 
             f'The encoding {encoding!r} is unknown; try "utf-8" or "cp1252".'
         ) from None
     except OSError as error:
+        if out_of_room(error):  # it is the copy that failed
+            raise
         raise InputError(f"{path} cannot be read ({error.strerror}); check the file.") from None
     return target
 
 
+def _writing(path: Path) -> TextIO:
+    return path.open("w", encoding="utf-8", newline="")
+
+
 def _uncommented(path: Path, lines: list[str]) -> list[str]:
-    """Drop an edge list's comments. Under a header, #name is a node."""
+    """Empty an edge list's comments, which still count as rows. Under a header, #name is a node."""
     headers = (
         k
         for k, line in enumerate(lines[:50])
         if {"from", "to"} <= set(re.findall(r"[#%\w]+", line.lower())) and not _COMMENT.match(line)
     )
     header = next(headers, len(lines))
-    kept = [line for line in lines[:header] if not line.lstrip("\ufeff").startswith(("#", "%"))]
-    if len(kept) < header and any("#" in line for line in kept):
+    above = lines[:header]
+    kept = ["\n" if line.lstrip("\ufeff").startswith(("#", "%")) else line for line in above]
+    if kept != above and any("#" in line for line in kept):
         raise InputError(
             f"{path.name} has # in comments or in nodes; add a header, from and to, above "
             "the edges."
         )
-    return kept + [line for line in lines[header:] if not _COMMENT.match(line)]
+    return kept + ["\n" if _COMMENT.match(line) else line for line in lines[header:]]
 
 
-def sheet_as_csv(path: Path, sheet: str | None, folder: str) -> Path:
+def sheet_as_csv(path: Path, dialect: Dialect, folder: str) -> Path:
     """Copy a sheet's values. An error or a formula never calculated stays text, and no blank."""
     try:
         from openpyxl import load_workbook
@@ -100,7 +108,7 @@ def sheet_as_csv(path: Path, sheet: str | None, folder: str) -> Path:
             for s in values.worksheets
             if any(c is not None for row in s.values for c in row)
         )
-        names = [sheet] if sheet else list(filled)
+        names = [dialect.sheet] if dialect.sheet else list(filled)
         if len(names) != 1 or names[0] not in values.sheetnames:
             raise InputError(
                 f"{path.name} has the sheets {values.sheetnames}; set sheet to one with a table."
@@ -116,8 +124,17 @@ def sheet_as_csv(path: Path, sheet: str | None, folder: str) -> Path:
             for pair in zip(sheets[0].rows, sheets[1].values, strict=True)
         ]
     width = max(map(len, rows), default=0)
-    with target.open("w", newline="", encoding="utf-8") as file:
+    with _writing(target) as file:
         for row in rows:
-            cells = [spelled(cell) if isinstance(cell, date | timedelta) else cell for cell in row]
+            cells = [_as_written(cell, dialect) for cell in row]
             csv.writer(file).writerow(cells + [None] * (width - len(row)))
     return target
+
+
+def _as_written(cell: object, dialect: Dialect) -> object:
+    """Spell a typed cell so that the settings for the sheet's text do not change its value."""
+    if isinstance(cell, date | timedelta):
+        return spelled(cell)
+    if isinstance(cell, float):
+        return str(cell).replace(".", dialect.decimal_mark or ".")
+    return cell

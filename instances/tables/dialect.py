@@ -4,9 +4,11 @@ import csv
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
-from ermopt.instances.errors import InputError
+from ermopt.instances.errors import InputError, listing
 from ermopt.instances.tables.columns import NUMBER, PERCENT, folded
+from ermopt.instances.tables.notation import THOUSANDS
 
 BLANKS = ("NA", "N/A", "n/a", "na", "NaN", "nan", "NULL", "null", "#N/A", "<NA>")
 type Rows = Sequence[Sequence[str | None]]
@@ -30,6 +32,10 @@ class Dialect:
         One character; a space stands for any run of spaces and tabs. By default, DuckDB's guess.
     names : tuple of str
         The columns of a file that has no header.
+    thousands : {",", ".", " ", "'"}, optional
+        The mark between groups of digits. A comma or a point makes the other the decimal mark.
+    date_format : str, optional
+        How dates are written, in the codes of `datetime.strptime`, such as ``"%d/%m/%Y"``.
     """
 
     decimal: str | None = None
@@ -38,6 +44,8 @@ class Dialect:
     sheet: str | None = None
     delimiter: str | None = None
     names: tuple[str, ...] = ()
+    thousands: str | None = None
+    date_format: str | None = None
 
     def __post_init__(self) -> None:
         for key in ("blanks", "names"):
@@ -50,12 +58,38 @@ class Dialect:
             raise InputError(f'decimal is {self.decimal!r}; use "." or ",".')
         if self.delimiter is not None and not re.fullmatch(r"[\t !#-~]", self.delimiter):
             raise InputError(f'delimiter is {self.delimiter!r}; give one character, such as ";".')
+        if self.thousands not in (None, *THOUSANDS):
+            raise InputError(f"thousands is {self.thousands!r}; use one of {listing(THOUSANDS)}.")
+        if self.thousands and self.thousands == self.decimal:
+            raise InputError(f"thousands and decimal are both {self.decimal!r}; change one.")
+        if self.date_format is not None and not _is_date_format(self.date_format):
+            raise InputError(
+                f"date_format is {self.date_format!r}; give the year and the month at least, "
+                'in strptime\'s codes, such as "%d/%m/%Y".'
+            )
+
+    @property
+    def decimal_mark(self) -> str | None:
+        """The decimal mark, if it is set or follows from `thousands`."""
+        return self.decimal or {",": ".", ".": ","}.get(self.thousands or "")
 
     @property
     def codes(self) -> tuple[float, ...]:
         """The `blanks` that are numbers, such as -9 for "no record"."""
         pointed = (blank.replace(",", ".") for blank in self.blanks)
         return tuple(sorted({float(text) for text in pointed if re.fullmatch(NUMBER, text)}))
+
+
+def _is_date_format(date_format: str) -> bool:
+    """Whether a date that is written in a format comes back with its year and month."""
+    if not isinstance(date_format, str) or not re.search("%[YyGFDcx]", date_format):
+        return False
+    moment = datetime(2024, 11, 23, tzinfo=UTC)
+    try:
+        read = datetime.strptime(moment.strftime(date_format), date_format)
+    except ValueError, re.PatternError:
+        return False
+    return (read.year, read.month) == (moment.year, moment.month)
 
 
 def header_row(top: Rows, wanted: Sequence[str]) -> tuple[int, bool]:

@@ -1,13 +1,17 @@
 """A column's distinct values, numbered."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from ermopt.instances.arrays import Array, positions
-from ermopt.instances.tables.columns import Cell, Column, plain
+from ermopt.instances.errors import listing
+from ermopt.instances.tables.columns import Cell, Column, Origin, plain
+from ermopt.instances.tables.spellings import DIGITS, Meaning, meaning
+
+_EXACT = 2**53  # from here on, a float stands for several whole numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +45,53 @@ class Levels:
             return found
         by_word = np.array([self._word_codes.get(word, -1) for word in column.words])
         return np.where(column.codes < 0, found, by_word[column.codes])
+
+    def match(self, column: Column) -> Array:
+        """Do as `find`, but know a level by its other spellings: 1 for True, or 21 for 021.
+
+        A cell that could be either of two levels is an error.
+        """
+        found = self.find(column)
+        if not (self.words or column.words):
+            return found
+        new = (found < 0) & ~column.blank
+        if not new.any() or not (self._by_meaning or len(self.numbers)):
+            return found
+        cells = column.take(new)
+        values = Levels.of(cells)
+        which = values.find(cells)
+        matched = np.full(len(values), -1)
+        for k, value in enumerate(values):
+            levels = self._spelled_otherwise(value)
+            rounded = isinstance(value, float) and abs(value) >= _EXACT
+            if len(levels) > 1 or (levels and rounded):
+                named = listing(self[level] for level in levels)
+                cells.refuse(which == k, f"may stand for {named}; give it as text, spelled so.")
+            if levels:
+                matched[k] = levels[0]
+        found[new] = matched[which]
+        return found
+
+    def _spelled_otherwise(self, value: Cell) -> list[int]:
+        """List the levels that mean the same as a value that is not one of them."""
+        if not isinstance(value, str):
+            return self._by_meaning.get(value, [])
+        if (meant := meaning(value)) is None:
+            return []
+        # Text has lost no digit, so 0021 is not 021, though it may be the number 21.
+        words = [] if DIGITS.fullmatch(value) else self._by_meaning.get(meant, [])
+        if not isinstance(meant, float) or abs(meant) >= _EXACT:
+            return words
+        (number,) = positions(self.numbers, np.array([meant])).tolist()
+        return words if number < 0 else [number, *words]
+
+    @cached_property
+    def _by_meaning(self) -> dict[Meaning | None, list[int]]:
+        levels: dict[Meaning | None, list[int]] = {}
+        for word, level in self._word_codes.items():
+            if (meant := meaning(word)) is not None:
+                levels.setdefault(meant, []).append(level)
+        return levels
 
     def column(self, name: str, codes: Array) -> Column:
         """Turn level numbers back into a column; -1 is a blank."""
@@ -79,4 +130,9 @@ def replaced(column: Column, rows: Array, cells: Column) -> Column:
     levels = Levels.of(column, cells)
     codes = levels.find(column)
     codes[rows] = levels.find(cells)
-    return levels.column(column.name, codes)
+    changed = levels.column(column.name, codes)
+    if column.origin.spelled is None:
+        return changed
+    spelled = column.origin.spelled.copy()  # so that a rule still finds its category NA
+    spelled[rows] = -1
+    return replace(changed, origin=Origin(blanks=column.origin.blanks, spelled=spelled))

@@ -11,16 +11,18 @@ from glob import escape
 from itertools import islice
 from os.path import isfile
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, gettempdir
 from typing import Any
 
 import duckdb
 import numpy as np
 
 from ermopt.instances.arrays import Array, frozen
-from ermopt.instances.errors import InputError
+from ermopt.instances.errors import InputError, out_of_room
 from ermopt.instances.tables.columns import NUMBER, PERCENT, Column, Origin, folded
 from ermopt.instances.tables.conversion import as_plain_text, refuse_other_format, sheet_as_csv
+from ermopt.instances.tables.dates import with_dates
+from ermopt.instances.tables.decimals import widened
 from ermopt.instances.tables.dialect import (
     Dialect,
     Rows,
@@ -29,6 +31,8 @@ from ermopt.instances.tables.dialect import (
     looks_like_data,
     rival_delimiter,
 )
+from ermopt.instances.tables.notation import THOUSANDS, grouped_number
+from ermopt.instances.tables.numbering import empty_rows
 from ermopt.instances.tables.parquet import duration_ticks
 from ermopt.instances.tables.table import Table, find_name
 
@@ -49,8 +53,9 @@ def read_table(path: str | Path, columns: Sequence[str] | None = None, **dialect
     columns : list of str, optional
         The columns wanted; by default all that have a name.
     **dialect
-        ``decimal``, ``encoding``, ``blanks``, ``sheet`` and ``delimiter``, as in a problem file;
-        and ``names``, the columns of a file that has no header.
+        ``decimal``, ``encoding``, ``blanks``, ``sheet``, ``delimiter``, ``thousands`` and
+        ``date_format``, as in a problem file; and ``names``, the columns of a file that has no
+        header.
 
     Examples
     --------
@@ -67,8 +72,13 @@ class Source:
     def __init__(self, path: Path, dialect: Dialect, database: duckdb.DuckDBPyConnection) -> None:
         self.name, self.dialect, self.database = path.name, dialect, database
         self.header: list[str] = []
-        self._delimiter, self._first_row = "", 1
+        self._delimiter = ""
+        self._first_row = 2  # of the cells; Parquet's header counts too, as in a spreadsheet
+        self._empty_rows: Array = np.empty(0, np.intp)  # the rowid that follows each
+        # Parquet's columns that are not text, and those of them that need no classifying.
+        self._typed: set[int] = set()
         self._numeric: set[int] = set()
+        self._half_precision: set[int] = set()
         self._times: dict[int, str] = {}
 
     def table(
@@ -79,7 +89,7 @@ class Source:
         `empty` allows a table without rows. In `uncoded` columns, no number stands for a blank.
         """
         indices = {name: find_name(name, self.header, self.name) for name in names}
-        rows = self._fetch("rowid + " + str(self._first_row))
+        rows = self._row_numbers(self._fetch("rowid"))
         if not len(rows) and not empty:
             raise InputError(f"{self.name} has a header and no rows; add some.")
         comma = self._decimal_comma([k for k in indices.values() if k not in self._numeric])
@@ -101,10 +111,18 @@ class Source:
         relation = self.database.read_parquet(escape(str(path)), hive_partitioning=False)
         self.header = relation.columns
         exact = ("double", "boolean", "tinyint", "smallint", "integer")
+        self._typed = {k for k, kind in enumerate(relation.types) if kind.id != "varchar"}
+        halves = "SELECT name FROM parquet_schema($1) WHERE logical_type LIKE 'Float16%'"
+        names = {name for (name,) in self.database.execute(halves, [escape(str(path))]).fetchall()}
+        self._half_precision = {
+            k
+            for k, kind in enumerate(relation.types)
+            if kind.id == "float" and self.header[k] in names
+        }
         self._numeric = {k for k, kind in enumerate(relation.types) if kind.id in exact}
         for k, kind in enumerate(relation.types):
             if kind.id.startswith("timestamp"):
-                self._times[k] = f"make_timestamp(epoch_us(c{k}))"  # in UTC
+                self._times[k] = _in_utc(f"c{k}", kind.id)
             elif kind.id == "interval":
                 self._times[k] = _as_duration(f"epoch_us(c{k})")
         entry = "SELECT value FROM parquet_kv_metadata($1) WHERE key = 'ARROW:schema'"
@@ -136,7 +154,8 @@ class Source:
             "nullstr = chr(1), hive_partitioning = false, parallel = false)",
             arguments | {"delimiter": self._delimiter},
         )
-        self._first_row += skipped
+        self._first_row = 1 + skipped - bool(stated)  # a spreadsheet hides a sep= line
+        self._empty_rows = empty_rows(path, self._delimiter) - skipped
         old_names = self.database.table("cells").columns
         for k, old in enumerate(old_names):
             self.database.execute(f'ALTER TABLE cells RENAME "{old}" TO c{k}')
@@ -156,7 +175,8 @@ class Source:
             and folded(self.header[0]) != folded(wanted[0])
         ):
             raise InputError(
-                f"{self.name} cannot be split into columns; check it for an unclosed quote."
+                f"{self.name} cannot be split into columns; check it for an unclosed quote, "
+                "or set its delimiter."
             )
         everything = ", ".join(f"c{k}" for k in range(len(old_names)))
         self.database.execute(
@@ -174,7 +194,7 @@ class Source:
         ):
             (row,) = self._one(f"SELECT min(rowid) FROM cells WHERE {condition}")
             if row is not None:
-                raise InputError(f"{self.name}, row {row + self._first_row} has {problem}.")
+                raise InputError(f"{self.name}, row {self._row_numbers(row)} has {problem}.")
 
     def _refuse_rival(self, lines: list[str], used: str | None) -> None:
         if rival := rival_delimiter(lines, used):
@@ -202,23 +222,37 @@ class Source:
         if edges and all(map(is_number, cells)) and not pandas_default:
             return -1, list(EDGES)
         raise InputError(
-            f"{self.name} seems to have no header, as row {at + self._first_row} looks like data; "
-            "add one, or list its names with the key columns (in read_table, names). "
+            f"{self.name} seems to have no header, as row {self._row_numbers(at)} looks like "
+            "data; add one, or list its names with the key columns (in read_table, names). "
             "If that row is the header, ask for a column by its name there."
         )
+
+    def _row_numbers(self, rowids: Array | int) -> Array:
+        """Number rows as a spreadsheet does."""
+        empty_above = np.searchsorted(self._empty_rows, rowids, side="right")
+        return np.asarray(rowids + empty_above + self._first_row)
+
+    def _ungrouped(self, cell: str) -> str:
+        """Return SQL for a cell without the marks between its thousands, if it is such a number."""
+        if (thousands := self.dialect.thousands) is None:
+            return cell
+        pattern = duckdb.ConstantExpression(grouped_number(thousands))
+        marks = duckdb.ConstantExpression(THOUSANDS[thousands])
+        return f"if(regexp_full_match({cell}, {pattern}), translate({cell}, {marks}, ''), {cell})"
 
     def _one(self, query: str, arguments: Any = None) -> tuple[Any, ...]:
         return self.database.execute(query, arguments).fetchall()[0]
 
-    def _fetch(self, expression: str, source: str = "cells") -> Array:
+    def _fetch(self, expression: str) -> Array:
         # DuckDB keeps the order of rows through everything here but a join.
-        query = f"SELECT {expression} AS value FROM {source}"
+        query = f"SELECT {expression} AS value FROM cells"
         return np.asarray(self.database.execute(query).fetchnumpy()["value"])
 
     def _decimal_comma(self, indices: list[int]) -> bool:
-        if self.dialect.decimal or self._delimiter != ";" or not indices:
-            return self.dialect.decimal == ","
-        cells = " UNION ALL ".join(f"SELECT trim(c{k}, '% ') AS cell FROM cells" for k in indices)
+        if self.dialect.decimal_mark or self._delimiter != ";" or not indices:
+            return self.dialect.decimal_mark == ","
+        trimmed = (self._ungrouped(f"trim(c{k}, '% ')") for k in indices)
+        cells = " UNION ALL ".join(f"SELECT {cell} AS cell FROM cells" for cell in trimmed)
         comma, point, doubtful = self._one(
             "SELECT count_if(NOT grouped AND regexp_full_match(cell, $2)), "
             "count_if(NOT grouped AND '.' IN cell AND regexp_full_match(cell, $3)), "
@@ -229,28 +263,37 @@ class Source:
         if (comma and point) or (doubtful and not comma and not point):
             raise InputError(
                 f"{self.name} has numbers such as {doubtful or '1.5 and 1,5'} whose decimal mark "
-                'is unclear; set decimal = "," or "." for it.'
+                'is unclear; set decimal = "," or "." for it, and thousands if it has such a mark.'
             )
         return bool(comma)
 
     def _column(self, name: str, index: int, comma: bool, origin: Origin) -> Column:
-        if index in self._numeric:
+        if index in self._numeric | self._half_precision:
             numbers = self._fetch(f"coalesce(c{index}::DOUBLE, 'nan')")
-            return Column(name, frozen(numbers), origin=origin)
-        text = f"c{index}::VARCHAR"
+            if index in self._half_precision:
+                numbers = widened(numbers.astype(np.float16))
+            column = Column(name, frozen(numbers), origin=origin)
+        else:
+            column = _with_blanks(self._classified(name, index, comma, origin))
+        if self.dialect.date_format and index not in self._times:
+            return with_dates(column, self.dialect.date_format)
+        return column
+
+    def _classified(self, name: str, index: int, comma: bool, origin: Origin) -> Column:
+        """Tell numbers from words, looking at each distinct cell once."""
+        text, cell, spelled = f"c{index}::VARCHAR", "trim(raw, $spaces)", "cell"
         if index in self._times:
             text = f"regexp_replace({self._times[index]}::VARCHAR, ' 00:00:00$', '')"
-        spelled = "translate(cell, ',.', '.,')" if comma else "cell"
-        # One parameter each, since DuckDB would import pandas to read a list.
-        blanks = {f"blank{k}": each for k, each in enumerate(["", *self.dialect.blanks])}
+        if index not in self._typed:
+            cell = self._ungrouped(cell)
+            spelled = "translate(cell, ',.', '.,')" if comma else "cell"
         self.database.execute(
             "CREATE OR REPLACE TABLE typed AS SELECT *, CASE WHEN number IS NULL AND "
-            f"cell NOT IN (${', $'.join(blanks)}) THEN nfc_normalize(cell) "
-            "END AS word FROM (SELECT *, CASE WHEN "
+            "cell <> '' THEN nfc_normalize(cell) END AS word FROM (SELECT *, CASE WHEN "
             f"regexp_full_match({spelled}, $number) THEN rtrim({spelled}, $sign)::DOUBLE END "
-            "AS number FROM (SELECT raw, trim(raw, $spaces) AS cell "
+            f"AS number FROM (SELECT raw, {cell} AS cell "
             f"FROM (SELECT DISTINCT {text} AS raw FROM cells)))",
-            blanks | {"number": f"{NUMBER}({PERCENT})?", "spaces": _SPACES, "sign": f"%{_SPACES}"},
+            {"number": f"{NUMBER}({PERCENT})?", "spaces": _SPACES, "sign": f"%{_SPACES}"},
         )
         clashes = self.database.sql(
             "SELECT min(cell), max(cell) FROM (SELECT DISTINCT cell, number FROM typed) WHERE "
@@ -272,15 +315,25 @@ class Source:
             )
         distinct = "SELECT DISTINCT word FROM typed WHERE word IS NOT NULL"
         words = tuple(word for (word,) in self.database.sql(f"{distinct} ORDER BY 1").fetchall())
-        joined, codes = f"cells LEFT JOIN typed ON raw = {text}", None
-        numbers = self._fetch("coalesce(number, 'nan')", f"{joined} ORDER BY cells.rowid")
-        if words:
-            numbered = (
-                f"SELECT word, row_number() OVER (ORDER BY word) - 1 AS code FROM ({distinct})"
-            )
-            joined += f" LEFT JOIN ({numbered}) USING (word) ORDER BY cells.rowid"
-            codes = self._fetch("coalesce(code, -1)::INTEGER", joined)
-        return Column(name, frozen(numbers), codes, words, origin)
+        numbered = f"SELECT word, row_number() OVER (ORDER BY word) - 1 AS code FROM ({distinct})"
+        cells = self.database.execute(
+            "SELECT coalesce(number, 'nan') AS number, coalesce(code, -1)::INTEGER AS code "
+            f"FROM cells LEFT JOIN (FROM typed LEFT JOIN ({numbered}) USING (word)) "
+            f"ON raw = {text} ORDER BY cells.rowid"
+        ).fetchnumpy()
+        codes = np.asarray(cells["code"]) if words else None
+        return Column(name, frozen(np.asarray(cells["number"])), codes, words, origin)
+
+
+def _with_blanks(column: Column) -> Column:
+    """Make blanks of the file's words for one, and note where each was: a rule may know better."""
+    blanks = column.origin.blanks or ()
+    cleared = column.without_words(blanks)
+    if cleared is column:
+        return column
+    by_word = [blanks.index(word) if word in blanks else -1 for word in column.words]
+    spelled = np.array([*by_word, -1], np.int16)[column.codes]
+    return replace(cleared, origin=replace(column.origin, spelled=spelled))
 
 
 @contextmanager
@@ -302,13 +355,28 @@ def open_table(path: str | Path, wanted: Sequence[str], dialect: Dialect) -> Ite
                 if suffix in (".parquet", ".pq"):
                     source.load_parquet(path.resolve())
                 elif suffix in (".xlsx", ".xlsm"):
-                    source.load_text(sheet_as_csv(path, dialect.sheet, folder), wanted, ",")
+                    source.load_text(sheet_as_csv(path, dialect, folder), wanted, ",")
                 else:
                     text = as_plain_text(path, dialect, folder, tuple(wanted) == EDGES)
-                    source.load_text(text, wanted, dialect.delimiter)
+                    tab = "\t" if suffix == ".tsv" else None
+                    source.load_text(text, wanted, dialect.delimiter or tab)
             except (duckdb.Error, csv.Error, struct.error) as error:
                 raise InputError(_explain(path, str(error))) from None
+            except OSError as error:
+                if not out_of_room(error):
+                    raise
+                raise InputError(
+                    f"{path.name} cannot be copied to {gettempdir()} ({error.strerror}); "
+                    "free some room there, or set TMPDIR to another folder."
+                ) from None
             yield source
+
+
+def _in_utc(column: str, kind: str) -> str:
+    """Return SQL for a column of moments, in UTC and cut to microseconds."""
+    if kind == "timestamptz_ns":  # which epoch_us does not take
+        return f"make_timestamp(epoch_us(make_timestamp_ns(epoch_ns({column}))))"
+    return f"make_timestamp(epoch_us({column}))"
 
 
 def _as_duration(microseconds: str) -> str:

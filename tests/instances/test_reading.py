@@ -118,6 +118,7 @@ def test_tabs_between_cells_that_all_hold_commas(tmp_path):
     with pytest.raises(InputError, match="delimiter"):
         table(tmp_path, content)
     assert table(tmp_path, content, delimiter="tab")["city, state"] == ["Reno, NV", "Waco, TX"]
+    assert table(tmp_path, content, "t.TSV")["city, state"] == ["Reno, NV", "Waco, TX"]
 
 
 @pytest.mark.parametrize(
@@ -142,3 +143,93 @@ def test_percentages(tmp_path):
 def test_another_format_is_named(tmp_path, name):
     with pytest.raises(InputError, match="ARFF"):
         table(tmp_path, "@relation r\n@attribute a numeric\n@data\n1\n", name)
+
+
+@pytest.mark.parametrize(
+    ("content", "rows"),
+    [
+        ("a,b\n1,2\n\n\n3,4\n\n", [2, 5]),
+        ("\ufeff\n\nTitle\n\na,b\r\n\r\n1,2\r\n,\r\n \r\n3,4", [7, 10]),
+        ('a,b\n1,"x\n\n""y"""\n\n3,5" nail\n\n4,z\n', [2, 4, 6]),
+        ("sep=;\na;b\n\n1;2\n", [3]),
+        ("a\n1\n\n2\n", [2, 4]),
+    ],
+)
+def test_rows_are_numbered_as_in_a_spreadsheet(tmp_path, content, rows):
+    (tmp_path / "t.csv").write_bytes(content.encode())
+    assert read_table(tmp_path / "t.csv", ["a"])["a"].origin.rows.tolist() == rows
+
+
+def test_row_numbers_of_other_kinds_of_file(tmp_path):
+    book = openpyxl.Workbook()
+    book.active["B3"], book.active["B4"], book.active["B7"] = "a", 1, 2
+    book.save(tmp_path / "t.xlsx")
+    assert read_table(tmp_path / "t.xlsx")["a"].origin.rows.tolist() == [4, 7]
+    pd.DataFrame({"a": [1, 2]}).to_parquet(tmp_path / "t.parquet")
+    assert read_table(tmp_path / "t.parquet")["a"].origin.rows.tolist() == [2, 3]
+    (tmp_path / "e.csv").write_text("# edges\nfrom,to\n1,2\n# more\n2,3\n")
+    assert read_table(tmp_path / "e.csv", ["from", "to"])["to"].origin.rows.tolist() == [3, 5]
+    with pytest.raises(InputError, match="row 4 has fewer"):
+        table(tmp_path, "a,b\n1,2\n\n3\n")
+
+
+@pytest.mark.parametrize(
+    ("cell", "thousands"),
+    [
+        ("1,234,567.5", ","),
+        ("12,34,567.5", ","),
+        ("1.234.567,5", "."),
+        ("1\u202f234\u00a0567,5", " "),
+        ("1'234'567.5", "'"),
+    ],
+)
+def test_an_error_names_thousands_and_that_reads_the_number(tmp_path, cell, thousands):
+    (tmp_path / "t.csv").write_text(f"a;b\n{cell};x,y.z\n12;w\n", encoding="utf-8")
+    with pytest.raises(InputError, match=f'row 2.*set thousands = "{thousands}"'):
+        read_table(tmp_path / "t.csv", delimiter=";")["a"].numeric()
+    found = read_table(tmp_path / "t.csv", delimiter=";", thousands=thousands)
+    assert found.to_dict() == {"a": [1234567.5, 12], "b": ["x,y.z", "w"]}
+
+
+def test_thousands_changes_no_other_number(tmp_path):
+    assert table(tmp_path, 'a,b\n"1,5",1\n', thousands=",")["a"] == ["1,5"]
+    frame = pd.DataFrame({"a": [1.234], "b": ["1.234"]})
+    frame.to_excel(tmp_path / "t.xlsx", index=False)
+    frame.astype({"a": "float32"}).to_parquet(tmp_path / "t.parquet")
+    for name in ("t.xlsx", "t.parquet"):
+        assert read_table(tmp_path / name, thousands=".").to_dict() == {"a": [1.234], "b": [1234]}
+
+
+@pytest.mark.parametrize(
+    ("cell", "date_format"),
+    [
+        ("1/2/2024", "%d/%m/%Y"),
+        ("02/01/24", "%m/%d/%y"),
+        ("1 Feb 2024", "%d %b %Y"),
+        ("20240201", "%Y%m%d"),
+        ("01022024", "%d%m%Y"),
+    ],
+)
+def test_date_format_reads_dates_and_leaves_the_rest(tmp_path, cell, date_format):
+    content = f"day,amount,code\n{cell},20240201,01022024\nNA,202411,x\n"
+    assert table(tmp_path, content, date_format=date_format) == {
+        "day": ["2024-02-01", None],
+        "amount": [20240201, 202411],
+        "code": ["01022024", "x"],
+    }
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"thousands": "x"},
+        {"thousands": ",", "decimal": ","},
+        {"date_format": "DD/MM/YYYY"},
+        {"date_format": "%d/%M/%Y"},
+        {"date_format": "%Y%Y"},
+        {"date_format": "%d/%m"},
+    ],
+)
+def test_a_setting_that_cannot_work_is_refused(tmp_path, setting):
+    with pytest.raises(InputError, match=next(iter(setting))):
+        table(tmp_path, "a\n1\n", **setting)

@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import io
 import os
 import signal
 import sys
@@ -10,7 +11,7 @@ from importlib import import_module
 from typing import Any, NoReturn
 
 import ermopt
-from ermopt.instances.errors import InputError, SolverCrashed
+from ermopt.instances.errors import InputError, SolverCrashed, out_of_room
 
 
 def parser() -> argparse.ArgumentParser:
@@ -18,7 +19,8 @@ def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(
         prog="ermopt",
         description="Classifiers that cannot be gamed, or are fair, solved exactly and proved.",
-        epilog="Exit status: 0 an answer; 1 infeasible, no answer or a failed check; 2 bad input.",
+        epilog="Exit status: 0 an answer; 1 infeasible, no answer or a failed check; "
+        "2 bad input or a full disk.",
     )
     top.add_argument("--version", action="version", version=f"ermopt {ermopt.__version__}")
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -33,6 +35,8 @@ def parser() -> argparse.ArgumentParser:
             sub.add_argument(
                 "--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark"
             )
+            sub.add_argument("--thousands", metavar="MARK", help="the mark in 1,000 or 1 000")
+            sub.add_argument("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y")
             sub.add_argument("--encoding", help="such as cp1252 or utf-16; by default utf-8")
             sub.add_argument("--delimiter", help='such as ";", tab, or " " for runs of spaces')
             sub.add_argument("--columns", metavar="A,B,...", help="names, if there is no header")
@@ -87,7 +91,7 @@ def parser() -> argparse.ArgumentParser:
     add(
         "--row",
         type=int,
-        help="its number, counting the header but no empty line; by default the first",
+        help="its number, as a spreadsheet shows it; by default the first",
     )
 
     add = command(
@@ -168,11 +172,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):  # a console may lack the letters in users' text
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
-    arguments = parser().parse_args(argv)
     try:
-        status: int = getattr(import_module("ermopt.cli.commands"), arguments.command)(arguments)
-        sys.stdout.flush()
-        return status
+        return _command(argv)
     except (InputError, SolverCrashed) as error:
         from ermopt.formulations.describe import printable
 
@@ -182,8 +183,39 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("ermopt: stopped.", file=sys.stderr)
         return 130
     except BrokenPipeError:  # as when piped into head
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+    except OSError as error:
+        if not out_of_room(error):
+            raise
+        print(
+            f"ermopt: the output is incomplete ({error.strerror}); free some room, and run again.",
+            file=sys.stderr,
+        )
+        return 2
+
+
+def _command(argv: Sequence[str] | None) -> int:
+    try:
+        arguments = parser().parse_args(argv)
+        status: int = getattr(import_module("ermopt.cli.commands"), arguments.command)(arguments)
+        return status
+    finally:
+        sys.stdout.flush()  # while a failure can still be reported, even after --help
+
+
+def _buffer_output() -> None:
+    """Write by lines under PYTHONUNBUFFERED, where Python drops what a short write leaves over."""
+    if isinstance(raw := getattr(sys.stdout, "buffer", None), io.FileIO):
+        buffered = io.BufferedWriter(io.FileIO(raw.fileno(), "w", closefd=False))
+        sys.stdout = io.TextIOWrapper(buffered, sys.stdout.encoding, line_buffering=True)
+
+
+def _drop_unwritten_output() -> None:
+    """Keep Python from trying again at exit what `main` has reported, and printing a traceback."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def run() -> NoReturn:
@@ -191,6 +223,8 @@ def run() -> NoReturn:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     # Importing libraries makes many objects and no garbage; nor is any worth collecting at exit.
     gc.set_threshold(2_000_000)
+    _buffer_output()
     status = main()
+    _drop_unwritten_output()
     gc.freeze()
     sys.exit(status)

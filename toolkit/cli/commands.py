@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 import ermopt
-from ermopt.cli.terminal import progress, write_csv
+from ermopt.cli.terminal import as_argument, progress, write_csv
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.mixture import Mixture
 from ermopt.formulations.classifiers.score import ScoreRule
 from ermopt.formulations.describe import as_grid, as_text, figure_lines, printable
 from ermopt.formulations.fair.problem import FairERM
 from ermopt.instances.errors import InputError
+from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.tables.dialect import Dialect
 from ermopt.instances.tables.reading import Source, open_table
 from ermopt.instances.tables.table import Table
@@ -70,7 +71,8 @@ def init(arguments: Namespace) -> int:
     )
     with replacing(target) as draft:
         draft.write_text(text, encoding="utf-8")
-    print(printable(f"Wrote {target}. Check its guesses, then run: ermopt fit {target}"))
+    command = f"ermopt fit {as_argument(target)}"
+    print(printable(f"Wrote {target}. Check its guesses, then run: {command}"))
     for choice in choices:
         print(printable(choice))
     return 0
@@ -188,10 +190,11 @@ def predict(arguments: Namespace) -> int:
         rows = zip(source.rows(), zip(*added.values(), strict=True), strict=True)
         write_csv(sys.stdout, [*header, *added], (old + new for old, new in rows))
     if count := int(rule.unseen(table).sum()):
+        sys.stdout.flush()  # so that this follows the rows, and only once they are written
         print(
-            f"ermopt: {count:,} row{' has' if count == 1 else 's have'} a value in a fixed column "
-            "that the sample did not. Such a row is approved only if it would be with every value "
-            "that the sample had.",
+            f"ermopt: {count:,} row{' has' if count == 1 else 's have'} a value in a fixed or "
+            "withhold column that the sample did not. With one in a fixed column, a row is "
+            "approved only if it would be with every value that the sample had.",
             file=sys.stderr,
         )
     return 0
@@ -371,9 +374,8 @@ def _options(arguments: Namespace) -> dict[str, Any]:
 
 
 def _dialect(arguments: Namespace, **more: Any) -> Dialect:
-    given = {
-        key: getattr(arguments, key, None) for key in ("decimal", "encoding", "sheet", "delimiter")
-    } | more
+    keys = "decimal", "thousands", "date_format", "encoding", "sheet", "delimiter"
+    given = {key: getattr(arguments, key, None) for key in keys} | more
     given["names"] = getattr(arguments, "columns", None) and arguments.columns.split(",")
     return Dialect(**{key: value for key, value in given.items() if value is not None})
 
@@ -395,7 +397,12 @@ def _saved_rule(arguments: Namespace) -> tuple[Classifier, Dialect]:
 def _reports(rule: Classifier, source: Source, more: list[str]) -> Table:
     """Read a rule's columns. It knows its own codes for a blank; a constant one reads nothing."""
     names = rule.columns + more or [next(name for name in source.header if name)]
-    return source.table(names, uncoded=names)
+    table = source.table(names, uncoded=names)
+    # The rule would read them so anyway; this is for the cells that are printed beside it.
+    for member in getattr(rule, "rules", [rule]):
+        if isinstance(encoding := getattr(member, "encoding", member.expects), Encoding):
+            return encoding.with_own_blanks(table)
+    return table
 
 
 def _print_utf8() -> None:

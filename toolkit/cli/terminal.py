@@ -3,11 +3,15 @@
 import csv
 import io
 import logging
+import os
 import re
+import shlex
+import subprocess
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
+from pathlib import Path
 from threading import Event, Thread
 from time import monotonic
 from types import SimpleNamespace
@@ -57,6 +61,12 @@ def progress(doing: str) -> Iterator[None]:
         logger.removeHandler(latest)
         logger.setLevel(level)
         print("\r\033[K" * live, end="", file=sys.stderr, flush=True)
+
+
+def as_argument(path: Path) -> str:
+    """Write a path so that it can be pasted into a command."""
+    text = os.path.join(os.curdir, path) if str(path).startswith("-") else str(path)
+    return subprocess.list2cmdline([text]) if os.name == "nt" else shlex.quote(text)
 
 
 def write_csv(file: IO[str], header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

@@ -42,7 +42,9 @@ _KINDS: dict[Any, str] = {
     (int,): "a whole number",
     (list,): "[[constraints]] tables",
 }
-_DIALECT: dict[str, Any] = {"decimal": _TEXT, "encoding": _TEXT, "blanks": _TEXTS}
+_DIALECT: dict[str, Any] = dict.fromkeys(
+    ("decimal", "thousands", "date_format", "encoding"), _TEXT
+) | {"blanks": _TEXTS}
 _LAYOUT: dict[str, Any] = {"delimiter": _TEXT, "columns": _TEXTS}
 _SCHEMA: dict[str, Any] = {
     "": {"problem": _TEXT, "seed": (int,), "randomized": (bool,), "constraints": (list,)}

@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from ermopt.instances.errors import InputError
+from ermopt.instances.errors import InputError, out_of_room
 
 _SIGNED_NUMBER = re.compile(r"[+-]([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]+)?")
 
@@ -37,8 +37,9 @@ def replacing(path: str | Path, private: bool = False) -> Iterator[Path]:
                 shutil.copymode(target, draft)
             os.replace(draft, target)
     except OSError as error:
+        cure = "free some room, or choose" if out_of_room(error) else "choose"
         raise InputError(
-            f"{path} cannot be written ({error.strerror}); choose another path."
+            f"{path} cannot be written ({error.strerror or error}); {cure} another path."
         ) from None
 
 
