@@ -9,6 +9,7 @@ from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.listed import ListedRule
 from ermopt.formulations.classifiers.scorecard import Scorecard
 from ermopt.formulations.hypotheses import Finite, Free
+from ermopt.formulations.require import require_problem
 from ermopt.formulations.strategic.finite_class import FiniteClass
 from ermopt.formulations.strategic.problems import IAERM, StrategicERM
 from ermopt.instances.errors import InputError
@@ -46,6 +47,7 @@ def plain_erm(problem: StrategicERM, **options: Any) -> PlainERM:
     >>> plain.truthful_error, plain.strategic_error
     (0.0, 0.5)
     """
+    require_problem(problem, "plain_erm")
     if not isinstance(problem, StrategicERM):
         raise InputError("Plain ERM is compared with IC or IA ERM; give one of those problems.")
     types, sample, hypotheses = problem.types(), problem.sample, problem.hypotheses

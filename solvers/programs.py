@@ -13,6 +13,7 @@ from ermopt.formulations.classifiers.mixture import Mixture
 from ermopt.formulations.describe import Described
 from ermopt.formulations.problem import Problem
 from ermopt.formulations.programs.program import Program, Residuals, row_scales
+from ermopt.formulations.require import require_problem
 from ermopt.formulations.settings import number
 from ermopt.formulations.solution import Answer, Solution, Status
 from ermopt.formulations.strategic.problems import StrategicERM
@@ -185,7 +186,8 @@ def check_rule(problem: Problem, rule: Classifier, time_limit: float | None = 10
     >>> solution.verified, solution.objective, solution.bound
     (True, 0.375, 0.25)
     """
-    if not isinstance(problem, Problem) or not isinstance(rule, Classifier):
+    require_problem(problem, "check_rule")
+    if not isinstance(rule, Classifier):
         raise InputError("check_rule takes a problem and then a rule, such as program.decode(x).")
     if (
         isinstance(rule, Mixture)

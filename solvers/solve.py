@@ -60,6 +60,7 @@ def solve(
     0.25
     """
     require_problem(problem, "solve")
+    problem.refuse_idle_limits()
     if extension not in ("filled", "paper"):
         raise InputError(f'extension is {extension!r}; use "filled" or "paper".')
     clock = Clock(None if time_limit in (None, inf) else number(time_limit, "time_limit"))

@@ -209,6 +209,8 @@ def random_constraint(random, sample, groups):
     for people in among[of]:
         parts = [part for g in range(3) if (part := w * people * (groups == g)).any()]
         rows += [ratio * a / a.sum() - b / b.sum() for a, b in itertools.permutations(parts, 2)]
+    if len(rows) == 1:  # parity between no two groups is an error
+        return ermopt.ApprovalRate(at_most=1), rows, [0]
     setting = {"ratio": ratio} if kind == 4 else {"difference": difference}
     return ermopt.Parity(str(of), **setting), rows, [difference] * len(rows)
 

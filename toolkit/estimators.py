@@ -44,7 +44,8 @@ from ermopt.instances.reporting.graph import Graph
 from ermopt.instances.sample import Sample
 from ermopt.instances.tables.columns import Column
 from ermopt.instances.tables.table import Table, refuse_misaligned
-from ermopt.solvers.learning.fit import NoCutoff, fit
+from ermopt.solvers.learning.fit import fit
+from ermopt.solvers.learning.priced import NoCutoff
 from ermopt.solvers.solve import solve_or_stop, solved_rule
 
 _STRATEGIC_SETTINGS = "false_positive", "false_negative", "constraints"

@@ -15,6 +15,7 @@ from ermopt.formulations.describe import Described
 from ermopt.formulations.fair.candidates import slack
 from ermopt.formulations.kinds import CUTS, Kind
 from ermopt.formulations.problem import Problem
+from ermopt.formulations.require import require_problem
 from ermopt.formulations.solution import FORMAT_1_PREFIX, Answer, Solution, Status, rounded_up
 from ermopt.formulations.stored.format1_fingerprint import fingerprints, misreadings
 from ermopt.instances.errors import InputError
@@ -150,7 +151,8 @@ def verify(problem: Problem, solution: Solution) -> Verification:
     >>> bool(checks), checks.checks[0].id
     (True, 'problem.same')
     """
-    if not isinstance(problem, Problem) or not isinstance(solution, Solution):
+    require_problem(problem, "verify")
+    if not isinstance(solution, Solution):
         raise InputError("verify takes a problem and then its solution; give those two.")
     given, claimed = Given(problem), solution.bound if solution.proof == "solver" else None
     checks = [

@@ -17,6 +17,7 @@ from ermopt.formulations.hypotheses import Free
 from ermopt.formulations.listing import sums_by_cut
 from ermopt.formulations.problem import Problem
 from ermopt.formulations.programs.plain import selecting
+from ermopt.formulations.require import require_problem
 from ermopt.formulations.restrictions import Restrictions, is_restricted
 from ermopt.formulations.solution import Answer, Seconds, Solution
 from ermopt.formulations.strategic.problems import StrategicERM
@@ -69,6 +70,7 @@ def fit(
     >>> solution.verified, solution.classifier.predict({"income": [60], "debt": [20]})
     (True, array([1]))
     """
+    require_problem(problem, "fit")
     strategic = _strategic_part(problem)
     if model not in ("auto", *MODELS):
         raise InputError(f"model is {model!r}; {suggestion(str(model), ('auto', *MODELS))}")

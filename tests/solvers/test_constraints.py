@@ -122,7 +122,7 @@ def test_a_shadow_price_is_the_slope(make):
 
 def test_a_conflict_is_proved_and_the_nearest_limits_can_be_met():
     rate, bad = ApprovalRate(at_least=0.9), BadRate(at_most=0.05)
-    problem = replace(with_groups(), constraints=[rate, Parity(difference=1), bad])
+    problem = replace(with_groups(), constraints=[rate, Parity(difference=1), bad], randomized=True)
     solution = solve(problem)
     assert solution.status == "infeasible" and verify(problem, solution)
     assert solution.figures["conflict"] == "approval rate at least 0.9 and bad rate at most 0.05"

@@ -135,7 +135,8 @@ def test_forced_rows_against_brute_force(solver):
         sample, graph, at, steps = random_graph(seed)
         accept, reject = np.eye(10, dtype=bool)[:2]
         problem = ICERM(sample, graph, must_accept=accept, must_reject=reject)
-        rules = [rule for rule in compatible_rules(steps)[:, at] if rule[0] and not rule[1]]
+        rules, absent = compatible_rules(steps)[:, at], sample.weights == 0
+        rules = [rule for rule in rules if (rule[0] or absent[0]) and (absent[1] or not rule[1])]
         if rules:
             check(problem, solver, errors(sample, rules).min())
         else:

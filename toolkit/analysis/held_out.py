@@ -8,6 +8,7 @@ import numpy as np
 
 from ermopt.formulations.fair.entropy import Entropy
 from ermopt.formulations.fair.problem import FairERM
+from ermopt.formulations.require import require_problem
 from ermopt.formulations.restrictions import is_restricted
 from ermopt.formulations.settings import number
 from ermopt.instances.arrays import Array, mask_of
@@ -42,6 +43,7 @@ def holdout(problem: Any, fraction: float = 0.3, seed: int = 0, **options: Any) 
     >>> ermopt.holdout(ermopt.examples.loans(300))["held_out_rows"]
     90
     """
+    require_problem(problem, "holdout")
     sample, random = problem.sample, np.random.default_rng(seed)
     rest, held = split(problem, fraction, random)
     if is_restricted(problem):  # what is deployed is one rule

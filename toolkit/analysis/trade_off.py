@@ -17,13 +17,14 @@ from ermopt.formulations.fair.problem import FairERM
 from ermopt.formulations.fair.score import ICScore
 from ermopt.formulations.kinds import CUTS
 from ermopt.formulations.problem import Problem
+from ermopt.formulations.require import require_problem
 from ermopt.formulations.restrictions import Restrictions
 from ermopt.formulations.solution import Solution
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError
 from ermopt.solvers.fair.frontier import HullFrontier, gamma_frontier
 from ermopt.solvers.fair.hull import Hull
-from ermopt.solvers.solve import solve
+from ermopt.solvers.solve import solve_or_stop
 
 MAX_LIMITS = 1000
 
@@ -160,8 +161,10 @@ def frontier(
     >>> [point.status for point in found.points]
     ['optimal', 'optimal']
     """
-    if not isinstance(problem, Problem) or not (limits := Restrictions.of(problem).limits):
+    require_problem(problem, "frontier")
+    if not (limits := Restrictions.of(problem).limits):
         raise InputError("A frontier needs a fair problem, or one with side constraints.")
+    problem.refuse_idle_limits()
     if gammas is not None:
         if not isinstance(problem, FairERM):
             raise InputError("Only fair ERM has a gamma; give a limit's values without gammas=.")
@@ -193,7 +196,7 @@ def _point_by_point(problem: Problem, values: Any, place: int, holdout: float | 
 
     @cache
     def solution_at(value: float) -> Solution:
-        return solve(parts(value)[0])
+        return solve_or_stop(parts(value)[0])
 
     points = []
     for value in _steps(mixed, place, values):
@@ -220,7 +223,7 @@ def _steps(problem: Problem, place: int, wanted: Any) -> list[float]:
     if not 1 <= (count := 11 if wanted is None else int(wanted)) <= MAX_LIMITS:
         raise InputError(f"The frontier cannot have {count} points; ask for 1 to {MAX_LIMITS:,}.")
     limit = Restrictions.of(problem).limits[place]
-    unbound = solve(problem.with_limit(place, limit.loosest)).figures
+    unbound = solve_or_stop(problem.with_limit(place, limit.loosest)).figures
     values = [each["value"] for each in unbound.get("constraints", ())]
     end = (
         [*values, unbound.get("index"), unbound.get("between")][place]
@@ -233,7 +236,7 @@ def _steps(problem: Problem, place: int, wanted: Any) -> list[float]:
     if place == len(problem.limits) and isinstance(
         problem, FairERM
     ):  # few rules have an index near 0
-        fairest = solve(problem.with_limit(place, 0.0)).figures
+        fairest = solve_or_stop(problem.with_limit(place, 0.0)).figures
         cures = (
             c["nearest_limit"]
             for c in fairest.get("could_be_met_by", ())

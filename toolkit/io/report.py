@@ -11,6 +11,7 @@ from ermopt.analysis.review import review
 from ermopt.formulations.certificates.verification import verify
 from ermopt.formulations.classifiers.score import ScoreRule
 from ermopt.formulations.classifiers.trees import chance
+from ermopt.formulations.require import require_problem
 from ermopt.formulations.solution import Solution
 from ermopt.formulations.strategic.directions import as_toml
 from ermopt.instances.arrays import Array
@@ -37,6 +38,7 @@ def report(problem: Any, solution: Solution, path: str | Path) -> None:
     >>> problem = ermopt.examples.loans(500)
     >>> ermopt.report(problem, ermopt.fit(problem), "report.html")
     """
+    require_problem(problem, "report")
     from jinja2 import Template
 
     if not isinstance(rule := solution.classifier, ScoreRule):
