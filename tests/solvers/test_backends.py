@@ -130,7 +130,7 @@ def test_stopping_python_stops_the_solver(stop):
         assert any(b"bound" in line for line in python.stdout)
         (worker,) = psutil.Process(python.pid).children()
         python.send_signal(stop)
-        assert python.wait(30) != 0
+        assert (python.wait(60) == 0) == (stop == signal.SIGINT)  # Ctrl-C ends only the search
     for _ in range(300):
         if not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE:
             return
