@@ -102,3 +102,15 @@ def test_a_file_without_room_is_an_error_and_leaves_nothing(run, monkeypatch, fa
     assert status == 2
     assert message in error and "free some room" in error
     assert os.listdir() == ["t.csv"]
+
+
+@pytest.mark.parametrize("command", ["solve", "fit"])
+def test_the_rule_is_saved_though_it_cannot_be_printed(run, monkeypatch, command):
+    def fail(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    Path("t.csv").write_text("x,y\n" + "".join(f"{k // 2},{int(k > 19)}\n" for k in range(40)))
+    run("init", "t.csv")
+    monkeypatch.setattr("ermopt.cli.commands._show", fail)
+    assert run(command, "t.toml", "--out", "rule.json")[0] == 2
+    assert ermopt.load_solution("rule.json").verified

@@ -207,9 +207,11 @@ def by_highs(path):
 
 
 def by_cbc(path):
-    command = [cbc_path() or pytest.skip("no CBC"), path.name, "solve", "solution", "out"]
+    command = [cbc_path() or pytest.skip("no CBC"), path.name, "-solve", "-solution", "out"]
     subprocess.run(command, cwd=path.parent, check=True)
-    return float(re.match(r"Optimal - objective value (\S+)", (path.parent / "out").read_text())[1])
+    return float(
+        re.match(r"Optimal.* - objective value (\S+)", (path.parent / "out").read_text())[1]
+    )
 
 
 def by_glpk(path):

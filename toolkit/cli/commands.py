@@ -99,15 +99,18 @@ def solve(arguments: Namespace) -> int:
             extra |= ermopt.holdout(
                 problem, arguments.holdout, getattr(problem, "seed", 0), **options
             )
-    _show(arguments, solution.summary() | extra, solution.lines() + figure_lines(extra))
-    if solution.crashed or solution.status == "unknown":
+    answered = not solution.crashed and solution.status != "unknown"
+    try:
+        _show(arguments, solution.summary() | extra, solution.lines() + figure_lines(extra))
+    finally:  # a full disk or a closed pipe on standard output must not cost the answer
+        with progress("saving"):
+            if answered and arguments.out:
+                ermopt.save(solution, arguments.out)
+            if answered and arguments.plot:
+                _save_plot(arguments.plot, ermopt.plots.view_for(problem)(problem, solution, ax))
+    if not answered:
         print("ermopt: the solver gave no final answer, so nothing was saved.", file=sys.stderr)
         return 1
-    with progress("saving"):
-        if arguments.out:
-            ermopt.save(solution, arguments.out)
-        if arguments.plot:
-            _save_plot(arguments.plot, ermopt.plots.view_for(problem)(problem, solution, ax))
     return 0 if solution.verified and solution.classifier is not None else 1
 
 
@@ -134,17 +137,18 @@ def fit(arguments: Namespace) -> int:
     rule = solution.classifier
     points = rule.points() if isinstance(rule, ScoreRule) and rule.model == "additive" else None
     table = {} if points is None else {"points": [points.row(k) for k in range(len(points))]}
-    _show(arguments, solution.summary() | table, solution.lines())
-    if points is not None and not arguments.json:
-        print(f"\n{points!r}", flush=True)
-    if not solution.verified or solution.classifier is None or solution.crashed:
-        return 1
-    with progress("saving"):
-        if arguments.out:
-            ermopt.save(solution, arguments.out)
-        if arguments.report:
-            ermopt.report(problem, solution, arguments.report)
-    return 0
+    usable = solution.verified and rule is not None and not solution.crashed
+    try:
+        _show(arguments, solution.summary() | table, solution.lines())
+        if points is not None and not arguments.json:
+            print(f"\n{points!r}", flush=True)
+    finally:  # as in solve
+        with progress("saving"):
+            if usable and arguments.out:
+                ermopt.save(solution, arguments.out)
+            if usable and arguments.report:
+                ermopt.report(problem, solution, arguments.report)
+    return 0 if usable else 1
 
 
 def sql(arguments: Namespace) -> int:
