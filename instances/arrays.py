@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 type Array = NDArray[Any]
+type Sparse = Any  # a scipy.sparse.csr_array, for which SciPy ships no types
 
 # Whole numbers up to this size are exact in a float, and so are their sums.
 EXACT = 2.0**52

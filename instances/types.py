@@ -12,7 +12,7 @@ from ermopt.instances.reporting.network import Network
 from ermopt.instances.reporting.reports import SHRINK, open_reports
 from ermopt.instances.sample import Sample
 from ermopt.instances.tables.rows import distinct_rows
-from ermopt.instances.weights import Weights
+from ermopt.instances.weights import Units, Weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +37,7 @@ class Types:
     total: float
 
     @classmethod
-    def of(cls, sample: Sample, relation: Relation, costs: tuple[float, float]) -> Types:
+    def of(cls, sample: Sample, relation: Relation, costs: Units) -> Types:
         """Merge a sample's rows."""
         rows, of_row = np.flatnonzero(sample.weights), np.zeros(len(sample), np.int64)
         values = relation.people(sample.X)[rows]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,31 @@ from ermopt.instances.reporting.binding import Relation
 from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.sample import Sample
 from ermopt.instances.tables.decimals import decimal_scale
+
+
+class Units(NamedTuple):
+    """Each row's cost of an error as an integer, the units to a weight, and if that is exact."""
+
+    of_row: Array
+    scale: float
+    exact: bool
+
+    @classmethod
+    def of(cls, sample: Sample, costs: Array, which: Array) -> Units:
+        """Weigh the rows, each at the cost that `which` picks for it."""
+        if sample.unweighted and (costs == 1).all():
+            return cls(np.ones(len(sample), np.int64), 1.0, True)
+        weights = sample.weights
+        # From the largest term and not the sum, which would depend on the order of the rows.
+        room = EXACT / (weights.max() * costs.max() * len(sample))
+        by_weight = decimal_scale(weights, room)
+        by_cost = by_weight and decimal_scale(costs, room / by_weight)
+        if by_weight and by_cost:
+            units = np.rint(weights * by_weight) * np.rint(costs * by_cost).take(which)
+            return cls(units.astype(np.int64), by_weight * by_cost, True)
+        worth = weights * costs.take(which)
+        scale = 2.0 ** (51 - np.frexp(np.sort(worth).sum())[1])
+        return cls(np.floor(worth * scale).astype(np.int64), float(scale), False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,10 +63,10 @@ class Weights:
 
     @classmethod
     def of(
-        cls, sample: Sample, point: Array, size: int, costs: tuple[float, float], relation: Relation
+        cls, sample: Sample, point: Array, size: int, costs: Units, relation: Relation
     ) -> Weights:
-        """Sum rows by `point`. `costs` are those of a false positive and a false negative."""
-        units, scale, exact = whole_units(sample, costs)
+        """Sum each row's `costs` by `point`."""
+        units, scale, exact = costs
         refused = [0, 0]
         if isinstance(relation, Encoding) and relation.requires:
             lacking = relation.lacking(relation.columns(sample.X))
@@ -74,20 +99,3 @@ class Weights:
     def cost(self, accepted: Any) -> int:
         """Return the units lost by accepting exactly these points."""
         return int(self.positive.sum() - self.net[accepted].sum()) + self.lost
-
-
-def whole_units(sample: Sample, costs: tuple[float, float]) -> tuple[Array, float, bool]:
-    """Return each row's cost of a mistake in units, the units to a weight, and if that is exact."""
-    if sample.unweighted and costs == (1, 1):
-        return np.ones(len(sample), np.int64), 1.0, True
-    weights, prices = sample.weights, np.array(costs)
-    # From the largest term and not the sum, which would depend on the order of the rows.
-    room = EXACT / (weights.max() * prices.max() * len(sample))
-    by_weight = decimal_scale(weights, room)
-    by_price = by_weight and decimal_scale(prices, room / by_weight)
-    if by_weight and by_price:
-        units = np.rint(weights * by_weight) * np.rint(prices * by_price).take(sample.y)
-        return units.astype(np.int64), by_weight * by_price, True
-    worth = weights * prices.take(sample.y)
-    scale = 2.0 ** (51 - np.frexp(np.sort(worth).sum())[1])
-    return np.floor(worth * scale).astype(np.int64), float(scale), False

@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from ermopt.formulations.kinds import Kind, in_words
-from ermopt.formulations.problem import Problem
+from ermopt.formulations.problems.formulation import formulations_of
+from ermopt.formulations.problems.kinds import Kind, in_words
+from ermopt.formulations.problems.problem import Problem
+from ermopt.formulations.problems.solution import Answer
 from ermopt.formulations.programs.program import LOOSEST, Program, without_dust
-from ermopt.formulations.solution import Answer
 from ermopt.instances.arrays import Array
 from ermopt.instances.compiled.kernels import compiling
 from ermopt.instances.errors import InputError, suggestion
@@ -143,7 +144,9 @@ class Solver:
         object.__setattr__(self, "takes", vars(self)["takes"] or self._of_its_kinds)
         object.__setattr__(self, "solves", self.solves or in_words(self.kinds))
 
-    def _of_its_kinds(self, problem: Any) -> bool:
+    def _of_its_kinds(self, problem: Problem) -> bool:
+        if self.backend is not None and problem.is_plain and not formulations_of(problem):
+            return False
         if not problem.constraints:
             return problem.kind in self.kinds
         if self.backend is None or not problem.randomized:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
 
-from ermopt.formulations.hypotheses import Learner
+from ermopt.formulations.classes.learner.definition import Learner
 from ermopt.solvers.own_code import is_own
 
 type Task = Callable[[], Iterator[Any]]

@@ -5,13 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ermopt.formulations.classes.finite import Finite
+from ermopt.formulations.classes.free.definition import AllRules
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.listed import ListedRule
 from ermopt.formulations.classifiers.scorecard import Scorecard
-from ermopt.formulations.hypotheses import Finite, Free
-from ermopt.formulations.require import require_problem
-from ermopt.formulations.strategic.finite_class import FiniteClass
-from ermopt.formulations.strategic.problems import IAERM, StrategicERM
+from ermopt.formulations.models.finite_class import FiniteClass
+from ermopt.formulations.problems.kinds import Kind
+from ermopt.formulations.problems.problem import Problem
+from ermopt.formulations.problems.require import require_problem
+from ermopt.formulations.problems.response import Incentives, counted_rows
 from ermopt.instances.errors import InputError
 from ermopt.instances.reporting.binding import bind
 from ermopt.instances.reporting.encoding import Encoding
@@ -28,7 +31,7 @@ class PlainERM(NamedTuple):
     strategic_error: float
 
 
-def plain_erm(problem: StrategicERM, **options: Any) -> PlainERM:
+def plain_erm(problem: Problem, **options: Any) -> PlainERM:
     """Fit the problem's class as if reports were true, then let people respond.
 
     Parameters
@@ -48,20 +51,22 @@ def plain_erm(problem: StrategicERM, **options: Any) -> PlainERM:
     (0.0, 0.5)
     """
     require_problem(problem, "plain_erm")
-    if not isinstance(problem, StrategicERM):
+    if problem.fairness is not None:
         raise InputError("Plain ERM is compared with IC or IA ERM; give one of those problems.")
     types, sample, hypotheses = problem.types(), problem.sample, problem.hypotheses
     rule: Classifier | None
-    if isinstance(hypotheses, Free):
-        relation, moves = problem.relation, problem.reporting
+    if isinstance(hypotheses, AllRules):
+        relation, moves = problem.relation, problem.responding.reporting
         if isinstance(moves, Moves):  # it knows nothing of directions either
-            relation = bind(moves.undirected(), sample.X, problem.counted)
+            relation = bind(moves.undirected(), sample.X, counted_rows(problem.sample))
         kinds = distinct_rows(types.values)[1]
         rule = ListedRule(relation, types.values[np.bincount(kinds, types.weights.net)[kinds] > 0])
     elif isinstance(hypotheses, Finite):
-        finite = FiniteClass.of(problem, compatible_only=False)
+        finite = FiniteClass.of(problem.without_limits(incentives=Incentives.AWARE))
         truthful = finite.choices[:, find_rows(finite.reports, types.values)]
         rule = finite.rule(int(np.argmax(truthful @ types.weights.net)))
+    elif problem.kind is not Kind.SCORECARD:
+        rule = hypotheses.best(problem.without_limits(reporting=None))
     else:
         assert isinstance(problem.relation, Encoding)
         fixed = {
@@ -75,7 +80,8 @@ def plain_erm(problem: StrategicERM, **options: Any) -> PlainERM:
             for f in problem.relation.features
         }
         rule = solved_rule(
-            solve(IAERM(sample, fixed, hypotheses, **problem.named_costs), **options), "wait longer"
+            solve(problem.without_limits(reporting=fixed, incentives=Incentives.AWARE), **options),
+            "wait longer",
         )
         assert isinstance(rule, Scorecard)
         rule = replace(rule, relation=problem.relation)

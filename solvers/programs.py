@@ -6,22 +6,20 @@ from functools import partial
 from math import inf
 from typing import Any, Literal
 
-from ermopt.formulations.certificates.given import Given
 from ermopt.formulations.certificates.verification import conclude
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.mixture import Mixture
 from ermopt.formulations.describe import Described
-from ermopt.formulations.problem import Problem
+from ermopt.formulations.problems.problem import Problem
+from ermopt.formulations.problems.require import require_problem
+from ermopt.formulations.problems.solution import Answer, Solution, Status
 from ermopt.formulations.programs.program import Program, Residuals, row_scales
-from ermopt.formulations.require import require_problem
 from ermopt.formulations.settings import number
-from ermopt.formulations.solution import Answer, Solution, Status
-from ermopt.formulations.strategic.problems import StrategicERM
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError
 from ermopt.solvers.interface import Backend, Clock, Result
 from ermopt.solvers.registry import find
-from ermopt.solvers.solve import grace, solve
+from ermopt.solvers.solve import grace, solve_or_stop
 from ermopt.solvers.worker import in_worker
 
 _TOLERANCE = 1e-6
@@ -189,15 +187,11 @@ def check_rule(problem: Problem, rule: Classifier, time_limit: float | None = 10
     require_problem(problem, "check_rule")
     if not isinstance(rule, Classifier):
         raise InputError("check_rule takes a problem and then a rule, such as program.decode(x).")
-    if (
-        isinstance(rule, Mixture)
-        and isinstance(problem, StrategicERM)
-        and not problem.allows_mixtures
-    ):
+    if isinstance(rule, Mixture) and not problem.allows_mixtures:
         raise InputError(
             "This problem asks for one rule, and that is a mixture; solve "
             "problem.program(integer=True), or give one member by draw(seed)."
         )
-    certificate = solve(problem, time_limit=time_limit).certificate
-    solution = conclude(Given(problem), Answer(rule, certificate, claim="none"))
+    certificate = solve_or_stop(problem, time_limit=time_limit).certificate
+    solution = conclude(problem.for_checker(), Answer(rule, certificate, claim="none"))
     return replace(solution, source=problem, solver="given")

@@ -1,30 +1,21 @@
 """Solvers by name, and the choice that ``auto`` makes."""
 
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Mapping
 from functools import cache, partial
 from importlib.metadata import entry_points
 from typing import Any
 
-from ermopt.formulations.fair.groups import Groups
-from ermopt.formulations.kinds import CUTS, FAIR, STRATEGIC, Kind
-from ermopt.formulations.listing import MAX_SUMS
-from ermopt.formulations.problem import Formulation, Problem, formulation_for
-from ermopt.formulations.restrictions import is_restricted
-from ermopt.formulations.strategic.scorecard_class import ScorecardClass
+from ermopt.formulations.problems.formulation import Formulation, formulation_for
+from ermopt.formulations.problems.kinds import CUTS, FAIR, STRATEGIC, Kind
+from ermopt.formulations.problems.problem import Problem
 from ermopt.instances.errors import InputError, listing, suggestion
-from ermopt.instances.reporting.network import Network
 from ermopt.solvers.backends.cvxpy import cvxpy_solvers, run_cvxpy
 from ermopt.solvers.backends.highs import PROVING_HIGHS, run_highs
 from ermopt.solvers.backends.ortools import run_ortools
 from ermopt.solvers.backends.pulp import Variables, cbc_path, pulp_solvers, run_pulp
-from ermopt.solvers.constrained.routes import by_columns
-from ermopt.solvers.fair import routes as fair
+from ermopt.solvers.by_backend import by_backend
 from ermopt.solvers.interface import Backend, Result, Solver, check_options
-from ermopt.solvers.mincut import matching, maxflow
-from ermopt.solvers.mincut.routes import by_cut, worth_compiling
-from ermopt.solvers.routes import by_backend, by_enumeration, plain_answer
-from ermopt.solvers.scorecards.routes import by_weights
-from ermopt.solvers.tree.free_ia import by_tree
+from ermopt.solvers.routes import ALGORITHMS, route_for
 
 _solvers: dict[str, Solver] = {}
 _PROVING = "tree", "weights", "columns"  # these do with a proof what a MILP solver does without
@@ -114,7 +105,11 @@ def choose(
             )
     elif not solver.takes(problem):
         able = listing((other.name for other in _solvers.values() if other.takes(problem)), 5)
-        solves = solver.solves + ", without these constraints" * bool(problem.constraints)
+        solves = solver.solves
+        if problem.constraints:
+            solves += ", without these constraints"
+        elif problem.objective.by_row and problem.fairness is not None:
+            solves += ", with one cost for each kind of error"
         raise InputError(f"{name} cannot take this problem, as it solves {solves}; use {able}.")
     if not solver.installed():
         raise InputError(f"{name} is not installed; install ermopt's cbc extra, or use highs.")
@@ -131,33 +126,12 @@ def can_solve(solver: Solver, problem: Problem, formulation: Formulation | None)
 
 def _automatic(problem: Problem, formulation: str | None, options: dict[str, Any]) -> str:
     """Choose for ``auto``, which always proves. A formulation or a MILP's options mean HiGHS."""
-    name, prove = "highs" if formulation else _fastest(problem), options.pop("prove", True)
+    name = "highs" if formulation else route_for(problem).solver
+    prove = options.pop("prove", True)
     if name == "highs" or (options and name in _PROVING):
         options["prove"] = prove
         return "highs"
     return name
-
-
-def _fastest(problem: Any) -> str:
-    if is_restricted(problem) or _too_many_to_list(problem):
-        return "columns"
-    if problem.kind is Kind.TABLE_CUT and worth_compiling(len(problem.sample)):
-        return "matching"
-    return next(name for name, kinds in _AUTO.items() if problem.kind in kinds)
-
-
-def _too_many_to_list(problem: Any) -> bool:
-    if problem.kind in STRATEGIC or getattr(problem.strategic, "kind", None) is not Kind.SCORECARD:
-        return False
-    sums = 2 if problem.between_gamma is None else 2 + len(Groups.of(problem.sample).names)
-    return ScorecardClass.of(problem.strategic).size * sums > MAX_SUMS
-
-
-def _long_library_call(problem: Problem) -> bool:
-    """Whether OR-Tools' max-flow could keep Ctrl-C waiting."""
-    problem = getattr(problem, "strategic", None) or problem
-    relation = getattr(problem, "relation", None)
-    return isinstance(relation, Network) and len(relation.graph.sources) > 200_000
 
 
 def _program_solver(name: str, backend: Backend, **fields: Any) -> Solver:
@@ -196,46 +170,12 @@ def _load_plugins() -> None:
         plugin.load()
 
 
-def _never(problem: Problem) -> bool:
-    return False
-
-
 _HIGHS = Backend(run_highs, True, concurrent=True, proving=PROVING_HIGHS)
 _GLOP = Backend(partial(run_ortools, "GLOP"))
 _LINEAR = CUTS | FAIR - {Kind.LISTED_RULE}
 _ALL_INTEGER = STRATEGIC | {Kind.LISTED_RULE}
-_HULLS = FAIR - {Kind.TWO_LIMIT_MIXTURE, Kind.TWO_LIMIT_RULE}
-_GAMES = {Kind.LISTED_MIXTURE, Kind.IC_MIXTURE, Kind.LEARNER_MIXTURE}
-_AUTO: dict[str, Set[Kind]] = {
-    "ortools-maxflow": CUTS,
-    "hull": _HULLS,
-    "tree": {Kind.FREE_IA},
-    "weights": {Kind.SCORECARD},
-    "enumerate": {Kind.FINITE},
-    "highs": set(Kind),
-}
-
 for _solver in (
-    Solver("matching", partial(by_cut, matching.cut), isolated=_never, kinds={Kind.TABLE_CUT}),
-    Solver(
-        "ortools-maxflow",
-        partial(by_cut, maxflow.cut),
-        isolated=lambda p: (
-            len(p.sample) > 5000 if p.kind is Kind.TABLE_CUT else _long_library_call(p)
-        ),
-        kinds=CUTS,
-    ),
-    Solver(
-        "columns",
-        lambda problem, clock: by_columns(plain_answer, problem, clock),
-        takes=lambda problem: bool(problem.constraints) or problem.kind in FAIR,
-        solves="IC and IA ERM under side constraints; fair ERM",
-        isolated=lambda p: not (p.randomized and p.kind in CUTS) or _long_library_call(p),
-        kinds=FAIR,
-    ),
-    Solver("tree", by_tree, kinds={Kind.FREE_IA}),
-    Solver("weights", by_weights, isolated=_never, kinds={Kind.SCORECARD}),
-    Solver("hull", fair.by_hull, isolated=_long_library_call, kinds=_HULLS),
+    *ALGORITHMS.values(),
     _program_solver("highs", _HIGHS),
     _program_solver(
         "cvxpy-highs", Backend(partial(run_cvxpy, "HIGHS"), True, proving=PROVING_HIGHS)
@@ -254,14 +194,6 @@ for _solver in (
         "ortools-cpsat",
         Backend(partial(run_ortools, "CP_SAT"), True, _GLOP),
         kinds=_ALL_INTEGER,
-    ),
-    Solver("hedge", fair.by_hedge, isolated=_long_library_call, kinds=_GAMES),
-    Solver("hedge-paper", fair.by_printed_hedge, isolated=_long_library_call, kinds=_GAMES),
-    Solver(
-        "enumerate",
-        by_enumeration,
-        isolated=_never,
-        kinds=STRATEGIC | _HULLS - {Kind.LEARNER_MIXTURE, Kind.LEARNER_RULE},
     ),
 ):
     register(_solver)

@@ -8,16 +8,14 @@ from math import inf
 from time import monotonic
 from typing import Any
 
-from ermopt.formulations.certificates.given import Given
 from ermopt.formulations.certificates.verification import conclude
 from ermopt.formulations.classifiers.classifier import Classifier
-from ermopt.formulations.kinds import CUTS
-from ermopt.formulations.problem import Problem
-from ermopt.formulations.require import require_problem
+from ermopt.formulations.problems.problem import Problem
+from ermopt.formulations.problems.require import require_problem
+from ermopt.formulations.problems.solution import Answer, Seconds, Solution
 from ermopt.formulations.settings import number
-from ermopt.formulations.solution import Answer, Seconds, Solution
 from ermopt.instances.errors import InputError, SolverCrashed
-from ermopt.solvers.fallback import contradiction, fallback
+from ermopt.solvers.fallback import fallback
 from ermopt.solvers.interface import Clock, Solver
 from ermopt.solvers.interruption import interruption
 from ermopt.solvers.registry import choose
@@ -65,7 +63,7 @@ def solve(
         raise InputError(f'extension is {extension!r}; use "filled" or "paper".')
     clock = Clock(None if time_limit in (None, inf) else number(time_limit, "time_limit"))
     chosen, options = choose(str(solver), problem, options)
-    is_search = problem.kind not in CUTS or bool(problem.constraints)
+    is_search = not (problem.is_cut and problem.is_plain)
     with interruption.on_ctrl_c() if is_search else nullcontext():
         solution, reason = _last_answer(chosen, problem, clock, options)
     cut_short = reason in ("time limit", INTERRUPTED)
@@ -77,7 +75,7 @@ def solve(
             claim="none",
         )
         solution = replace(
-            conclude(Given(problem), answer), seconds=Seconds(0.0, monotonic() - clock.start)
+            conclude(problem.for_checker(), answer), seconds=Seconds(0.0, monotonic() - clock.start)
         )
     if solution.status in ("optimal", "infeasible") and reason == "time limit":
         reason = "finished"
@@ -100,7 +98,7 @@ def _last_answer(
     except TimeoutError:
         reason = "time limit"
     except SolverCrashed as error:
-        solution = solution or conclude(Given(problem), Answer(None, claim="none"))
+        solution = solution or conclude(problem.for_checker(), Answer(None, claim="none"))
         return solution, f"crashed: {error}"
     return solution, INTERRUPTED if interruption.requested else reason
 
@@ -136,11 +134,11 @@ def checked_answers(
 ) -> Iterator[Solution]:
     """Run a solver here, and check each of its answers."""
     clock.resume()
-    if (proof := contradiction(problem)) is not None:
+    if (proof := problem.hypotheses.contradiction(problem)) is not None:
         answers = iter([Answer(None, proof, claim="infeasible")])
     else:
         answers = solver.run(problem, clock, **options)
-    checking, given = 0.0, Given(problem)
+    checking, given = 0.0, problem.for_checker()
     for answer in answers:
         # A solver may stop a little early, to leave time for the check.
         solved, in_time = (

@@ -9,7 +9,6 @@ import pytest
 from scipy.optimize import linprog
 
 import ermopt
-from ermopt.formulations.certificates.given import Given
 from ermopt.formulations.certificates.rules import evaluate
 from ermopt.solvers.registry import find
 
@@ -164,7 +163,7 @@ def best_mixture(risks, rows, limits):
 
 def judged(problem, rule):
     """Return what the checker finds of a rule."""
-    return evaluate(Given(problem), rule)
+    return evaluate(problem.for_checker(), rule)
 
 
 def unions(open_to):

@@ -11,8 +11,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 import ermopt
-from ermopt.formulations import problem
-from ermopt.formulations.problem import formulations_named
+from ermopt.formulations.problems import formulation
 from ermopt.solvers import registry
 
 ROOT = Path(__file__).parents[1]
@@ -80,8 +79,7 @@ def test_the_table_of_solvers_is_what_they_declare():
 @pytest.mark.parametrize("name", [n for n in ermopt.__all__ if callable(getattr(ermopt, n))])
 def test_each_public_name_has_an_example_that_runs(name, tmp_path, monkeypatch):
     monkeypatch.setattr(registry, "_solvers", dict(registry._solvers))
-    formulations_named("auto")  # loads the built-in ones
-    monkeypatch.setattr(problem, "_formulations", list(problem._formulations))
+    monkeypatch.setattr(formulation, "_registered", [])
     monkeypatch.chdir(shutil.copytree(ROOT / "docs" / "example", tmp_path / "example"))
     example = doctest.DocTestParser().get_doctest(
         getattr(ermopt, name).__doc__, {"ermopt": ermopt}, name, None, 0

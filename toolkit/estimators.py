@@ -19,24 +19,18 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from ermopt.formulations.certificates.certificate import Certificate
+from ermopt.formulations.classes.free.definition import Free, IncentiveCompatible, Monotone
+from ermopt.formulations.classes.learner.definition import Learner
+from ermopt.formulations.classes.scorecards.definition import Scorecards
+from ermopt.formulations.classes.thresholds import Thresholds
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.score import ScoreRule
-from ermopt.formulations.constraints import Linear
-from ermopt.formulations.fair.problem import FairERM
-from ermopt.formulations.hypotheses import (
-    Free,
-    IncentiveCompatible,
-    Learner,
-    Monotone,
-    Scorecards,
-    Thresholds,
-)
-from ermopt.formulations.kinds import Kind
-from ermopt.formulations.problem import Problem
+from ermopt.formulations.erm import IAERM, ICERM, FairERM
+from ermopt.formulations.evidence import Certificate
+from ermopt.formulations.problems.constraints import Linear
+from ermopt.formulations.problems.problem import Problem
+from ermopt.formulations.problems.solution import Solution
 from ermopt.formulations.settings import number
-from ermopt.formulations.solution import Solution
-from ermopt.formulations.strategic.problems import IAERM, ICERM
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError, listing
 from ermopt.instances.reporting.binding import Reporting, as_reporting
@@ -91,11 +85,10 @@ class _Estimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         self.solution_ = solution
         return self
 
-    def _solution(self, problem: Any) -> Solution:
+    def _solution(self, problem: Problem) -> Solution:
         if number(self.smoothing, "smoothing") > 1:
             raise InputError(f"smoothing is {self.smoothing!r}; give a number from 0 to 1.")
-        strategic = getattr(problem, "strategic", problem)
-        if self._may_score() and strategic.kind is Kind.TABLE_CUT and not strategic.observed:
+        if self._may_score() and problem.is_cut and not problem.responding.observed:
             with suppress(NoCutoff):  # some exact rule may still meet the limits
                 return fit(problem, self.model, solver=self.solver, time_limit=self.time_limit)
         return solve_or_stop(problem, self.solver, self.time_limit)

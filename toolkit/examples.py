@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from ermopt.formulations.fair.problem import FairERM
-from ermopt.formulations.hypotheses import Finite, Thresholds
-from ermopt.formulations.strategic.problems import IAERM, ICERM
+from ermopt.formulations.classes.finite import Finite
+from ermopt.formulations.classes.free.definition import IncentiveCompatible
+from ermopt.formulations.classes.thresholds import Thresholds
+from ermopt.formulations.erm import IAERM, ICERM, FairERM
 from ermopt.instances.generators import score_pool
 from ermopt.instances.reporting.graph import Graph
 from ermopt.instances.reporting.moves import Moves
@@ -64,7 +65,15 @@ def fair_scores(rows: int = 2000, seed: int = 0) -> FairERM:
 def fair_loans(rows: int = 2000, seed: int = 0) -> FairERM:
     """The `loans`, with a rule that is both fair and incentive compatible."""
     problem = loans(rows, seed)
-    return FairERM(problem.sample, problem.reporting, alpha=0, a=5, c=8, gamma=0.031)
+    return FairERM(
+        problem.sample,
+        IncentiveCompatible(),
+        reporting=problem.reporting,
+        alpha=0,
+        a=5,
+        c=8,
+        gamma=0.031,
+    )
 
 
 def hedge_trap() -> FairERM:

@@ -16,10 +16,11 @@ from ermopt.formulations.certificates.flow import FlowCertificate
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.mixture import Mixture
 from ermopt.formulations.describe import printable
-from ermopt.formulations.fair.problem import FairERM
-from ermopt.formulations.solution import Solution
+from ermopt.formulations.problems.problem import Problem
+from ermopt.formulations.problems.solution import Solution
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError
+from ermopt.instances.reporting.binding import Relation
 from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.reporting.graph import Graph
 from ermopt.instances.reporting.network import Network
@@ -53,10 +54,11 @@ def frontier(frontier: Frontier, ax: Axes | None = None) -> Axes:
         color=BLUE,
         label="best mixture",
     )
-    if hull.indices[0] <= (gamma := whole.problem.gamma) <= right:
+    if hull.indices[0] <= (gamma := whole.problem.fair.gamma) <= right:
         ax.axvline(gamma, color=GREY, linestyle=":", label=f"gamma = {gamma:g}")
     ax.set(
-        xlabel=f"gamma, the limit on the index (alpha = {whole.problem.alpha:g})", ylabel="error"
+        xlabel=f"gamma, the limit on the index (alpha = {whole.problem.fair.entropy.alpha:g})",
+        ylabel="error",
     )
     ax.legend(frameon=False)
     return ax
@@ -104,7 +106,7 @@ def convergence(*solutions: Solution, quantity: str = "error", ax: Axes | None =
     return ax
 
 
-def region(problem: Any, solution: Solution, ax: Axes | None = None) -> Axes:
+def region(problem: Problem, solution: Solution, ax: Axes | None = None) -> Axes:
     """Draw who gets in on a table of two columns, with the conflicts that prove the bound."""
     encoding, rule = _two_columns(problem), _rule(solution)
     ax, y, values = _axes(ax), problem.sample.y, encoding.values(problem.sample.X)
@@ -170,7 +172,7 @@ def region(problem: Any, solution: Solution, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def graph(problem: Any, solution: Solution, ax: Axes | None = None) -> Axes:
+def graph(problem: Problem, solution: Solution, ax: Axes | None = None) -> Axes:
     """Draw a small reporting graph: its labels, the accepted nodes and the edges across the cut."""
     network, rule = _network(problem), _rule(solution)
     ax, edges, sample = _axes(ax), network.graph, problem.sample
@@ -219,9 +221,9 @@ def graph(problem: Any, solution: Solution, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def view_for(problem: Any) -> Callable[[Any, Solution, Axes | None], Axes]:
+def view_for(problem: Problem) -> Callable[[Problem, Solution, Axes | None], Axes]:
     """Return the function that draws a problem's solutions; refuse a problem that has none."""
-    if isinstance(problem, FairERM):
+    if problem.fairness is not None:
         return _fair_view
     if isinstance(problem.relation, Network):
         _network(problem)
@@ -230,20 +232,20 @@ def view_for(problem: Any) -> Callable[[Any, Solution, Axes | None], Axes]:
     return region
 
 
-def _fair_view(problem: Any, solution: Solution, ax: Axes | None) -> Axes:
+def _fair_view(problem: Problem, solution: Solution, ax: Axes | None) -> Axes:
     if solution.trace:
         return convergence(solution, ax=ax)
     return frontier(trade_off.frontier(problem, limit=len(problem.limits)), ax)
 
 
-def _two_columns(problem: Any) -> Encoding:
+def _two_columns(problem: Problem) -> Encoding:
     encoding = _relation(problem)
     if not isinstance(encoding, Encoding) or len(encoding.features) != 2:
         raise InputError("A decision region needs a table with two features; leave out the plot.")
     return encoding
 
 
-def _network(problem: Any) -> Network:
+def _network(problem: Problem) -> Network:
     network = _relation(problem)
     if not isinstance(network, Network) or len(network.graph) > MAX_NODES:
         raise InputError(
@@ -274,8 +276,8 @@ def _legend_above(ax: Axes, handles: list[Any]) -> None:
     )
 
 
-def _relation(problem: Any) -> Any:
-    return getattr(getattr(problem, "strategic", problem), "relation", None)
+def _relation(problem: Problem) -> Relation | None:
+    return None if problem.response is None else problem.relation
 
 
 def _rule(solution: Solution) -> Classifier:

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ermopt.formulations.certificates.arithmetic import bound_of, too_fine, unsafe
-from ermopt.formulations.certificates.certificate import Certificate, Check, Finding
-from ermopt.formulations.certificates.given import Given
-from ermopt.formulations.kinds import CUTS, STRATEGIC, Kind
+from ermopt.formulations.evidence import Certificate, Check, Finding
+from ermopt.formulations.problems.kinds import CUTS, Kind
+from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.stored.schema import (
     VALUES,
     WHOLE,
@@ -46,7 +46,8 @@ class PairDuals(Certificate):
     duals: Array
     parts: int
 
-    kinds = _FREE
+    def suits(self, problem: Problem) -> bool:
+        return problem.kind in _FREE
 
     def __post_init__(self) -> None:
         require(
@@ -54,15 +55,15 @@ class PairDuals(Certificate):
             "its arrays differ in length",
         )
 
-    def check(self, given: Given) -> Finding:
+    def check(self, problem: Problem) -> Finding:
         from scipy import sparse
 
-        types = given.types
+        types = problem.once(Problem.types)
         positives, i = np.unique(types.of_row[self.positives], return_inverse=True)
         negatives, j = np.unique(types.of_row[self.negatives], return_inverse=True)
         if unsafe(self.duals, i, j):
             return _INVALID
-        reports = types.reports(positives, given.strategic.observed)
+        reports = types.reports(positives, problem.responding.observed)
         own, theirs = (types.incidence(reports, who).T.tocsr() for who in (positives, negatives))
         duals = sparse.csr_array((self.duals, (i, j)), shape=(len(positives), len(negatives)))
         cheapest = np.empty(len(positives), np.int64)
@@ -72,7 +73,7 @@ class PairDuals(Certificate):
             if not np.diff(sums.indptr).all():  # everyone can report the truth
                 return _INVALID
             cheapest[rows] = np.minimum.reduceat(sums.data, sums.indptr[:-1]) - 1
-        return _bound(given, self.parts, (positives, cheapest), (negatives[j], self.duals))
+        return _bound(problem, self.parts, (positives, cheapest), (negatives[j], self.duals))
 
 
 @stored(
@@ -106,7 +107,8 @@ class ReportDuals(Certificate):
     parts: int
     encoding: Encoding | None
 
-    kinds = _FREE
+    def suits(self, problem: Problem) -> bool:
+        return problem.kind in _FREE
 
     def __post_init__(self) -> None:
         require(len(self.positives) == len(self.entry_duals), "its arrays differ in length")
@@ -119,10 +121,10 @@ class ReportDuals(Certificate):
     def holds_records(self) -> bool:
         return True
 
-    def check(self, given: Given) -> Finding:
-        types = given.types
+    def check(self, problem: Problem) -> Finding:
+        types = problem.once(Problem.types)
         i, j = types.of_row[self.positives], types.of_row[self.negatives]
-        reports = types.reports(np.flatnonzero(types.weights.net > 0), given.strategic.observed)
+        reports = types.reports(np.flatnonzero(types.weights.net > 0), problem.responding.observed)
         v = self._among(reports, types.relation)
         if (v < 0).any() or unsafe(self.entry_duals, 0 * i) or unsafe(self.duals, j, v):
             return _INVALID
@@ -133,7 +135,7 @@ class ReportDuals(Certificate):
             totals(v, self.duals, len(reports)) - types.incidence(reports, i) @ self.entry_duals
         )
         return _bound(
-            given, self.parts, (i, self.entry_duals), (j, self.duals), np.minimum(on_reports, 0)
+            problem, self.parts, (i, self.entry_duals), (j, self.duals), np.minimum(on_reports, 0)
         )
 
     def _among(self, reports: Array, relation: Relation) -> Array:
@@ -153,12 +155,13 @@ class ReportDuals(Certificate):
 class EqualRows(Certificate):
     """Says only that equal rows get the same outcome, so the lighter label among them is lost."""
 
-    kinds = STRATEGIC
+    def suits(self, problem: Problem) -> bool:
+        return problem.response is not None and problem.fairness is None
 
-    def check(self, given: Given) -> Finding:
-        weights = given.types.weights
+    def check(self, problem: Problem) -> Finding:
+        weights = problem.once(Problem.types).weights
         unavoidable = np.minimum(weights.positive, weights.negative)
-        return Finding(bound_of(unavoidable, 1, weights) / given.sample.total)
+        return Finding(bound_of(unavoidable, 1, weights) / problem.sample.total)
 
 
 _VALID = Check("duals.valid", "the duals are on positives, negatives and reports open to them", 0.0)
@@ -166,14 +169,14 @@ _INVALID = Finding(0.0, (_VALID._replace(residual=1.0),))
 
 
 def _bound(
-    given: Given,
+    problem: Problem,
     parts: int,
     positives: tuple[Array, Array],
     negatives: tuple[Array, Array],
     *more: Array,
 ) -> Finding:
     """Add up the terms, from the types of each label and the amounts on them."""
-    weights = given.types.weights
+    weights = problem.once(Problem.types).weights
     net = weights.net
     if (net[positives[0]] <= 0).any() or (net[negatives[0]] >= 0).any() or too_fine(parts, weights):
         return _INVALID
@@ -183,5 +186,5 @@ def _bound(
         np.minimum(np.maximum(-net, 0) * parts - totals(*negatives, len(net)), 0),
     ]
     return Finding(
-        bound_of(np.concatenate([*terms, *more]), parts, weights) / given.sample.total, (_VALID,)
+        bound_of(np.concatenate([*terms, *more]), parts, weights) / problem.sample.total, (_VALID,)
     )

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ermopt.formulations.certificates.arithmetic import bound_of, on_points, too_fine
-from ermopt.formulations.certificates.certificate import Certificate, Check, Finding
-from ermopt.formulations.certificates.given import Given
-from ermopt.formulations.kinds import CUTS
+from ermopt.formulations.evidence import Certificate, Check, Finding
+from ermopt.formulations.models.closure import Closure
+from ermopt.formulations.problems.kinds import CUTS
+from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.stored.schema import WHOLE, record, stored
-from ermopt.formulations.strategic.closure import Closure
 from ermopt.instances.arrays import Array
 from ermopt.instances.reporting.order import Flow
 
@@ -45,7 +45,8 @@ class FlowCertificate(Certificate):
     flow: Flow
     parts: int = 1
 
-    kinds = CUTS
+    def suits(self, problem: Problem) -> bool:
+        return problem.kind in CUTS
 
     @classmethod
     def from_duals(
@@ -55,8 +56,8 @@ class FlowCertificate(Certificate):
         flow = Flow(tails, heads, closure.weights.whole_duals(duals))
         return cls(flow.select(flow.amounts > 0).named(closure.order), closure.weights.fine)
 
-    def check(self, given: Given) -> Finding:
-        closure, weights = given.closure, given.closure.weights
+    def check(self, problem: Problem) -> Finding:
+        closure, weights = problem.once(Closure.of), problem.once(Closure.of).weights
         flow, invalid = on_points(closure.order, self.flow)
         valid = Check(
             "flow.valid",
@@ -70,4 +71,4 @@ class FlowCertificate(Certificate):
         least = np.minimum(refuse, accept)
         least[closure.required] = accept[closure.required]
         least[closure.barred] = refuse[closure.barred]
-        return Finding(bound_of(least, self.parts, weights) / given.sample.total, (valid,))
+        return Finding(bound_of(least, self.parts, weights) / problem.sample.total, (valid,))

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from math import inf
 
-from ermopt.formulations.certificates.certificate import Certificate, Check, Finding
-from ermopt.formulations.certificates.given import Given
-from ermopt.formulations.kinds import CUTS, Kind
+from ermopt.formulations.evidence import Certificate, Check, Finding
+from ermopt.formulations.models.closure import Closure
+from ermopt.formulations.models.finite_class import FiniteClass
+from ermopt.formulations.problems.kinds import CUTS
+from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.stored.schema import WHOLE, stored
-from ermopt.formulations.strategic.finite_class import FiniteClass
 from ermopt.instances.arrays import mask_of
 
 
@@ -19,17 +20,18 @@ class ForcedPair(Certificate):
     accepted: int
     refused: int
 
-    kinds = CUTS
+    def suits(self, problem: Problem) -> bool:
+        return problem.kind in CUTS
 
-    def check(self, given: Given) -> Finding:
-        order, (required, barred) = given.closure.order, given.strategic.forced
+    def check(self, problem: Problem) -> Finding:
+        order, (required, barred) = problem.once(Closure.of).order, problem.forced
         reaching = order.above(mask_of(order.point[self.accepted], len(order)))
         holds = (
             reaching[order.point[self.refused]]
             and self.accepted in required
             and self.refused in barred
         )
-        refused, accepted = map(given.sample.X.row_number, (self.refused, self.accepted))
+        refused, accepted = map(problem.sample.X.row_number, (self.refused, self.accepted))
         words = (
             f"row {refused} must be refused, but can report its way "
             f"to row {accepted}, which must be accepted"
@@ -43,11 +45,11 @@ class ForcedPair(Certificate):
 class NoCandidate(Certificate):
     """Says that no candidate of a finite class is incentive compatible."""
 
-    kinds = frozenset({Kind.FINITE})
+    def suits(self, problem: Problem) -> bool:
+        return isinstance(problem.once(problem.hypotheses.model), FiniteClass)
 
-    def check(self, given: Given) -> Finding:
-        finite = given.hypothesis_class
-        assert isinstance(finite, FiniteClass)
+    def check(self, problem: Problem) -> Finding:
+        finite = FiniteClass.of(problem)
         return Finding(
             inf,
             (Check("class.empty", "no candidate is incentive compatible", len(finite.allowed)),),

@@ -6,19 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from ermopt.formulations.certificates.certificate import Certificate, Check, Finding
-from ermopt.formulations.certificates.given import Given
 from ermopt.formulations.certificates.nested_cuts import NestedCuts
 from ermopt.formulations.certificates.rules import evaluate
 from ermopt.formulations.classifiers.classifier import Classifier
-from ermopt.formulations.fair.candidates import Candidates, Limits, Multipliers
-from ermopt.formulations.fair.envelope import Envelope
-from ermopt.formulations.fair.problem import FairERM
-from ermopt.formulations.kinds import FAIR, Kind
+from ermopt.formulations.evidence import Certificate, Check, Finding
+from ermopt.formulations.models.envelope import Envelope
+from ermopt.formulations.problems.candidates import Candidates, Multipliers, all_candidates
+from ermopt.formulations.problems.fairness import Gammas
+from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.stored.schema import optional, record, stored
 
 type Region = tuple[Candidates | Envelope, tuple[Check, ...]]
-_LEARNERS = frozenset({Kind.LEARNER_MIXTURE, Kind.LEARNER_RULE})
 
 
 @stored("whole_class")
@@ -26,11 +24,12 @@ _LEARNERS = frozenset({Kind.LEARNER_MIXTURE, Kind.LEARNER_RULE})
 class WholeClass:
     """Says that the class is small enough for the checker to list."""
 
-    kinds = FAIR - _LEARNERS
+    def suits(self, problem: Problem) -> bool:
+        return problem.fairness is not None and problem.hypotheses.exact
 
-    def region(self, given: Given) -> Region:
+    def region(self, problem: Problem) -> Region:
         """List it."""
-        return given.candidates, ()
+        return problem.once(all_candidates), ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,15 +38,16 @@ class Produced:
 
     classifiers: tuple[Classifier, ...]
 
-    kinds = _LEARNERS
+    def suits(self, problem: Problem) -> bool:
+        return problem.fairness is not None and not problem.hypotheses.exact
 
-    def region(self, given: Given) -> Region:
+    def region(self, problem: Problem) -> Region:
         """Run each of them."""
         outcomes, member = (
-            map(given.problem.outcomes, self.classifiers),
+            map(problem.outcomes, self.classifiers),
             self.classifiers.__getitem__,
         )
-        return Candidates.of_outcomes(outcomes, given.problem, member), ()
+        return Candidates.of_outcomes(outcomes, problem, member), ()
 
 
 type Evidence = WholeClass | Produced | NestedCuts
@@ -77,9 +77,8 @@ class LagrangianCertificate(Certificate):
     evidence: Evidence
     fairest: Classifier | None = None
 
-    @property
-    def kinds(self) -> frozenset[Kind]:  # type: ignore[override]
-        return self.evidence.kinds
+    def suits(self, problem: Problem) -> bool:
+        return self.evidence.suits(problem)
 
     @property
     def holds_records(self) -> bool:
@@ -88,9 +87,9 @@ class LagrangianCertificate(Certificate):
     def for_storage(self) -> LagrangianCertificate:
         return replace(self, fairest=self.fairest and self.fairest.unfilled().for_storage())
 
-    def check(self, given: Given) -> Finding:
-        region, checks = self.evidence.region(given)
-        problem, multipliers = given.problem, self.multipliers
+    def check(self, problem: Problem) -> Finding:
+        region, checks = self.evidence.region(problem)
+        multipliers = self.multipliers
         signed = multipliers.error in (0, 1) and all(0 <= m <= 1e100 for m in multipliers)
         signed &= self.fairest is None or multipliers in ((0, 0, 1), (0, 1, multipliers.between))
         checks += (
@@ -101,22 +100,22 @@ class LagrangianCertificate(Certificate):
         figures: dict[str, Any] = {}
         if multipliers.error:
             figures["lambda"] = multipliers.index
-            if problem.between_gamma is not None:
+            if problem.fair.between_gamma is not None:
                 figures["between_lambda"] = multipliers.between
             if problem.listed and problem.randomized and not problem.constraints:
-                single = region.least_error(problem.gammas)
+                single = region.least_error(problem.fair.gammas)
                 figures["deterministic_optimum"] = single if single < inf else None
         if self.fairest is not None:
-            more, figures = self._least_limit(given, region, self.fairest)
+            more, figures = self._least_limit(problem, region, self.fairest)
             checks += more
         return Finding(lagrangian_bound(problem, region, multipliers), checks, figures)
 
     def _least_limit(
-        self, given: Given, region: Candidates | Envelope, fairest: Classifier
+        self, problem: Problem, region: Candidates | Envelope, fairest: Classifier
     ) -> tuple[tuple[Check, ...], dict[str, Any]]:
         """Say how low gamma can be; or between_gamma, if that alone cannot be met."""
-        problem, on_index = given.problem, bool(self.multipliers.index)
-        found, limits = evaluate(given, fairest), problem.gammas
+        on_index = bool(self.multipliers.index)
+        found, limits = evaluate(problem, fairest), problem.fair.gammas
         excused = ("fair.gamma", "fair.single", *["fair.between_gamma"] * (not on_index))
         key = "least_gamma" if on_index else "least_between_gamma"
         figures = {key: found.figures["index" if on_index else "between"]}
@@ -124,34 +123,34 @@ class LagrangianCertificate(Certificate):
             proved = region.indices[region.meeting(limits._replace(index=inf))].min(initial=inf)
         else:
             proved = _dual_value(
-                problem, region, self.multipliers, Limits(0.0, limits.between if on_index else 0.0)
+                problem, region, self.multipliers, Gammas(0.0, limits.between if on_index else 0.0)
             )
-        if not problem.learned:
+        if problem.hypotheses.exact:
             figures[f"{key}_bound"] = float(proved)
         return tuple(check for check in found.checks if check.id not in excused), figures
 
 
 def lagrangian_bound(
-    problem: FairERM, region: Candidates | Envelope, multipliers: Multipliers
+    problem: Problem, region: Candidates | Envelope, multipliers: Multipliers
 ) -> float:
     """Return the bound on the error that some multipliers prove."""
-    bound = _dual_value(problem, region, multipliers, problem.gammas)
+    bound = _dual_value(problem, region, multipliers, problem.fair.gammas)
     if not multipliers.error:
         bound = inf if bound > 0 else 0.0
     if not problem.randomized:
-        bound = max(bound, region.least_error(problem.gammas))
-    return 0.0 if bound == inf and problem.learned else bound
+        bound = max(bound, region.least_error(problem.fair.gammas))
+    return 0.0 if bound == inf and not problem.hypotheses.exact else bound
 
 
 def _dual_value(
-    problem: FairERM, region: Candidates | Envelope, multipliers: Multipliers, limits: Limits
+    problem: Problem, region: Candidates | Envelope, multipliers: Multipliers, limits: Gammas
 ) -> float:
     """Minimise the Lagrangian, and round down by more than floats could have added."""
-    lowest, constant = region.lowest(multipliers), limits.priced(multipliers)
+    lowest, constant = region.lowest(multipliers), multipliers.of_limits(limits)
     size = (
         lowest
         + constant
-        + (multipliers.index + multipliers.between) * min(sum(problem.entropy.slopes), 1e3)
+        + (multipliers.index + multipliers.between) * min(sum(problem.fair.entropy.slopes), 1e3)
     )
     # Running sums of fractional weights lose a little with each row.
     steps = 32 + (

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ermopt.formulations.certificates.arithmetic import on_points
-from ermopt.formulations.certificates.certificate import Check
-from ermopt.formulations.certificates.given import Given
-from ermopt.formulations.fair.envelope import Envelope, block_sizes, corner_steps
-from ermopt.formulations.kinds import Kind
+from ermopt.formulations.evidence import Check
+from ermopt.formulations.models.closure import Closure
+from ermopt.formulations.models.envelope import Envelope, block_sizes, corner_steps
+from ermopt.formulations.problems.kinds import Kind
+from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.stored.schema import POINTS, WHOLES, record, require, stored
 from ermopt.instances.arrays import Array
 from ermopt.instances.reporting.order import Flow
@@ -44,7 +45,8 @@ class NestedCuts:
     shallow: Array
     shallow_flow: Flow
 
-    kinds = frozenset({Kind.IC_MIXTURE, Kind.IC_RULE})
+    def suits(self, problem: Problem) -> bool:
+        return problem.kind in frozenset({Kind.IC_MIXTURE, Kind.IC_RULE})
 
     def __post_init__(self) -> None:
         require(len(self.ids) == len(self.blocks), "its arrays differ in length")
@@ -57,12 +59,12 @@ class NestedCuts:
             "a block has no lines",
         )
 
-    def region(self, given: Given) -> tuple[Envelope, tuple[Check, ...]]:
+    def region(self, problem: Problem) -> tuple[Envelope, tuple[Check, ...]]:
         """Check the flows, and draw the envelope that they prove."""
-        order, weights = given.closure.order, given.closure.weights
+        order, weights = problem.once(Closure.of).order, problem.once(Closure.of).weights
         blocks = np.zeros(len(order), np.int64)
         blocks[order.locate(self.ids)] = self.blocks
-        invalid, play = 0, 0.0 if weights.exact else float(len(given.sample))
+        invalid, play = 0, 0.0 if weights.exact else float(len(problem.sample))
         for sign, slopes, named in (
             (1, self.steep, self.steep_flow),
             (-1, self.shallow, self.shallow_flow),
@@ -91,5 +93,5 @@ class NestedCuts:
         steps = corner_steps(
             block_sizes(weights, blocks, self.steep.shape[1]), self.steep, self.shallow
         )
-        envelope = Envelope.of(steps[:, np.argsort(np.arctan2(*steps))], given.problem, weights)
+        envelope = Envelope.of(steps[:, np.argsort(np.arctan2(*steps))], problem, weights)
         return replace(envelope, play=play / weights.total), checks

@@ -6,10 +6,11 @@ from math import ceil, inf
 import numpy as np
 
 from ermopt.formulations.certificates.arithmetic import on_points
-from ermopt.formulations.certificates.certificate import Certificate, Check, Finding
-from ermopt.formulations.certificates.given import Given
-from ermopt.formulations.kinds import CUTS
-from ermopt.formulations.restrictions import UNDERFLOW, Restrictions
+from ermopt.formulations.evidence import Certificate, Check, Finding
+from ermopt.formulations.models.closure import Closure
+from ermopt.formulations.problems.kinds import CUTS
+from ermopt.formulations.problems.problem import Problem
+from ermopt.formulations.problems.restrictions import UNDERFLOW, Restrictions
 from ermopt.formulations.stored.schema import FLAG, REAL, REALS, record, stored
 from ermopt.instances.arrays import Array
 from ermopt.instances.reporting.order import Flow
@@ -33,10 +34,11 @@ class PricedFlow(Certificate):
     unit: float
     with_errors: bool = True
 
-    kinds = CUTS
+    def suits(self, problem: Problem) -> bool:
+        return problem.kind in CUTS
 
-    def check(self, given: Given) -> Finding:
-        closure, problem, prices = given.closure, given.strategic, self.prices
+    def check(self, problem: Problem) -> Finding:
+        closure, prices = problem.once(Closure.of), self.prices
         restrictions, weights, size = Restrictions.of(problem), closure.weights, len(closure.order)
         limits = restrictions.limits
         flow, invalid = on_points(closure.order, self.flow)
@@ -57,7 +59,7 @@ class PricedFlow(Certificate):
         least[closure.barred] = refuse[closure.barred]
         value = least.sum() + weights.lost * worth - prices @ rows.limits
         # No sum here has more terms than this, so none is rounded by more.
-        terms = len(given.sample) + size + count + 8
+        terms = len(problem.sample) + size + count + 8
         priced = (abs(rows.matrix).T @ prices).sum() + prices @ np.abs(rows.limits)
         value -= (
             terms * np.finfo(float).eps * (weights.total * worth + priced + np.abs(moved).sum())
@@ -69,7 +71,7 @@ class PricedFlow(Certificate):
             if weights.exact and not problem.randomized:  # one rule errs by whole units
                 slack = prices @ rows.allowance()
                 value = ceil((value - slack) * weights.scale) / weights.scale
-            return Finding(float(value) / given.sample.total, checks)
+            return Finding(float(value) / problem.sample.total, checks)
         unmet = value > prices @ rows.allowance()
         return Finding(
             inf,

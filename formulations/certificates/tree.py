@@ -19,11 +19,12 @@ from typing import Any
 
 import numpy as np
 
-from ermopt.formulations.certificates.certificate import Certificate, Check, Finding
-from ermopt.formulations.certificates.given import Given
 from ermopt.formulations.certificates.priced_class import ONLY_MIXTURES
-from ermopt.formulations.kinds import CUTS, Kind
-from ermopt.formulations.restrictions import Restrictions
+from ermopt.formulations.evidence import Certificate, Check, Finding
+from ermopt.formulations.models.closure import Closure
+from ermopt.formulations.problems.kinds import CUTS, Kind
+from ermopt.formulations.problems.problem import Problem
+from ermopt.formulations.problems.restrictions import Restrictions
 from ermopt.formulations.stored.schema import (
     FLAGS,
     INTEGERS,
@@ -105,7 +106,8 @@ class ProofTree(Certificate):
     inequalities: Inequalities
     prices: Array
 
-    kinds = CUTS | {Kind.FREE_IA}
+    def suits(self, problem: Problem) -> bool:
+        return problem.kind in CUTS | {Kind.FREE_IA}
 
     def __post_init__(self) -> None:
         nodes = {len(self.children), len(self.branches), len(self.counts)}
@@ -117,17 +119,21 @@ class ProofTree(Certificate):
         """How many nodes have no children."""
         return int(np.count_nonzero(self.children == 0))
 
-    def check(self, given: Given) -> Finding:
-        problem, name = given.strategic, "the tree covers every case, with valid duals"
+    def check(self, problem: Problem) -> Finding:
+        name = "the tree covers every case, with valid duals"
         try:
-            units = _Walk(self, given).bound()
+            units = _Walk(self, problem).bound()
         except _Invalid:
             return Finding(0.0, (Check("tree.valid", name, 1.0),))
-        weights = (given.closure if given.kind in CUTS else given.types).weights
+        weights = (
+            problem.once(Closure.of) if problem.is_cut else problem.once(Problem.types)
+        ).weights
         checks = (Check("tree.valid", name, 0.0),)
         if units > weights.total and problem.constraints:
             return Finding(inf, checks, {"conflict": ONLY_MIXTURES})
-        return Finding(units / weights.scale / given.sample.total, checks, {"leaves": self.leaves})
+        return Finding(
+            units / weights.scale / problem.sample.total, checks, {"leaves": self.leaves}
+        )
 
 
 class _Invalid(Exception):
@@ -154,17 +160,20 @@ def _spread(matrix: Any, rows: Array, amounts: Array) -> tuple[Array, Array]:
 class _Walk:
     """One pass over a tree, which holds the sums of the amounts on the way down to a node."""
 
-    def __init__(self, tree: ProofTree, given: Given) -> None:
-        problem, self._tree = given.strategic, tree
+    def __init__(self, tree: ProofTree, problem: Problem) -> None:
+        self._tree = tree
         _insist(not problem.allows_mixtures and len(tree.children))
         _insist(((tree.amounts >= 0) & (tree.amounts < 1e100)).all())
-        self._read_inequalities(given)
+        self._read_inequalities(problem)
         size = len(self._weights.net)
         self._costs, self._credit = -self._weights.net.astype(float), np.zeros(size)
         self._paid = np.zeros(self._reports.nnz)
         self._least, self._most = np.zeros(size), np.ones(size)
-        if given.kind in CUTS:
-            self._least[given.closure.required], self._most[given.closure.barred] = 1, 0
+        if problem.is_cut:
+            (
+                self._least[problem.once(Closure.of).required],
+                self._most[problem.once(Closure.of).barred],
+            ) = 1, 0
         self._eligible, self._prices = problem.eligible, iter(tree.prices)
         self._rows = Restrictions.of(problem).rows if problem.constraints else None
         wanted = (0, 0) if self._rows is None else (tree.leaves, len(self._rows.limits))
@@ -175,31 +184,42 @@ class _Walk:
         splitting = np.repeat(tree.children > 0, tree.counts)
         self._exact = not (tree.amounts[splitting] * GRAIN % 1).any()
 
-    def _read_inequalities(self, given: Given) -> None:
+    def _read_inequalities(self, problem: Problem) -> None:
         """Work out what a unit of each charges people's reports, credits people, and adds."""
         from scipy import sparse
 
         cycles, model = (
             self._tree.inequalities,
-            given.closure if given.kind in CUTS else given.types,
+            problem.once(Closure.of) if problem.is_cut else problem.once(Problem.types),
         )
         self._weights, (owner, step) = model.weights, runs(cycles.lengths)
-        self._of_row = given.closure.order.point if given.kind in CUTS else given.types.of_row
-        self._person: Any = given.closure.order.locate if given.kind in CUTS else self._of_row.take
+        self._of_row = (
+            problem.once(Closure.of).order.point
+            if problem.is_cut
+            else problem.once(Problem.types).of_row
+        )
+        self._person: Any = (
+            problem.once(Closure.of).order.locate if problem.is_cut else self._of_row.take
+        )
         tails, heads, size = (
             self._person(cycles.tails),
             self._person(cycles.heads),
             len(model.weights.net),
         )
-        if given.kind in CUTS:
+        if problem.is_cut:
             _insist((cycles.lengths == 1).all())
-            _insist(not given.closure.order.false_implications(tails, heads))
+            _insist(not problem.once(Closure.of).order.false_implications(tails, heads))
             self._reports = sparse.identity(size, format="csr")
             shared = self._reports[tails]
         else:
-            reports = given.types.reports(np.unique(tails), given.strategic.observed)
+            reports = problem.once(Problem.types).reports(
+                np.unique(tails), problem.responding.observed
+            )
             self._reports = (
-                given.types.incidence(reports, np.arange(size)).T.tocsr().sorted_indices()
+                problem.once(Problem.types)
+                .incidence(reports, np.arange(size))
+                .T.tocsr()
+                .sorted_indices()
             )
             following = heads[np.arange(len(heads)) - step + (step + 1) % cycles.lengths[owner]]
             shared = self._shared(tails, heads, following, cycles.either)

@@ -7,28 +7,35 @@ from typing import Any
 
 import numpy as np
 
-from ermopt.formulations.certificates.certificate import Certificate, Check, Finding
 from ermopt.formulations.certificates.duals import PairDuals, ReportDuals
-from ermopt.formulations.certificates.given import Given
+from ermopt.formulations.certificates.format1_fingerprint import fingerprints, misreadings
 from ermopt.formulations.certificates.rules import evaluate, seen_values
 from ermopt.formulations.describe import Described
-from ermopt.formulations.fair.candidates import slack
-from ermopt.formulations.kinds import CUTS, Kind
-from ermopt.formulations.problem import Problem
-from ermopt.formulations.require import require_problem
-from ermopt.formulations.solution import FORMAT_1_PREFIX, Answer, Solution, Status, rounded_up
-from ermopt.formulations.stored.format1_fingerprint import fingerprints, misreadings
+from ermopt.formulations.evidence import Certificate, Check, Finding
+from ermopt.formulations.problems.fairness import slack
+from ermopt.formulations.problems.kinds import Kind
+from ermopt.formulations.problems.notes import notes_for
+from ermopt.formulations.problems.problem import Problem
+from ermopt.formulations.problems.require import require_problem
+from ermopt.formulations.problems.solution import (
+    FORMAT_1_PREFIX,
+    Answer,
+    Solution,
+    Status,
+    rounded_up,
+)
 from ermopt.instances.errors import InputError
+from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.tables.dialect import BLANKS
 
 _ROUNDING = 1e-10
 _DRAWN_NOTE = "gamma limits the mean over the draw; the member drawn exceeds it."
 
 
-def conclude(given: Given, answer: Answer) -> Solution:
+def conclude(problem: Problem, answer: Answer) -> Solution:
     """Check an answer, and say no more of it than the checks show."""
-    proved, tolerance = _proved(given, answer.certificate), given.tolerance
-    found = None if answer.classifier is None else evaluate(given, answer.classifier)
+    proved, tolerance = _proved(problem, answer.certificate), problem.tolerance
+    found = None if answer.classifier is None else evaluate(problem, answer.classifier)
     checked = bound = proved.value if proved.holds and proved.value > 0 else 0.0
     checks, rounding = proved.checks, min(1e-12, tolerance)
     status: Status = "infeasible" if checked == inf else "unknown"
@@ -41,17 +48,17 @@ def conclude(given: Given, answer: Answer) -> Solution:
             checked = bound = found.value
         if (
             answer.bound is not None
-            and _is_branched_on(given, answer.certificate)
+            and _is_branched_on(problem, answer.certificate)
             and abs(answer.bound) < inf
             and -excess > tolerance
         ):
-            claimed = rounded_up(answer.bound, given.problem.unit)
+            claimed = rounded_up(answer.bound, problem.unit)
             # A bound above an error that was really achieved shows the solver to be wrong.
             if claimed <= found.value + tolerance:
                 bound = max(bound, found.value if claimed > found.value - rounding else claimed)
         status = "optimal" if abs(found.value - bound) <= tolerance else "feasible"
     figures = {**(found.figures if found else {}), **proved.figures}
-    notes = given.problem.notes(figures)
+    notes = notes_for(problem, figures)
     if getattr(answer.classifier, "by_draw", False):
         drawn = (member["index"] for member in figures.get("members", ()) if member["drawn"])
         notes += [
@@ -66,39 +73,39 @@ def conclude(given: Given, answer: Answer) -> Solution:
         classifier=answer.classifier,
         certificate=answer.certificate,
         checks=checks,
-        source=given.problem,
+        source=problem,
         claim=answer.claim,
         figures=figures
         | {key: value for key, value in answer.figures.items() if key not in figures},
         notes=tuple(notes),
         trace=answer.trace,
-        blanks=given.sample.X.columns[0].origin.blanks,
+        blanks=problem.sample.X.columns[0].origin.blanks,
     )
 
 
-def _proved(given: Given, certificate: Certificate | None) -> Finding:
+def _proved(problem: Problem, certificate: Certificate | None) -> Finding:
     if certificate is None:
         return Finding(0.0)
     suits = Check(
         "certificate.kind",
         "the certificate is for this kind of problem",
-        float(given.kind not in certificate.kinds),
+        float(not certificate.suits(problem)),
     )
     if not suits.holds:
         return Finding(0.0, (suits,))
-    proved = given.checked(certificate)
+    proved = problem.once(certificate.check)
     return proved._replace(checks=(*proved.checks, suits))
 
 
-def _is_branched_on(given: Given, certificate: Certificate | None) -> bool:
+def _is_branched_on(problem: Problem, certificate: Certificate | None) -> bool:
     """Whether the answer can be a MILP's. A plain cut has one only by a named formulation."""
-    if given.problem.constraints:
-        return not given.problem.randomized
-    if given.kind in CUTS:
-        return not given.strategic.compatible_only and isinstance(
-            certificate, PairDuals | ReportDuals
-        )
-    return given.kind in (Kind.FREE_IA, Kind.SCORECARD)
+    if problem.constraints:
+        return not problem.randomized
+    if problem.fairness is not None:
+        return False
+    if problem.is_cut:
+        return not problem.compatible_only and isinstance(certificate, PairDuals | ReportDuals)
+    return problem.kind in (Kind.FREE_IA, Kind.SCORECARD)
 
 
 @dataclass(frozen=True, repr=False)
@@ -154,18 +161,19 @@ def verify(problem: Problem, solution: Solution) -> Verification:
     require_problem(problem, "verify")
     if not isinstance(solution, Solution):
         raise InputError("verify takes a problem and then its solution; give those two.")
-    given, claimed = Given(problem), solution.bound if solution.proof == "solver" else None
+    problem = problem.for_checker()
+    claimed = solution.bound if solution.proof == "solver" else None
     checks = [
-        _same_problem(given, solution),
+        _same_problem(problem, solution),
         *(check for check in solution.checks if check.is_seal),
     ]
     try:
         with np.errstate(all="ignore"):
-            again = conclude(given, Answer(solution.classifier, solution.certificate, claimed))
+            again = conclude(problem, Answer(solution.classifier, solution.certificate, claimed))
     except ValueError, TypeError, LookupError, AttributeError, ArithmeticError:
         # An altered file can name anything: a row or a column that the problem does not have.
         checks.append(Check("answer.fits", "the classifier and certificate fit the problem", 1.0))
-        return Verification(_with_cause(given, solution, checks))
+        return Verification(_with_cause(problem, solution, checks))
     checks += again.checks
     for name in ("objective", "checked_bound", "bound", "status", "proof"):
         difference = _difference(getattr(solution, name), getattr(again, name))
@@ -192,11 +200,11 @@ def verify(problem: Problem, solution: Solution) -> Verification:
         )
     )
     unchecked = []
-    if getattr(getattr(given.strategic, "relation", None), "fixed", 0) and solution.classifier:
+    if _has_fixed_columns(problem) and solution.classifier:
         if _in_format_1(solution):
             unchecked.append("which values of the fixed columns the rule takes as seen")
         else:
-            checks.append(seen_values(given, solution.classifier))
+            checks.append(seen_values(problem, solution.classifier))
     if again.proof == "solver":
         unchecked.append(f"the bound above {again.checked_bound:.10g}, which is the solver's word")
     if solution.blanks is not None and again.blanks is not None:
@@ -208,8 +216,16 @@ def verify(problem: Problem, solution: Solution) -> Verification:
     extra = [key for key in stated if key not in found] + ["trace"] * bool(solution.trace)
     unchecked += [f"the solver's own figures: {', '.join(extra)}"] * bool(extra)
     return Verification(
-        _with_cause(given, solution, checks),
+        _with_cause(problem, solution, checks),
         (*unchecked, "the solver's name, claim, reason and times"),
+    )
+
+
+def _has_fixed_columns(problem: Problem) -> bool:
+    return (
+        problem.response is not None
+        and isinstance(problem.relation, Encoding)
+        and problem.relation.fixed > 0
     )
 
 
@@ -217,18 +233,18 @@ def _in_format_1(solution: Solution) -> bool:
     return isinstance(solution.source, str) and solution.source.startswith(FORMAT_1_PREFIX)
 
 
-def _same_problem(given: Given, solution: Solution) -> Check:
+def _same_problem(problem: Problem, solution: Solution) -> Check:
     if _in_format_1(solution):
-        same = solution.fingerprint in fingerprints(given.problem)
+        same = solution.fingerprint in fingerprints(problem)
     else:
-        same = solution.fingerprint == given.problem.fingerprint
+        same = solution.fingerprint == problem.fingerprint
     return Check("problem.same", "the data and settings are the ones solved", float(not same))
 
 
-def _with_cause(given: Given, solution: Solution, checks: list[Check]) -> tuple[Check, ...]:
+def _with_cause(problem: Problem, solution: Solution, checks: list[Check]) -> tuple[Check, ...]:
     """If an old solution fails on data that was then misread, say so."""
     failed = not all(check.holds for check in checks)
-    if failed and _in_format_1(solution) and (causes := misreadings(given.problem)):
+    if failed and _in_format_1(solution) and (causes := misreadings(problem)):
         name = (
             f"the data was read as it is now; format 1 misread {', '.join(causes)}, so solve again"
         )

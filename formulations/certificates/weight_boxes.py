@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ermopt.formulations.certificates.certificate import Certificate, Check, Finding
-from ermopt.formulations.certificates.given import Given
-from ermopt.formulations.kinds import Kind
+from ermopt.formulations.evidence import Certificate, Check, Finding
+from ermopt.formulations.models.scorecard_class import ScorecardClass
+from ermopt.formulations.problems.kinds import Kind
+from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.stored.schema import INTEGERS, WHOLES, require, stored
-from ermopt.formulations.strategic.scorecard_class import ScorecardClass
 from ermopt.instances.arrays import Array
 from ermopt.instances.compiled.kernels import in_slices
 
@@ -26,16 +26,16 @@ class WeightBoxes(Certificate):
     columns: Array
     cuts: Array
 
-    kinds = frozenset({Kind.SCORECARD})
+    def suits(self, problem: Problem) -> bool:
+        return problem.kind in frozenset({Kind.SCORECARD})
 
     def __post_init__(self) -> None:
         require(
             len(self.boxes) == len(self.columns) == len(self.cuts), "its arrays differ in length"
         )
 
-    def check(self, given: Given) -> Finding:
-        cards, count = given.hypothesis_class, len(self.boxes) + 1
-        assert isinstance(cards, ScorecardClass)
+    def check(self, problem: Problem) -> Finding:
+        cards, count = ScorecardClass.of(problem), len(self.boxes) + 1
         low, high, valid = np.tile(cards.least, (count, 1)), np.tile(cards.most, (count, 1)), True
         splits = zip(self.boxes.tolist(), self.columns.tolist(), self.cuts.tolist(), strict=True)
         for new, (old, column, cut) in enumerate(splits, 1):
@@ -56,7 +56,7 @@ class WeightBoxes(Certificate):
 
         errors = min(in_slices(least, count, 1 + 2**16 // len(cards.low)))
         return Finding(
-            errors / cards.types.weights.scale / given.sample.total, checks, {"leaves": count}
+            errors / cards.types.weights.scale / problem.sample.total, checks, {"leaves": count}
         )
 
 

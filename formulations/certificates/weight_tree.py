@@ -9,11 +9,11 @@ from itertools import islice, product
 
 import numpy as np
 
-from ermopt.formulations.certificates.certificate import Certificate, Check, Finding
-from ermopt.formulations.certificates.given import Given
-from ermopt.formulations.kinds import Kind
+from ermopt.formulations.evidence import Certificate, Check, Finding
+from ermopt.formulations.models.scorecard_class import ScorecardClass
+from ermopt.formulations.problems.kinds import Kind
+from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.stored.schema import WHOLE, WHOLES, stored
-from ermopt.formulations.strategic.scorecard_class import ScorecardClass
 from ermopt.instances.arrays import Array
 from ermopt.instances.compiled.kernels import CORES, Kernel, in_parallel
 
@@ -32,15 +32,15 @@ class WeightTree(Certificate):
     order: Array
     errors: int
 
-    kinds = frozenset({Kind.SCORECARD})
+    def suits(self, problem: Problem) -> bool:
+        return problem.kind in frozenset({Kind.SCORECARD})
 
-    def check(self, given: Given) -> Finding:
-        cards = given.hypothesis_class
-        assert isinstance(cards, ScorecardClass)
+    def check(self, problem: Problem) -> Finding:
+        cards = ScorecardClass.of(problem)
         fits = cards.whole_terms is not None and sorted(self.order) == list(range(len(cards.most)))
         holds = fits and self.errors <= cards.types.weights.total and self._unrefuted(cards)
         check = Check("weights.searched", "no scorecard errs by less", float(not holds))
-        return Finding(self.errors / cards.types.weights.scale / given.sample.total, (check,))
+        return Finding(self.errors / cards.types.weights.scale / problem.sample.total, (check,))
 
     def _unrefuted(self, cards: ScorecardClass) -> bool:
         assert cards.whole_terms is not None

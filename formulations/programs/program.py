@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ermopt.formulations.certificates.certificate import Certificate
 from ermopt.formulations.classifiers.classifier import Classifier
+from ermopt.formulations.evidence import Certificate
 from ermopt.formulations.programs import translations
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError

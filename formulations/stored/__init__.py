@@ -1,1 +1,1 @@
-"""The stored form of solutions, and migrations from older formats."""
+"""The stored format: its schema, and what a fingerprint covers."""

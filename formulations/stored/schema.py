@@ -8,7 +8,7 @@ import hashlib
 import math
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, get_type_hints
 
 import msgspec
 import numpy as np
@@ -26,6 +26,7 @@ from ermopt.instances.tables.levels import Levels
 from ermopt.instances.tables.times import TIMES
 
 FORMAT = 2
+_OWN = "own:"  # starts the tag of a user's type
 _Whole = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 _Real = Annotated[float, msgspec.Meta(ge=-1e301, le=1e301)]
 
@@ -71,6 +72,8 @@ def record(*kinds: type) -> Codec:
     """Hold any stored type that is one of these, or derives from one."""
 
     def write(value: Any) -> dict[str, Any]:
+        if type(value) not in _forms and _is_plain_data(type(value)):
+            return {"type": _OWN + type(value).__name__} | _plain_fields(value)
         if (form := _forms.get(type(value))) is None:
             raise InputError(
                 f"A solution file holds no code, so it cannot hold {value}; for a learner, keep "
@@ -86,6 +89,8 @@ def record(*kinds: type) -> Codec:
 
     def read(tree: Any) -> Any:
         tag = msgspec.convert(tree, dict[str, Any]).get("type")
+        if isinstance(tag, str) and tag.startswith(_OWN):
+            return _read_own(tag.removeprefix(_OWN), kinds, tree)
         if not isinstance(tag, str) or tag not in _forms or not issubclass(_forms[tag].kind, kinds):
             raise Malformed(f"the type {tag!r:.40} does not belong here")
         form = _forms[tag]
@@ -99,6 +104,34 @@ def record(*kinds: type) -> Codec:
         )
 
     return Codec(write, read)
+
+
+def _is_plain_data(kind: type) -> bool:
+    """Whether a user's type is a dataclass of numbers, text and flags, and so needs no code."""
+    if not is_dataclass(kind) or kind.__module__.startswith("ermopt."):
+        return False
+    hints = get_type_hints(kind)
+    return all(hints[each.name] in (bool, int, float, str) for each in fields(kind))
+
+
+def _plain_fields(value: Any) -> dict[str, Any]:
+    hints = get_type_hints(type(value))
+    written = {f.name: hints[f.name](getattr(value, f.name)) for f in fields(value)}
+    return {name: _write_figure(item) for name, item in written.items()}
+
+
+def _read_own(name: str, bases: tuple[type, ...], tree: dict[str, Any]) -> Any:
+    """Read a user's type. It must be defined already, as a file never causes an import."""
+    waiting, known = list(bases), {}
+    while waiting:
+        kind = waiting.pop(0)
+        waiting += kind.__subclasses__()
+        if kind.__name__ == name and _is_plain_data(kind):
+            known[name] = kind  # the latest definition, if a notebook has run it twice
+    if name not in known:
+        raise Malformed(f"it holds a {name!r:.40}, which is not defined; import its module first")
+    values = {key: _read_figure(item) for key, item in tree.items() if key != "type"}
+    return msgspec.convert(values, known[name])
 
 
 def _at(key: object, codec: Codec, tree: Any) -> Any:

@@ -1,5 +1,6 @@
 """The two kinds of reporting structure, as given and as bound to a table."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ermopt.instances.arrays import Array
@@ -10,6 +11,7 @@ from ermopt.instances.reporting.network import Network
 from ermopt.instances.tables.table import Table
 
 type Reporting = Moves | Graph
+type GivenReporting = Reporting | Mapping[Any, Any] | Sequence[Any]
 type Relation = Encoding | Network
 
 

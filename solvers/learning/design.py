@@ -7,7 +7,7 @@ import numpy as np
 
 from ermopt.formulations.classifiers.sql import SMALLEST
 from ermopt.formulations.classifiers.terms import Term
-from ermopt.formulations.strategic.directions import evident_direction
+from ermopt.formulations.problems.directions import evident_direction
 from ermopt.instances.arrays import Array
 from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.reporting.features import Feature

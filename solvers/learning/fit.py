@@ -3,31 +3,29 @@
 from dataclasses import replace
 from math import inf
 from time import monotonic
-from typing import Any, cast
 
 import numpy as np
 
-from ermopt.formulations.certificates.given import Given
 from ermopt.formulations.certificates.verification import conclude
+from ermopt.formulations.classes.free.definition import AllRules
 from ermopt.formulations.classifiers.score import MODELS, ScoreRule
-from ermopt.formulations.constraints import ROUNDING
-from ermopt.formulations.fair.candidates import slack
-from ermopt.formulations.fair.problem import FairERM
-from ermopt.formulations.hypotheses import Free
-from ermopt.formulations.listing import sums_by_cut
-from ermopt.formulations.problem import Problem
+from ermopt.formulations.problems.constraints import ROUNDING
+from ermopt.formulations.problems.directions import refuse_undirected
+from ermopt.formulations.problems.fairness import slack
+from ermopt.formulations.problems.listing import sums_by_cut
+from ermopt.formulations.problems.problem import Problem
+from ermopt.formulations.problems.require import require_problem
+from ermopt.formulations.problems.response import counted_rows
+from ermopt.formulations.problems.restrictions import Restrictions
+from ermopt.formulations.problems.solution import Answer, Seconds, Solution
 from ermopt.formulations.programs.plain import selecting
-from ermopt.formulations.require import require_problem
-from ermopt.formulations.restrictions import Restrictions, is_restricted
-from ermopt.formulations.solution import Answer, Seconds, Solution
-from ermopt.formulations.strategic.problems import StrategicERM
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError, TooLargeError, suggestion
 from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.sample import Sample
 from ermopt.solvers.learning.models import Learning
 from ermopt.solvers.learning.priced import NoCutoff, PricedFit, reordering_prices
-from ermopt.solvers.solve import solve
+from ermopt.solvers.solve import solve_or_stop
 
 __all__ = ["MAX_COLUMNS", "NoCutoff", "fit"]
 
@@ -71,12 +69,12 @@ def fit(
     (True, array([1]))
     """
     require_problem(problem, "fit")
-    strategic = _strategic_part(problem)
+    strategic = _without_index(problem)
     if model not in ("auto", *MODELS):
         raise InputError(f"model is {model!r}; {suggestion(str(model), ('auto', *MODELS))}")
     # Under constraints the bound is the best mixture's, so no search for one rule is needed.
-    bounded = replace(cast(Any, problem), randomized=True) if is_restricted(problem) else problem
-    start, exact = monotonic(), solve(bounded, solver, time_limit)
+    bounded = replace(problem, randomized=True) if problem.needs_columns else problem
+    start, exact = monotonic(), solve_or_stop(bounded, solver, time_limit)
     if exact.classifier is None or exact.crashed:
         return replace(exact, source=problem)
     relation, sample = strategic.relation, problem.sample
@@ -106,35 +104,37 @@ def fit(
         rule = priced.best(rule, bound, learned, seed, solver, time_limit)
     fitted, figures = monotonic(), {"model": rule.model, "held_out_log_loss": losses}
     solution = conclude(
-        Given(problem), Answer(rule, exact.certificate, claim="feasible", figures=figures)
+        problem.for_checker(), Answer(rule, exact.certificate, claim="feasible", figures=figures)
     )
     seconds = Seconds(0.0, fitted - start, monotonic() - fitted)
     return replace(solution, source=problem, solver="fit", reason=exact.reason, seconds=seconds)
 
 
-def _strategic_part(problem: Any) -> StrategicERM:
-    strategic = problem.without_index() if isinstance(problem, Problem) else None
-    if not isinstance(strategic, StrategicERM) or not isinstance(strategic.relation, Encoding):
+def _without_index(problem: Problem) -> Problem:
+    """Refuse a problem that `fit` cannot take; else return it without any limit on the index."""
+    if problem.response is None or not isinstance(problem.relation, Encoding):
         raise InputError(
             "fit needs a problem with moves on a table's columns; for others, use solve."
         )
-    if strategic.hypotheses != Free():
+    if not isinstance(problem.hypotheses, AllRules) or problem.response.observed:
         raise InputError(
             "fit chooses among all the rules that the moves allow; leave out the class, or "
             "use solve."
         )
-    if len(strategic.relation.features) > MAX_COLUMNS:
+    if len(problem.relation.features) > MAX_COLUMNS:
         raise TooLargeError(f"fit takes up to {MAX_COLUMNS} columns; use fewer.")
-    strategic.refuse_undirected()
-    return strategic
+    refuse_undirected(problem.sample, problem.response)
+    return problem if problem.fairness is None else problem.restated(fairness=None)
 
 
 def _best_cutoff(
-    problem: Any, strategic: StrategicERM, rule: ScoreRule, scores: Array, open_: Array
+    problem: Problem, strategic: Problem, rule: ScoreRule, scores: Array, open_: Array
 ) -> float:
     """Try every cut between the distinct scores of the rows that are `open_` to approval."""
     sample, (required, barred) = problem.sample, strategic.forced
-    rows = open_ if strategic.counted is None else open_ & strategic.counted
+    rows = (
+        open_ if counted_rows(strategic.sample) is None else open_ & counted_rows(strategic.sample)
+    )
     distinct, which = np.unique(scores[rows], return_inverse=True)
     by_label = np.bincount(
         2 * which + sample.y[rows], sample.weights[rows], 2 * len(distinct)
@@ -161,24 +161,28 @@ def _best_cutoff(
             raise NoCutoff(
                 f"No cut-off of the fitted score has {limit.name}; ease it, or use solve."
             )
-    if isinstance(problem, FairERM):
-        indices = problem.entropy.of_shares(p, q)
+    if problem.fairness is not None:
+        indices = problem.fair.entropy.of_shares(p, q)
         least = indices[allowed].min()
-        if not (allowed := allowed & (indices <= problem.gamma + slack(problem.gamma) / 2)).any():
+        if not (
+            allowed := allowed & (indices <= problem.fair.gamma + slack(problem.fair.gamma) / 2)
+        ).any():
             raise NoCutoff(
                 f"No cut-off of the fitted score meets gamma; raise gamma to {least:.10g} or more, "
                 "or use solve."
             )
-        if (most := problem.between_gamma) is not None:
+        if (most := problem.fair.between_gamma) is not None:
             fairness = Restrictions.of(problem)
             sums = sums_by_cut(fairness.amounts[:, np.flatnonzero(rows)], which, len(distinct))
             allowed &= fairness.measured(sums)[1][-1] <= most + slack(most) / 2
             if not allowed.any():
                 raise NoCutoff("No cut-off of the fitted score meets between_gamma; use solve.")
-    costs = np.where(allowed, np.dot(strategic.costs, [p, q]), inf)
+    objective = problem.objective
+    forgone = np.append(0, np.cumsum(np.bincount(which, objective.gains[rows], len(distinct))))
+    costs = np.where(allowed, forgone - forgone.min(), inf)
     # Of the cuts that are as good, take the one nearest to where the probabilities would put it.
-    ideal = (np.log(strategic.costs[0] / strategic.costs[1]) - rule.offset) / rule.scale
-    tied = np.flatnonzero(costs <= costs.min() * (1 + 1e-12))
+    ideal = (objective.break_even - rule.offset) / rule.scale
+    tied = np.flatnonzero(costs <= costs.min() + 1e-12 * np.abs(objective.gains).sum())
     best = tied[np.abs(np.clip(ideal, lows[tied], highs[tied]) - ideal).argmin()]
     low, high = float(lows[best]), float(highs[best])
     if rule.model != "linear":  # scores are whole, so that none equals the cut-off

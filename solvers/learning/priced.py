@@ -6,17 +6,17 @@ from math import inf
 
 import numpy as np
 
-from ermopt.formulations.certificates.certificate import Certificate
 from ermopt.formulations.certificates.priced_class import PricedBands, PricedList
 from ermopt.formulations.certificates.priced_flow import PricedFlow
 from ermopt.formulations.classifiers.score import ScoreRule
-from ermopt.formulations.constraints import Linear, Parity
-from ermopt.formulations.strategic.problems import StrategicERM
+from ermopt.formulations.evidence import Certificate
+from ermopt.formulations.problems.constraints import Linear, Parity
+from ermopt.formulations.problems.problem import Problem
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError
 from ermopt.solvers.learning.imitation import imitations, ranks_of
 from ermopt.solvers.learning.teaching import gains_and_charges, lesson
-from ermopt.solvers.solve import solve
+from ermopt.solvers.solve import solve_or_stop
 
 # A smooth score needs higher prices than the exact optimum does to meet the same limits.
 _MARKUPS = (1.0, 1.25)
@@ -28,7 +28,7 @@ class NoCutoff(InputError):
     """No cut-off of the score is allowed, though some other rule may be."""
 
 
-def reordering_prices(problem: StrategicERM, proof: Certificate | None) -> Array | None:
+def reordering_prices(problem: Problem, proof: Certificate | None) -> Array | None:
     """Return the constraints' prices, if they reorder people."""
     reordering = any(isinstance(each, Parity | Linear) for each in problem.constraints)
     if not reordering or not isinstance(proof, PricedFlow | PricedBands | PricedList):
@@ -42,7 +42,7 @@ class PricedFit:
 
     def __init__(
         self,
-        problem: StrategicERM,
+        problem: Problem,
         prices: Array,
         reports: list[Array],
         rows: Array,
@@ -87,9 +87,9 @@ class PricedFit:
     def _free_gap(self, plain: ScoreRule, solver: str, time_limit: float | None) -> float:
         """Return the gap with no constraints. It is mostly noise, so not worth closing."""
         free = replace(self._problem, constraints=(), randomized=False)
-        cutoff = (np.log(free.costs[0] / free.costs[1]) - plain.offset) / plain.scale
+        cutoff = (free.objective.break_even - plain.offset) / plain.scale
         errors = free.errors(free.outcomes(replace(plain, cutoff=float(cutoff))))
-        exact = solve(free, solver, time_limit).objective
+        exact = solve_or_stop(free, solver, time_limit).objective
         return inf if exact is None else errors - exact * free.sample.total
 
     def _imitate(self, start: ScoreRule, outcomes: Array, seed: int) -> None:

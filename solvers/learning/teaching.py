@@ -7,26 +7,25 @@ from math import inf
 import numpy as np
 
 from ermopt.formulations.classifiers.mixture import Mixture
-from ermopt.formulations.constraints import Linear
-from ermopt.formulations.restrictions import Restrictions
-from ermopt.formulations.strategic.problems import StrategicERM
+from ermopt.formulations.problems.constraints import Linear
+from ermopt.formulations.problems.problem import Problem
+from ermopt.formulations.problems.restrictions import Restrictions
 from ermopt.instances.arrays import Array
-from ermopt.solvers.solve import solve
+from ermopt.solvers.solve import solve_or_stop
 
 _MOST_MARGIN = 0.002  # of the cost of getting every row wrong
 _ROUNDS = 3
 _BREACH_MARKUP = 3.0
 
 
-def gains_and_charges(problem: StrategicERM, prices: Array) -> tuple[Array, Array, float]:
+def gains_and_charges(problem: Problem, prices: Array) -> tuple[Array, Array, float]:
     """Return what approving each row gains, what it is charged, and what the limits allow."""
-    sample, rows = problem.sample, Restrictions.of(problem).rows
-    gains = sample.weights * np.where(sample.y, problem.false_negative, -problem.false_positive)
-    return gains, rows.matrix.T @ prices, float(prices @ rows.limits)
+    rows = Restrictions.of(problem).rows
+    return problem.objective.gains, rows.matrix.T @ prices, float(prices @ rows.limits)
 
 
 def lesson(
-    problem: StrategicERM, prices: Array, ranks: Array, solver: str, time_limit: float | None
+    problem: Problem, prices: Array, ranks: Array, solver: str, time_limit: float | None
 ) -> Array | None:
     """Round the best mixture by refusing corners of what its members disagree on.
 
@@ -42,7 +41,7 @@ def lesson(
     limits, outcomes = [*problem.constraints, Linear(amounts, at_most=allowed)], None
     for _ in range(_ROUNDS):
         tighter = replace(problem, constraints=limits, randomized=True)
-        mixture = solve(tighter, solver, time_limit).classifier
+        mixture = solve_or_stop(tighter, solver, time_limit).classifier
         if not isinstance(mixture, Mixture):
             break
         members = np.array([problem.outcomes(member) for member in mixture.members])

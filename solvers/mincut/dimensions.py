@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from ermopt.formulations.classes.finite import Finite
 from ermopt.formulations.classifiers.column import CANDIDATE
-from ermopt.formulations.hypotheses import Finite
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError, TooLargeError
 from ermopt.instances.reporting.binding import bind

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 
 from ermopt.formulations.certificates.flow import FlowCertificate
-from ermopt.formulations.solution import Answer
-from ermopt.formulations.strategic.closure import Closure
-from ermopt.formulations.strategic.problems import StrategicERM
+from ermopt.formulations.models.closure import Closure
+from ermopt.formulations.problems.problem import Problem
+from ermopt.formulations.problems.solution import Answer
 from ermopt.instances.arrays import Array
 from ermopt.instances.reporting import boxtree
 from ermopt.instances.reporting.order import Flow, Order, TableOrder
@@ -29,7 +29,7 @@ def fastest_cut(order: Order) -> Cut:
     )
 
 
-def by_cut(cut: Cut, problem: StrategicERM, clock: Clock) -> Iterator[Answer]:
+def by_cut(cut: Cut, problem: Problem, clock: Clock) -> Iterator[Answer]:
     """Find a minimum cut, and keep its flow as the certificate."""
     yield cut_answer(cut, Closure.of(problem), clock)
 

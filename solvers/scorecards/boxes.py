@@ -3,7 +3,7 @@
 import numpy as np
 
 from ermopt.formulations.certificates.weight_boxes import WeightBoxes
-from ermopt.formulations.strategic.scorecard_class import ScorecardClass
+from ermopt.formulations.models.scorecard_class import ScorecardClass
 from ermopt.instances.arrays import Array
 from ermopt.instances.compiled.kernels import in_slices
 from ermopt.solvers.scorecards.climbing import costs_of

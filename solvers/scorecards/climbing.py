@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ermopt.formulations.strategic.scorecard_class import ScorecardClass
+from ermopt.formulations.models.scorecard_class import ScorecardClass
 from ermopt.instances.arrays import Array
 from ermopt.instances.compiled.kernels import in_slices
 from ermopt.solvers.interface import Clock

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ermopt.formulations.certificates.weight_tree import WeightTree
-from ermopt.formulations.strategic.scorecard_class import ScorecardClass
+from ermopt.formulations.models.scorecard_class import ScorecardClass
 from ermopt.instances.arrays import Array
 from ermopt.instances.compiled.kernels import Kernel, helper, in_parallel
 from ermopt.instances.tables.rows import distinct_rows

@@ -7,11 +7,11 @@ from time import monotonic
 
 import numpy as np
 
-from ermopt.formulations.certificates.certificate import Certificate
 from ermopt.formulations.certificates.duals import EqualRows
-from ermopt.formulations.solution import Answer
-from ermopt.formulations.strategic.problems import StrategicERM
-from ermopt.formulations.strategic.scorecard_class import ScorecardClass
+from ermopt.formulations.evidence import Certificate
+from ermopt.formulations.models.scorecard_class import ScorecardClass
+from ermopt.formulations.problems.problem import Problem
+from ermopt.formulations.problems.solution import Answer
 from ermopt.instances.arrays import Array
 from ermopt.solvers.interface import Clock
 from ermopt.solvers.scorecards.boxes import Boxes
@@ -39,7 +39,7 @@ def bound_at_least(cards: ScorecardClass, target: int, steps: float) -> Certific
     return boxes.proof() if boxes.bound >= boxes.target else None
 
 
-def by_weights(problem: StrategicERM, clock: Clock) -> Iterator[Answer]:
+def by_weights(problem: Problem, clock: Clock) -> Iterator[Answer]:
     """Find a good scorecard by local search; then search all weights for a better one."""
     run = _Run(cards := ScorecardClass.of(problem), clock)
     run.simpler = [] if problem.compatible_only else _simpler_classes(cards)

@@ -11,7 +11,6 @@ import pytest
 import cases
 import ermopt
 from ermopt import IAERM, ICERM, Answer, FairERM, Solution, solve, verify
-from ermopt.formulations.certificates.given import Given
 from ermopt.formulations.certificates.verification import conclude
 from ermopt.formulations.stored.schema import record
 
@@ -136,7 +135,7 @@ def test_whatever_verifies_is_true(seed, on_graph, tmp_path):
                 forged = record(Solution).read(tree | parts)
                 with np.errstate(all="ignore"):
                     restated = conclude(
-                        Given(problem),
+                        problem.for_checker(),
                         Answer(
                             *(
                                 p and p.for_storage()

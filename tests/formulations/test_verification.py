@@ -8,12 +8,11 @@ import pytest
 
 import ermopt
 from ermopt import IAERM, Sample, examples, generators, solve, verify
-from ermopt.formulations.certificates.given import Given
 from ermopt.formulations.certificates.verification import conclude
 from ermopt.formulations.classifiers.constant import Constant
 from ermopt.formulations.classifiers.trees import PendingTrees, Trees
-from ermopt.formulations.fair.candidates import Multipliers
-from ermopt.formulations.strategic.free_class import FreeClass
+from ermopt.formulations.models.free_class import FreeClass
+from ermopt.formulations.problems.candidates import Multipliers
 from ermopt.solvers.fallback import fallback
 from ermopt.solvers.interface import Clock
 from ermopt.solvers.registry import choose
@@ -68,7 +67,10 @@ def test_no_duals_prove_more_than_the_optimum(formulation):
     certificate = solution.certificate
     for _ in range(50):
         duals = (certificate.duals * random.uniform(0.8, 1.5, len(certificate.duals))).astype(int)
-        assert replace(certificate, duals=duals).check(Given(problem)).value <= solution.objective
+        assert (
+            replace(certificate, duals=duals).check(problem.for_checker()).value
+            <= solution.objective
+        )
     fails(
         problem, solution, "duals.valid", certificate=replace(certificate, duals=-certificate.duals)
     )
@@ -113,7 +115,7 @@ def test_a_forged_fair_solution():
 def test_small_costs_do_not_hide_a_gap():
     sample = Sample([0, 1], [0, 1], [1 / 3, 1 / 7])
     problem = ermopt.ICERM(sample, ["understate"], false_positive=1e-13, false_negative=1e-13)
-    assert conclude(Given(problem), fallback(problem)).status == "feasible"
+    assert conclude(problem.for_checker(), fallback(problem)).status == "feasible"
 
 
 @pytest.mark.parametrize("formulation", ["strong", "textbook"])

@@ -10,7 +10,7 @@ import pytest
 
 import ermopt
 from ermopt import IAERM, ICERM, ApprovalRate, BadRate, FairERM, Parity, Sample, solve
-from ermopt.solvers.constrained import single
+from ermopt.solvers.mixtures import single
 from ermopt.solvers.scorecards import routes as scorecards
 
 

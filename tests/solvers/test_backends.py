@@ -14,7 +14,7 @@ import ermopt
 from cases import LP_SOLVERS, MILP_SOLVERS, require
 from ermopt import Answer, Result, Solver, examples, solve
 from ermopt.formulations.classifiers.constant import Constant
-from ermopt.formulations.kinds import Kind
+from ermopt.formulations.problems.kinds import Kind
 from ermopt.formulations.programs.builder import Builder
 from ermopt.instances.compiled.kernels import Kernel, compiling
 from ermopt.solvers import registry

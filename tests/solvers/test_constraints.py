@@ -9,10 +9,9 @@ import pytest
 import cases
 import ermopt
 from ermopt import ICERM, ApprovalRate, BadRate, InputError, Linear, Parity, examples, solve, verify
-from ermopt.formulations.certificates.given import Given
 from ermopt.formulations.certificates.verification import conclude
 from ermopt.instances import generators
-from ermopt.solvers.constrained import single
+from ermopt.solvers.mixtures import single
 from ermopt.solvers.registry import find
 
 
@@ -79,7 +78,7 @@ def test_fixing_the_agreed_points_claims_no_optimum(monkeypatch):
     assert solve(problem).figures["errors"] == 6
     monkeypatch.setattr(single, "WHOLE_MODEL_POINTS", 0)
     *_, answer = find("columns").run(problem, single.Clock())
-    solution = conclude(Given(problem), answer)
+    solution = conclude(problem.for_checker(), answer)
     assert solution.status == "feasible" and solution.bound <= 6 / 8
 
 
@@ -150,7 +149,7 @@ def test_no_altered_certificate_proves_too_much(seed):
             with_errors=random.random() < 0.7,
         )
         with np.errstate(all="ignore"):
-            found = forged.check(Given(problem))
+            found = forged.check(problem.for_checker())
         assert not found.holds or best is None or found.value <= best + 1e-9
 
 
@@ -293,5 +292,5 @@ def test_one_rule_is_found_when_the_undecided_points_are_too_many_for_a_milp(mon
     monkeypatch.setattr(single, "WHOLE_MODEL_POINTS", 0)
     problem = ICERM(*generators.gaussian_table(3000), constraints=[ApprovalRate(at_most=0.15)])
     *_, answer = find("columns").run(problem, single.Clock())
-    solution = conclude(Given(problem), answer)
+    solution = conclude(problem.for_checker(), answer)
     assert solution.verified and solution.gap < 1e-3

@@ -22,9 +22,9 @@ from cases import (
     subsets,
 )
 from ermopt import FairERM, Finite, Learner, Sample, examples, generators, solve, verify
-from ermopt.formulations.fair.candidates import Candidates
-from ermopt.solvers.fair import hedge
+from ermopt.formulations.problems.candidates import Candidates
 from ermopt.solvers.interface import Clock
+from ermopt.solvers.mixtures import hedge
 
 MIXING = ["hull", "enumerate", *LP_SOLVERS, *MILP_SOLVERS[:-1]]
 

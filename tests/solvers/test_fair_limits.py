@@ -9,16 +9,15 @@ from sklearn.linear_model import LogisticRegression
 import cases
 import ermopt
 from ermopt import ApprovalRate, FairERM, Parity, solve, verify
-from ermopt.formulations.certificates.given import Given
 from ermopt.formulations.certificates.priced_class import Band, PricedBands, PricedList
 from ermopt.formulations.certificates.priced_flow import PricedFlow
 from ermopt.formulations.certificates.verification import conclude
 from ermopt.formulations.certificates.weight_boxes import WeightBoxes
-from ermopt.formulations.restrictions import Restrictions
+from ermopt.formulations.problems.restrictions import Restrictions
 from ermopt.instances.reporting.order import Flow
-from ermopt.solvers.constrained import routes
-from ermopt.solvers.constrained.relabelling import PlainPricer
 from ermopt.solvers.interface import Clock
+from ermopt.solvers.mixtures import by_columns as routes
+from ermopt.solvers.mixtures.relabelling import PlainPricer
 from ermopt.solvers.routes import plain_answer
 
 CLASSES = ["thresholds", "inflated thresholds", "finite", "scorecards", "ic table", "ic graph"]
@@ -114,7 +113,7 @@ def test_a_class_too_large_to_list_is_bounded(kind, seed, monkeypatch, tmp_path)
     problem, best = fair_case(kind, seed)
     monkeypatch.setattr(routes, "_pricer", lambda r, *more: PlainPricer(r.problem, *more))
     *_, answer = routes.by_columns(plain_answer, problem, Clock())
-    assert_brackets(solution := conclude(Given(problem), answer), best)
+    assert_brackets(solution := conclude(problem.for_checker(), answer), best)
     if solution.status != "unknown":
         ermopt.save(solution, tmp_path / "s.json")
         assert verify(problem, ermopt.load_solution(tmp_path / "s.json"))
@@ -188,7 +187,7 @@ def test_neither_tiny_prices_nor_nan_prove_a_conflict():
         (cards, PricedList(prices, False)),
         (cards, PricedBands(np.ones(3), False, bands)),
     ):
-        assert conclude(Given(stated), ermopt.Answer(None, proof)).status == "unknown"
+        assert conclude(stated.for_checker(), ermopt.Answer(None, proof)).status == "unknown"
 
 
 def test_scorecards_too_many_to_list_match_a_smaller_class():

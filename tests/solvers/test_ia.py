@@ -18,7 +18,6 @@ from cases import (
     subsets,
 )
 from ermopt import IAERM, ICERM, Finite, Free, Sample, Scorecards, generators, solve, verify
-from ermopt.formulations.certificates.given import Given
 from ermopt.formulations.certificates.verification import conclude
 from ermopt.solvers.fallback import fallback
 
@@ -234,4 +233,4 @@ def test_small_costs_do_not_end_the_scorecard_search_early():
 
 def test_the_answer_at_a_time_limit_knows_that_no_candidate_is_compatible():
     problem = ICERM(Sample([1, 2], [1, 0]), ["understate"], Finite({"gameable": [1, 0]}))
-    assert conclude(Given(problem), fallback(problem)).status == "infeasible"
+    assert conclude(problem.for_checker(), fallback(problem)).status == "infeasible"

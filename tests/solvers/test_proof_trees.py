@@ -9,15 +9,14 @@ import pytest
 import cases
 import ermopt
 from ermopt import IAERM, ICERM, ApprovalRate, BadRate, Sample, solve, verify
-from ermopt.formulations.certificates.given import Given
 from ermopt.formulations.certificates.tree import Inequalities, ProofTree
-from ermopt.formulations.strategic.free_class import FreeClass
-from ermopt.formulations.strategic.ia_milp import strong_pairs
+from ermopt.formulations.classes.free.ia_milp import strong_pairs
+from ermopt.formulations.models.free_class import FreeClass
 from ermopt.instances import generators
+from ermopt.solvers.branching import free_ia
+from ermopt.solvers.branching.ascent import Ascent
+from ermopt.solvers.branching.cycles import Cycles
 from ermopt.solvers.interface import Clock
-from ermopt.solvers.tree import free_ia
-from ermopt.solvers.tree.ascent import Ascent
-from ermopt.solvers.tree.cycles import Cycles
 
 
 def hard(seed):
@@ -48,7 +47,7 @@ def test_a_tree_proves_what_highs_claims(seed, tmp_path, monkeypatch):
     ermopt.save(solution, tmp_path / "s.json")
     assert verify(problem, ermopt.load_solution(tmp_path / "s.json"))
     monkeypatch.setattr(Cycles, "renew", lambda *_: 0)  # so that branching does all the work
-    assert in_process(problem).certificate.check(Given(problem)).value == pytest.approx(
+    assert in_process(problem).certificate.check(problem.for_checker()).value == pytest.approx(
         optimum, abs=1e-7
     )
 
@@ -92,7 +91,7 @@ def test_no_altered_tree_proves_too_much(seed):
     if not isinstance(tree, ProofTree):
         tree = solve(problem := IAERM(*generators.set_cover(40, 12, seed=seed))).certificate
         solution = solve(problem)
-    given = Given(problem)
+    given = problem.for_checker()
     for _ in range(120):
         try:
             found = altered(tree, random).check(given)
@@ -112,7 +111,7 @@ def one_positive_twice(children, counts):
     )
     nodes = np.array(children), np.full(len(children), -1), np.array(counts)
     return ProofTree(*nodes, np.arange(4), np.ones(4), pairs, np.empty((0, 0))).check(
-        Given(problem)
+        problem.for_checker()
     )
 
 
@@ -126,8 +125,8 @@ def test_a_tree_bounds_no_mixture():
     sample = Sample(["a"] * 5 + ["b"] * 3, [1] * 7 + [0])
     problem = ICERM(sample, ["fixed"], constraints=[ApprovalRate(at_most=3 / 8)])
     tree = solve(problem).certificate
-    assert tree.check(Given(problem)).value == 6 / 8
-    assert not tree.check(Given(replace(problem, randomized=True))).holds
+    assert tree.check(problem.for_checker()).value == 6 / 8
+    assert not tree.check(replace(problem, randomized=True).for_checker()).holds
 
 
 def test_limits_that_only_a_mixture_meets_are_proved_infeasible():
@@ -154,7 +153,7 @@ def test_with_no_time_the_rule_matches_the_simpler_ones_and_the_bound_is_not_zer
     error = cases.judged(problem, answer.classifier).value
     assert error <= solve(ICERM(problem.sample, problem.reporting)).objective
     assert error <= ermopt.plain_erm(problem).strategic_error
-    assert error / 2 < answer.certificate.check(Given(problem)).value < error
+    assert error / 2 < answer.certificate.check(problem.for_checker()).value < error
 
 
 def test_one_inflatable_column_is_a_threshold():

@@ -13,10 +13,9 @@ import cases
 import ermopt
 from ermopt import IAERM, ICERM, Budget, InputError, Sample, Scorecards, solve, verify
 from ermopt.formulations.certificates import weight_tree
-from ermopt.formulations.certificates.given import Given
 from ermopt.formulations.certificates.verification import conclude
 from ermopt.formulations.certificates.weight_boxes import WeightBoxes
-from ermopt.formulations.strategic.scorecard_class import ScorecardClass
+from ermopt.formulations.models.scorecard_class import ScorecardClass
 from ermopt.instances import generators
 from ermopt.solvers.interface import Clock
 from ermopt.solvers.scorecards import groups, routes
@@ -44,7 +43,7 @@ def searched(problem, monkeypatch, by_groups):
     monkeypatch.setattr(routes, "_suits_groups", lambda cards: by_groups)
     monkeypatch.setattr(routes, "climb", lambda cards, w, clock: (w, int(cards.fit(w[None])[0][0])))
     *_, answer = routes.by_weights(problem, Clock())
-    return conclude(Given(problem), answer)
+    return conclude(problem.for_checker(), answer)
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -67,14 +66,18 @@ def test_paused_searches_and_checks_miss_nothing(seed, monkeypatch):
     solution = searched(problem, monkeypatch, True)
     assert (solution.status, solution.objective) == ("optimal", pytest.approx(optimum))
     units = ScorecardClass.of(problem).best.errors * problem.types().weights.scale
-    assert not weight_tree.WeightTree(np.arange(3), round(units) + 1).check(Given(problem)).holds
+    assert (
+        not weight_tree.WeightTree(np.arange(3), round(units) + 1)
+        .check(problem.for_checker())
+        .holds
+    )
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_no_forged_search_proves_too_much(seed):
     (problem, optimum), random = limited_class(seed), np.random.default_rng(seed)
     given, units = (
-        Given(problem),
+        problem.for_checker(),
         round(optimum * problem.sample.total * problem.types().weights.scale),
     )
     for order in itertools.permutations(range(3)):
@@ -149,7 +152,7 @@ def test_a_search_cut_short_has_a_checked_bound():
     problem = ICERM(*generators.gaussian_table(600, 3), Scorecards(3000))
     answers = routes.by_weights(problem, Clock(600))
     first = conclude(
-        Given(problem), next(a for a in answers if isinstance(a.certificate, WeightBoxes))
+        problem.for_checker(), next(a for a in answers if isinstance(a.certificate, WeightBoxes))
     )
     assert first.verified and 0 < first.checked_bound <= first.objective < 0.16
 

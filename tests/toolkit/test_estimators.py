@@ -18,8 +18,6 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import ermopt
 from ermopt import FairClassifier, IAClassifier, ICClassifier
-from ermopt.formulations.classifiers.fitted import Fitted
-from ermopt.solvers.fair.oracles import fitted_estimator
 
 LOANS = ermopt.examples.loans(400).sample
 DATA = LOANS.X.to_dict() | LOANS.groups.to_dict()
@@ -159,7 +157,7 @@ def learned(estimator, weights=None):
     problem = ermopt.FairERM(
         ermopt.Sample(LOANS.X, LOANS.y, weights), ermopt.Learner(estimator), gamma=0.2
     )
-    return Fitted(fitted_estimator(problem, LOANS.y, problem.sample.weights), problem.schema, 0)
+    return problem.hypotheses.fitted(LOANS.y, problem.sample.weights, seed=0)
 
 
 @pytest.mark.parametrize("routing", [False, True])

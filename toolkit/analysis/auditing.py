@@ -6,17 +6,19 @@ from typing import Any
 
 import numpy as np
 
+from ermopt.analysis.held_out import entropy_of
 from ermopt.analysis.probing import Model, probe
 from ermopt.analysis.spending import Spending
+from ermopt.formulations.classes.free.definition import IncentiveCompatible
 from ermopt.formulations.classifiers.advice import typed
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.describe import Described, figure_lines, shown
-from ermopt.formulations.fair.entropy import Entropy
-from ermopt.formulations.fair.groups import Groups
-from ermopt.formulations.fair.problem import FairERM
-from ermopt.formulations.hypotheses import Free
-from ermopt.formulations.require import require_problem
-from ermopt.formulations.strategic.problems import ICERM, StrategicERM
+from ermopt.formulations.erm import ICERM
+from ermopt.formulations.problems.entropy import Entropy
+from ermopt.formulations.problems.groups import Groups
+from ermopt.formulations.problems.problem import Problem
+from ermopt.formulations.problems.require import require_problem
+from ermopt.formulations.problems.response import counted_rows
 from ermopt.instances.arrays import Array, mask_of
 from ermopt.instances.errors import InputError
 from ermopt.instances.reporting.binding import Relation, bind
@@ -62,7 +64,7 @@ class Audit(Described):
 
 
 def audit(
-    problem: Any,
+    problem: Problem,
     decisions: Any,
     favourable: Any = None,
     *,
@@ -97,14 +99,16 @@ def audit(
     array([2])
     """
     require_problem(problem, "audit")
-    sample, strategic = problem.sample, problem.without_index()
+    sample = problem.sample
     favourable = getattr(decisions, "favourable_", 1) if favourable is None else favourable
     if X is not None and (not hasattr(X, "dtypes") or len(X) != len(sample)):
         raise InputError(f"X is not a data frame of the sample's {len(sample)} rows; give one.")
     sample.refuse_misaligned(**{"the table given": X, "decisions": decisions})
-    model, relation = None, strategic and strategic.relation
-    if strategic and isinstance(strategic.reporting, Moves):  # its decisions need not be monotone
-        relation = bind(strategic.reporting.undirected(), sample.X, strategic.counted)
+    model, relation = None, None
+    if problem.response is not None:
+        relation = problem.relation
+    if isinstance(problem.reporting, Moves):  # its decisions need not be monotone
+        relation = bind(problem.reporting.undirected(), sample.X, counted_rows(sample))
     if hasattr(decisions, "predict") or callable(decisions):
         frame = sample.frame if X is None else X
         model = Model(decisions, favourable, sample.X, frame, relation)
@@ -122,21 +126,21 @@ def audit(
         **_error("error", problem, accepted),
     }
     gamers, reports = np.empty(0, np.intp), None
-    if isinstance(strategic, StrategicERM):
-        gamers, lies = gaming(relation, sample.X, accepted, model, Spending.of(strategic))
+    if relation is not None:
+        gamers, lies = gaming(relation, sample.X, accepted, model, Spending.of(problem))
         reports = relation.table(lies)
         figures["can_game"] = len(gamers)
         everyone_can = len(gamers) == figures["refused"]
-        figures["can_game_is_exact"] = everyone_can or _misses_nobody(strategic, model)
-        figures |= _gaming_figures(strategic, relation, accepted, gamers, lies)
-    entropy = entropy or (problem.entropy if isinstance(problem, FairERM) else Entropy())
+        figures["can_game_is_exact"] = everyone_can or _misses_nobody(problem, model)
+        figures |= _gaming_figures(problem, relation, accepted, gamers, lies)
+    entropy = entropy or entropy_of(problem)
     figures["index"] = entropy.of_shares(p, q).item()
     if sample.groups is not None:
         figures |= Groups.of(sample).decompose(accepted, entropy)._asdict()
     return Audit(figures, gamers, reports)
 
 
-def _misses_nobody(problem: StrategicERM, model: Model | None) -> bool:
+def _misses_nobody(problem: Problem, model: Model | None) -> bool:
     """Whether the decision on every report is known, so that `gaming` finds all who can."""
     relation = problem.relation
     if isinstance(relation, Network):
@@ -183,7 +187,7 @@ def gaming(
 
 
 def _gaming_figures(
-    problem: StrategicERM, relation: Relation, accepted: Array, gamers: Array, lies: Array
+    problem: Problem, relation: Relation, accepted: Array, gamers: Array, lies: Array
 ) -> dict[str, Any]:
     sample = problem.sample
     truths = relation.values(sample.X.take(gamers))
@@ -200,15 +204,10 @@ def _gaming_figures(
         }
         for k, gamer in enumerate(simplest)
     ]
-    kept: Any = {name: getattr(problem, name, None) for name in ("must_accept", "must_reject")}
-    costs = problem.named_costs
     # Small lies add up to any lie, so a budget does not change which rules are IC.
-    best = solve(ICERM(sample, problem.reporting, Free(), **kept, **costs), extension="paper")
-    moves = (
-        problem.reporting.undirected()
-        if isinstance(problem.reporting, Moves)
-        else problem.reporting
-    )
+    best = solve(problem.without_limits(hypotheses=IncentiveCompatible()), extension="paper")
+    reporting = problem.responding.reporting
+    moves = reporting.undirected() if isinstance(reporting, Moves) else reporting
     nearest = solve(ICERM(Sample(sample.X, accepted, sample.weights), moves))
     if best.status == "infeasible":
         raise InputError(f"No IC rule obeys the forced rows: {best.figures['conflict']}.")
@@ -226,11 +225,11 @@ def _gaming_figures(
     }
 
 
-def _error(name: str, problem: Any, accepted: Array) -> dict[str, float]:
-    shares = np.divide(problem.sample.mistakes(accepted), problem.sample.total)
-    if (costs := problem.costs) == (1, 1):
-        return {name: float(shares.sum())}
-    return {name: float(shares @ costs), f"{name}_share": float(shares.sum())}
+def _error(name: str, problem: Problem, accepted: Array) -> dict[str, float]:
+    share = sum(problem.sample.mistakes(accepted)) / problem.sample.total
+    if problem.objective.counts_errors:
+        return {name: share}
+    return {name: problem.errors(accepted) / problem.sample.total, f"{name}_share": share}
 
 
 def _changes(truth: dict[str, Any], lie: dict[str, Any]) -> str:

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ermopt.formulations.fair.entropy import Entropy
-from ermopt.formulations.fair.problem import FairERM
-from ermopt.formulations.require import require_problem
-from ermopt.formulations.restrictions import is_restricted
+from ermopt.formulations.problems.entropy import Entropy
+from ermopt.formulations.problems.problem import Problem
+from ermopt.formulations.problems.require import require_problem
 from ermopt.formulations.settings import number
 from ermopt.instances.arrays import Array, mask_of
 from ermopt.instances.errors import InputError
@@ -19,7 +18,9 @@ from ermopt.solvers.solve import solve, solved_rule
 _Z = NormalDist().inv_cdf(0.975)
 
 
-def holdout(problem: Any, fraction: float = 0.3, seed: int = 0, **options: Any) -> dict[str, Any]:
+def holdout(
+    problem: Problem, fraction: float = 0.3, seed: int = 0, **options: Any
+) -> dict[str, Any]:
     """Solve without a random `fraction` of the rows, and measure the outcomes on those.
 
     Parameters
@@ -46,7 +47,7 @@ def holdout(problem: Any, fraction: float = 0.3, seed: int = 0, **options: Any) 
     require_problem(problem, "holdout")
     sample, random = problem.sample, np.random.default_rng(seed)
     rest, held = split(problem, fraction, random)
-    if is_restricted(problem):  # what is deployed is one rule
+    if problem.needs_columns:  # what is deployed is one rule
         rest = replace(rest, randomized=False)
     rule = solved_rule(solve(rest, **options), "loosen the problem, or hold out fewer rows")
     accepted = problem.outcomes(getattr(rule, "deciding", rule))
@@ -60,9 +61,18 @@ def holdout(problem: Any, fraction: float = 0.3, seed: int = 0, **options: Any) 
     low, high = (float((middle + side * half) / (1 + pull)) for side in (-1, 1))
     figures: dict[str, Any] = {"held_out_rows": len(held)}
     figures["held_out_error"] = {"value": error, "low": low, "high": high}
-    if (costs := problem.costs) != (1, 1):
+    if not problem.objective.counts_errors:
         figures["held_out_error_share"] = figures["held_out_error"]
-        figures["held_out_error"] = _interval(float(np.dot(costs, (p, q))), draws[:, :2] @ costs)
+        costs = (problem.objective.stakes * (accepted != sample.y))[held]
+        mean = float(np.average(costs, weights=test.weights))
+        spread = _Z * np.linalg.norm(test.weights * (costs - mean)) / test.total
+        figures["held_out_error"] = {
+            "value": mean,
+            "low": max(mean - spread, 0.0),
+            "high": mean + spread,
+        }
+        if not problem.objective.by_row:
+            figures["held_out_error"] = _interval(mean, draws[:, :2] @ problem.objective.by_kind)
     index = _interval(entropy.of_shares(p, q).item(), entropy.of_shares(*draws.T[:2]))
     figures["held_out_index"] = index
     if problem.constraints:
@@ -71,10 +81,10 @@ def holdout(problem: Any, fraction: float = 0.3, seed: int = 0, **options: Any) 
     return figures
 
 
-def split(problem: Any, fraction: float, random: np.random.Generator) -> tuple[Any, Array]:
+def split(problem: Problem, fraction: float, random: np.random.Generator) -> tuple[Problem, Array]:
     """Return the problem without a random fraction of its rows, and those rows."""
     sample = problem.sample
-    forced = np.concatenate(getattr(problem, "forced", ([], [])))  # the rule is told their outcomes
+    forced = np.concatenate(problem.forced)  # the rule is told their outcomes
     rows = random.permutation(np.setdiff1d(np.flatnonzero(sample.weights), forced))
     held = rows[: round(number(fraction, "the held-out fraction") * len(rows))]
     if not 0 < len(held) < len(rows):
@@ -86,22 +96,23 @@ def split(problem: Any, fraction: float, random: np.random.Generator) -> tuple[A
     return _reweighted(problem, weights), held
 
 
-def entropy_of(problem: Any) -> Entropy:
+def entropy_of(problem: Problem) -> Entropy:
     """Return a fair problem's index, or else the usual one."""
-    return problem.entropy if isinstance(problem, FairERM) else Entropy()
+    return Entropy() if problem.fairness is None else problem.fairness.entropy
 
 
-def only(problem: Any, rows: Array) -> Any:
+def only(problem: Problem, rows: Array) -> Problem:
     """Return the problem on some of its rows."""
     return _reweighted(problem, problem.sample.weights * mask_of(rows, len(problem.sample)))
 
 
-def _reweighted(problem: Any, weights: Array) -> Any:
+def _reweighted(problem: Problem, weights: Array) -> Problem:
     """Return the problem on part of its people, with their share of any budget."""
     sample = problem.sample
     shared = [each.for_share(weights.sum() / sample.total) for each in problem.constraints]
-    side = {"constraints": shared} if shared else {}
-    return replace(problem, sample=Sample(sample.X, sample.y, weights, sample.groups), **side)
+    return replace(
+        problem, sample=Sample(sample.X, sample.y, weights, sample.groups), constraints=shared
+    )
 
 
 def _interval(value: float, draws: Array) -> dict[str, float]:

@@ -5,17 +5,15 @@ from typing import Any
 import numpy as np
 
 from ermopt.analysis.spending import Spending
-from ermopt.formulations.fair.entropy import deviation_bound
-from ermopt.formulations.fair.problem import FairERM
-from ermopt.formulations.hypotheses import Finite, Scorecards, Thresholds
-from ermopt.formulations.kinds import CUTS
-from ermopt.formulations.listing import all_candidates
-from ermopt.formulations.problem import Problem
-from ermopt.formulations.require import require_problem
-from ermopt.formulations.strategic import theory
-from ermopt.formulations.strategic.finite_class import FiniteClass
-from ermopt.formulations.strategic.problems import StrategicERM
+from ermopt.formulations import theory
+from ermopt.formulations.models.finite_class import FiniteClass
+from ermopt.formulations.models.scorecard_class import ScorecardClass
+from ermopt.formulations.problems.candidates import all_candidates
+from ermopt.formulations.problems.entropy import deviation_bound
+from ermopt.formulations.problems.problem import Problem
+from ermopt.formulations.problems.require import require_problem
 from ermopt.instances.errors import TooLargeError
+from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.reporting.network import Network
 from ermopt.solvers.mincut.dimensions import intrinsic_dimension, vc_dimension
 
@@ -48,13 +46,13 @@ def inspect(problem: Problem, epsilon: float = 0.05, delta: float = 0.05) -> dic
         "rows": len(sample),
         "favourable_share": float(sample.weights @ sample.y / sample.total),
     }
-    dimension, strategic = None, getattr(problem, "strategic", problem)
-    if isinstance(strategic, StrategicERM):
-        dimension = _strategic_facts(strategic, facts)
-    elif isinstance(problem, FairERM) and problem.listed:
-        thresholds = isinstance(problem.hypotheses, Thresholds)
-        facts["classifiers"] = len(all_candidates(problem))
-        dimension = 1 if thresholds else facts["classifiers"].bit_length() - 1
+    dimension = None
+    if problem.response is not None:
+        dimension = _strategic_facts(problem, facts)
+    elif problem.listed:
+        facts["classifiers"] = len(candidates := all_candidates(problem))
+        nested = candidates.ranks is not None
+        dimension = 1 if nested else len(candidates).bit_length() - 1
     if dimension is None:
         facts["bounds"] = "none, since the dimension on the whole space is not known"
     else:
@@ -64,16 +62,17 @@ def inspect(problem: Problem, epsilon: float = 0.05, delta: float = 0.05) -> dic
         facts["bounds"] = (
             f"for epsilon {epsilon:g} and delta {delta:g}, if rows are unweighted independent draws"
         )
-    if isinstance(problem, FairERM):
-        facts["largest_index"] = problem.entropy.maximum
-        if not problem.alpha % 1 and problem.c - problem.a >= 1:
+    if problem.fairness is not None:
+        entropy = problem.fairness.entropy
+        facts["largest_index"] = entropy.maximum
+        if not entropy.alpha % 1 and entropy.c - entropy.a >= 1:
             facts["index_deviation_of_one_fixed_rule"] = deviation_bound(
-                rows, problem.alpha, problem.a, problem.c, delta
+                rows, entropy.alpha, entropy.a, entropy.c, delta
             )
     return facts
 
 
-def _strategic_facts(problem: StrategicERM, facts: dict[str, Any]) -> int | None:
+def _strategic_facts(problem: Problem, facts: dict[str, Any]) -> int | None:
     """Add the facts of a reporting structure; return a dimension that bounds the class's."""
     relation, transitive = problem.relation, theory.is_transitive(problem.reporting)
     facts["distinct_rows"] = len((types := problem.types()).values)
@@ -101,19 +100,20 @@ def _strategic_facts(problem: StrategicERM, facts: dict[str, Any]) -> int | None
         "the whole space" if whole else f"{where}: a lower bound on the space's, and no guarantee"
     )
     facts["antichain_starts"] = [k if whole else X.row_number(k) for k in intrinsic.antichain[:5]]
-    if isinstance(problem.hypotheses, Finite):
-        return _finite_facts(FiniteClass.of(problem), facts)
-    if isinstance(problem.hypotheses, Scorecards):
+    model = problem.hypotheses.model(problem) if problem.listed else None
+    if isinstance(model, FiniteClass):
+        return _finite_facts(model, facts)
+    if isinstance(model, ScorecardClass):
         # With the weights fixed, outcomes are thresholds: at most n + 1 labellings of n points.
-        vectors = (2 * problem.hypotheses.max_weight + 1) ** len(relation.names)
+        vectors = model.size // len(model.low)
         return next(n for n in range(1, 10**6) if 2 ** (n + 1) > vectors * (n + 2))
     if whole:
-        return intrinsic.dimension if problem.kind in CUTS else facts["nodes"]
-    axes = getattr(relation, "axes", ())
-    return 1 if problem.kind in CUTS and len(axes) == 1 else None
+        return intrinsic.dimension if problem.is_cut else facts["nodes"]
+    axes = relation.axes if isinstance(relation, Encoding) else ()
+    return 1 if problem.is_cut and len(axes) == 1 else None
 
 
-def _limited_by_budget(problem: StrategicERM) -> str | None:
+def _limited_by_budget(problem: Problem) -> str | None:
     """Name a column that a budget lets people move, but not all the way."""
     if (budget := Spending.of(problem)) is None:
         return None

@@ -10,11 +10,13 @@ from ermopt.analysis.probing import Model
 from ermopt.formulations.classifiers.constant import Constant
 from ermopt.formulations.classifiers.score import ScoreRule
 from ermopt.formulations.classifiers.trees import boosted, chance
-from ermopt.formulations.fair.groups import Groups
-from ermopt.formulations.strategic.problems import StrategicERM
+from ermopt.formulations.problems.groups import Groups
+from ermopt.formulations.problems.problem import Problem
+from ermopt.formulations.problems.response import counted_rows
 from ermopt.instances.arrays import Array
 from ermopt.instances.reporting.binding import bind
 from ermopt.instances.reporting.encoding import BLANK, Encoding
+from ermopt.instances.reporting.moves import Moves
 from ermopt.instances.sample import Sample
 from ermopt.solvers.learning.fit import fit
 from ermopt.solvers.solve import solved_rule
@@ -39,9 +41,9 @@ class Review(NamedTuple):
     price: float
 
 
-def review(problem: Any, model: str, seed: int = 0) -> Review:
+def review(problem: Problem, model: str, seed: int = 0) -> Review:
     """Fit a model again without 30% of the rows, and measure it on those."""
-    sample, strategic = problem.sample, problem.without_index()
+    sample = problem.sample
     fraction = min(0.3, _MOST_HELD_OUT / np.count_nonzero(sample.weights))
     rest, held = split(problem, fraction, np.random.default_rng(seed))
     rule, test = solved_rule(fit(rest, model, seed=seed), "loosen the problem"), sample.take(held)
@@ -51,8 +53,9 @@ def review(problem: Any, model: str, seed: int = 0) -> Review:
     chances = rule.probability(test.X if rule.expects is None else reports)
 
     def row(name: str, before: Array, after: Array, scores: Array, gamed: Array) -> dict[str, Any]:
+        stakes = problem.objective.stakes[held]
         errors = [
-            float(np.dot(strategic.costs, test.mistakes(each))) / test.total
+            float(np.average(stakes * (each != test.y), weights=test.weights))
             for each in (before, after)
         ]
         return {
@@ -66,12 +69,12 @@ def review(problem: Any, model: str, seed: int = 0) -> Review:
         }
 
     everyone = np.ones(len(sample), bool)
-    errors = [np.dot(strategic.costs, rest.sample.mistakes(each)) for each in (everyone, ~everyone)]
+    errors = [rest.errors(each) for each in (everyone, ~everyone)]
     constant = np.full(len(test), errors[0] < errors[1])
     comparison = [
         row("this rule", honest, outcomes, rule.probability(test.X), chances),
         row(f"constant: {Constant(bool(constant[0]))}", constant, constant, constant, constant),
-        row("unconstrained boosted trees", *_unconstrained(strategic, rest.sample, test)),
+        row("unconstrained boosted trees", *_unconstrained(problem, rest.sample, test)),
     ]
     groups = (
         [] if test.groups is None else (each := Groups.of(test)).rates(each.approvals(outcomes))
@@ -81,12 +84,13 @@ def review(problem: Any, model: str, seed: int = 0) -> Review:
 
 
 def _unconstrained(
-    problem: StrategicERM, train: Sample, test: Sample
+    problem: Problem, train: Sample, test: Sample
 ) -> tuple[Array, Array, Array, Array]:
     """Return a free booster's decisions and probabilities, before and after people probe it."""
-    relation = bind(problem.reporting.undirected(), problem.sample.X, problem.counted)
+    assert isinstance(problem.reporting, Moves)
+    relation = bind(problem.reporting.undirected(), problem.sample.X, counted_rows(problem.sample))
     assert isinstance(relation, Encoding)
-    rows, cutoff = train.weights > 0, problem.false_positive / sum(problem.costs)
+    rows, cutoff = train.weights > 0, float(chance(np.array(problem.objective.break_even)))
     X, weights = np.fmax(relation.values(train.X)[rows], BLANK), train.weights[rows]
     trees = boosted(
         X,

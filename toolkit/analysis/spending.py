@@ -5,8 +5,8 @@ from math import inf
 
 import numpy as np
 
-from ermopt.formulations.hypotheses import Scorecards
-from ermopt.formulations.strategic.problems import StrategicERM
+from ermopt.formulations.classes.scorecards.definition import Scorecards
+from ermopt.formulations.problems.problem import Problem
 from ermopt.instances.arrays import Array
 from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.tables.rows import distinct_rows
@@ -30,7 +30,7 @@ class Spending:
     norm: float
 
     @classmethod
-    def of(cls, problem: StrategicERM) -> Spending | None:
+    def of(cls, problem: Problem) -> Spending | None:
         """Return a problem's budget, if it has one."""
         cards, encoding = problem.hypotheses, problem.relation
         if isinstance(cards, Scorecards) and cards.budget and isinstance(encoding, Encoding):

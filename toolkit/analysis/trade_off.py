@@ -4,26 +4,26 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from numbers import Integral
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from ermopt.analysis.held_out import entropy_of, only, split
-from ermopt.formulations.certificates.certificate import Check
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.mixture import Mixture
 from ermopt.formulations.describe import as_grid, as_html_grid
-from ermopt.formulations.fair.problem import FairERM
-from ermopt.formulations.fair.score import ICScore
-from ermopt.formulations.kinds import CUTS
-from ermopt.formulations.problem import Problem
-from ermopt.formulations.require import require_problem
-from ermopt.formulations.restrictions import Restrictions
-from ermopt.formulations.solution import Solution
+from ermopt.formulations.erm import FairERM
+from ermopt.formulations.evidence import Check
+from ermopt.formulations.models.score import ICScore
+from ermopt.formulations.problems.kinds import CUTS, HULLS
+from ermopt.formulations.problems.problem import Problem
+from ermopt.formulations.problems.require import require_problem
+from ermopt.formulations.problems.restrictions import Restrictions
+from ermopt.formulations.problems.solution import Solution
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError
-from ermopt.solvers.fair.frontier import HullFrontier, gamma_frontier
-from ermopt.solvers.fair.hull import Hull
+from ermopt.solvers.mixtures.frontier import HullFrontier, gamma_frontier
+from ermopt.solvers.mixtures.hull import Hull
 from ermopt.solvers.solve import solve_or_stop
 
 MAX_LIMITS = 1000
@@ -166,14 +166,14 @@ def frontier(
         raise InputError("A frontier needs a fair problem, or one with side constraints.")
     problem.refuse_idle_limits()
     if gammas is not None:
-        if not isinstance(problem, FairERM):
+        if problem.fairness is None:
             raise InputError("Only fair ERM has a gamma; give a limit's values without gammas=.")
         if values is not None or limit not in (0, len(problem.limits)):
             raise InputError("gammas= varies gamma; leave out values and limit, or gammas.")
         values, limit = gammas, len(problem.limits)
     if not isinstance(limit, Integral) or not 0 <= limit < len(limits):
         raise InputError(f"There is no limit {limit!r}; count them from 0, in the order given.")
-    if isinstance(problem, FairERM) and len(limits) == 1 and holdout is None:
+    if problem.kind in HULLS and len(limits) == 1 and holdout is None:
         return _all_at_once(problem, values)
     return _point_by_point(problem, values, limit, holdout)
 
@@ -187,7 +187,7 @@ def _all_at_once(problem: FairERM, gammas: int | float | Sequence[float] | None)
 
 
 def _point_by_point(problem: Problem, values: Any, place: int, holdout: float | None) -> Frontier:
-    mixed = replace(cast(Any, problem), randomized=problem.randomized or problem.kind in CUTS)
+    mixed = replace(problem, randomized=problem.randomized or problem.kind in CUTS)
     quantity = Restrictions.of(problem).limits[place].quantity
 
     def parts(value: float) -> tuple[Problem, Array | None]:
@@ -233,8 +233,8 @@ def _steps(problem: Problem, place: int, wanted: Any) -> list[float]:
     low, high = sorted((limit.tightest, limit.loosest))
     end = limit.loosest if end is None else min(max(end, low), high)
     start = limit.tightest
-    if place == len(problem.limits) and isinstance(
-        problem, FairERM
+    if (
+        place == len(problem.limits) and problem.fairness is not None
     ):  # few rules have an index near 0
         fairest = solve_or_stop(problem.with_limit(place, 0.0)).figures
         cures = (
@@ -256,7 +256,8 @@ def _held_out(problem: Problem, rule: Classifier | None, held: Array) -> dict[st
         mixture = rule if isinstance(rule, Mixture) else Mixture((rule,), np.ones(1), 0)
         shares, outcomes = mixture.weights, [problem.outcomes(each) for each in mixture.members]
         p, q = np.transpose([sample.mistakes(each) for each in outcomes]) / sample.total
-        means = (np.dot(problem.costs, [p, q]), entropy_of(problem).of_shares(p, q))
+        errors = np.array([there.errors(each) for each in outcomes]) / sample.total
+        means = (errors, entropy_of(problem).of_shares(p, q))
         mean = np.average(outcomes, 0, shares)
         values = [float(np.average(each, weights=shares)) for each in means]
         values += [limit.measured(mean)["value"] for limit in limits]

@@ -13,7 +13,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from ermopt.formulations.classifiers.score import ScoreRule
-from ermopt.formulations.strategic.problems import ICERM
+from ermopt.formulations.erm import ICERM
+from ermopt.formulations.problems.problem import Problem
 from ermopt.instances.arrays import Array
 from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.sample import Sample
@@ -47,7 +48,7 @@ def _synthetic(truth: str, rows: int, columns: int, seed: int) -> Split:
     return Sample(X[:rows], y[:rows]), Sample(X[rows:], y[rows:]), ["understate"] * columns
 
 
-def _real(problem: Any, most: int, seed: int) -> Split:
+def _real(problem: Problem, most: int, seed: int) -> Split:
     rows = np.random.default_rng(seed).permutation(len(problem.sample))
     train, test = np.split(rows, [min(most, len(rows) * 7 // 10)])
     return problem.sample.take(train), problem.sample.take(test), problem.reporting
@@ -71,9 +72,9 @@ def _scored(split: Split) -> list[list[float]]:
     return [[100 * np.mean(d == test.y), 100 * roc_auc_score(test.y, p)] for d, p in found]
 
 
-def monotone_booster(problem: Any) -> Any:
+def monotone_booster(problem: Problem) -> Any:
     """Return scikit-learn's booster with its defaults, for a problem's coordinates."""
-    movable = np.arange(len(problem.relation.axes)) >= 2 * problem.relation.fixed
+    movable = np.arange(len(problem.encoding.axes)) >= 2 * problem.encoding.fixed
     return HistGradientBoostingClassifier(monotonic_cst=movable.astype(int), random_state=0)
 
 

@@ -9,7 +9,8 @@ import msgspec
 from msgspec.structs import replace
 
 from ermopt.benchmarks.code_digest import code_digest
-from ermopt.formulations.problem import Problem, formulation_for, formulations_named
+from ermopt.formulations.problems.formulation import formulation_for, refuse_unknown_formulation
+from ermopt.formulations.problems.problem import Problem
 from ermopt.instances.errors import InputError, suggestion
 from ermopt.solvers.registry import can_solve, find
 
@@ -96,7 +97,7 @@ class Field:
         self._variants = [(entry, _variants(entry, formulations)) for entry in given]
         entries = [each for _, variants in self._variants for each in variants]
         for entry in entries:
-            formulations_named(entry.cells["formulation"])
+            refuse_unknown_formulation(entry.cells["formulation"])
             if entry.solver != "auto":
                 find(entry.solver)
         distinct = {(entry.title, repr(entry.cells)) for entry in entries}

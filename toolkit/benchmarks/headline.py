@@ -18,15 +18,15 @@ from ermopt.benchmarks.proofs import compare_proofs, compare_scorecards
 from ermopt.benchmarks.rows import Row
 from ermopt.benchmarks.timing import Shelf, side_by_side, timed, with_mean
 from ermopt.benchmarks.whole_commands import compare_commands
-from ermopt.formulations.fair.problem import FairERM
-from ermopt.formulations.listing import all_candidates
-from ermopt.formulations.strategic.problems import IAERM, ICERM
+from ermopt.formulations.erm import IAERM, ICERM, FairERM
+from ermopt.formulations.problems.candidates import all_candidates
+from ermopt.formulations.problems.problem import Problem
 from ermopt.instances import generators
 from ermopt.instances.errors import InputError, suggestion
 from ermopt.instances.reporting.graph import Graph
 from ermopt.instances.sample import Sample
-from ermopt.solvers.fair.frontier import gamma_frontier
 from ermopt.solvers.learning.fit import fit
+from ermopt.solvers.mixtures.frontier import gamma_frontier
 from ermopt.solvers.solve import solve_or_stop
 
 
@@ -64,27 +64,27 @@ def _finish(
     return side_by_side(case + remarks[1], baseline + remarks[0], their_time, our_time)
 
 
-def _fresh(problem: Any) -> Callable[[], Any]:
+def _fresh(problem: Problem) -> Callable[[], Any]:
     """Return a call that makes the problem again from plain arrays, so that nothing is cached."""
     X, y = {column.name: column.numbers for column in problem.sample.X}, problem.sample.y
     return lambda: replace(problem, sample=Sample(X, y))
 
 
-def _solving(problem: Any, **options: Any) -> Callable[[], Any]:
+def _solving(problem: Problem, **options: Any) -> Callable[[], Any]:
     fresh = _fresh(problem)
     return lambda: solve_or_stop(fresh(), **options)
 
 
-def _tracing(problem: Any, gammas: int | None = None) -> Callable[[], Any]:
+def _tracing(problem: Problem, gammas: int | None = None) -> Callable[[], Any]:
     fresh = _fresh(problem)
     return lambda: gamma_frontier(fresh(), gammas)
 
 
-def _points(problem: Any) -> Any:
-    return problem.relation.points(problem.sample.X)
+def _points(problem: Problem) -> Any:
+    return problem.encoding.points(problem.sample.X)
 
 
-def _cut_race(name: str, problem: Any) -> Row:
+def _cut_race(name: str, problem: Problem) -> Row:
     points, y = _points(problem), problem.sample.y
     return _race(
         name,
@@ -128,7 +128,7 @@ def _ic(shelf: Shelf) -> Iterator[Row]:
     )
 
 
-def milp_race(name: str, problem: Any, limit: float = 25.0) -> Row:
+def milp_race(name: str, problem: Problem, limit: float = 25.0) -> Row:
     """Time ermopt against the fastest installed solver on the textbook MILP."""
     ours = timed(_solving(problem, time_limit=limit))
     winner, seconds, optimum = fastest_milp(_fresh(problem)().program("textbook"), limit)
@@ -136,7 +136,7 @@ def milp_race(name: str, problem: Any, limit: float = 25.0) -> Row:
 
 
 def _ia(shelf: Shelf) -> Iterator[Row]:
-    def race(name: str, problem: Any) -> Row:
+    def race(name: str, problem: Problem) -> Row:
         return milp_race(name, problem, 60.0 if name == "geometric 20,000" else 25.0)
 
     cases = [
@@ -156,10 +156,13 @@ def _fair(shelf: Shelf) -> Iterator[Row]:
     for name, problem in shelf("adult-fair"):
         listed = all_candidates(problem)
         plain = partial(baselines.mixture_lp, listed.errors, listed.indices)
-        plain(problem.gamma)
+        plain(problem.fair.gamma)
         yield (
             one := _race(
-                f"{name}, one gamma", "CVXPY LP", partial(plain, problem.gamma), _solving(problem)
+                f"{name}, one gamma",
+                "CVXPY LP",
+                partial(plain, problem.fair.gamma),
+                _solving(problem),
             )
         )
         ours, result = timed(_tracing(problem, 50))
@@ -174,7 +177,7 @@ def _fair(shelf: Shelf) -> Iterator[Row]:
             timed(_solving(problem, solver="hedge"))[0],
         )
     large = FairERM(generators.score_pool(10**7, seed=7), alpha=0, a=5, c=8, gamma=0.037)
-    sort = timed(partial(np.argsort, large.scores.numbers))[0]
+    sort = timed(partial(np.argsort, large.sample.X.columns[0].numbers))[0]
     yield side_by_side("10,000,000 scores", "numpy.argsort", sort, timed(_solving(large))[0])
 
 

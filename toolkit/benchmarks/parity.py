@@ -11,7 +11,8 @@ import numpy as np
 from ermopt.benchmarks.deployment import monotone_booster
 from ermopt.benchmarks.rows import Row
 from ermopt.benchmarks.timing import Shelf, side_by_side, timed
-from ermopt.formulations.constraints import Parity
+from ermopt.formulations.problems.constraints import Parity
+from ermopt.formulations.problems.problem import Problem
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError
 from ermopt.instances.sample import Sample
@@ -62,9 +63,9 @@ def _limits(group: Array, y: Array) -> dict[str, tuple[Parity, Any]]:
     }
 
 
-def _race(case: str, problem: Any, moment: Any, group: Array) -> Iterator[Row]:
+def _race(case: str, problem: Problem, moment: Any, group: Array) -> Iterator[Row]:
     sample, reduction = problem.sample, import_module("fairlearn.reductions").ExponentiatedGradient
-    X, points = {c.name: c.numbers for c in sample.X}, problem.relation.points(sample.X)
+    X, points = {c.name: c.numbers for c in sample.X}, problem.encoding.points(sample.X)
 
     def theirs() -> Any:
         model = reduction(monotone_booster(problem), deepcopy(moment))  # it keeps what it is fed

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ermopt.formulations.solution import Solution
+from ermopt.formulations.problems.solution import Solution
 
 MOST_POINTS = 200  # that a row keeps; the measures are taken from them all
 

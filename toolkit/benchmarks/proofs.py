@@ -18,12 +18,13 @@ import numpy as np
 from ermopt.benchmarks.rows import Row
 from ermopt.benchmarks.suites import instances
 from ermopt.benchmarks.timing import Shelf, side_by_side, timed, with_mean
-from ermopt.formulations.certificates.certificate import Certificate
-from ermopt.formulations.hypotheses import Scorecards
-from ermopt.formulations.kinds import Kind
-from ermopt.formulations.solution import Solution
+from ermopt.formulations.classes.scorecards.definition import Scorecards
+from ermopt.formulations.erm import IAERM, ICERM
+from ermopt.formulations.evidence import Certificate
+from ermopt.formulations.problems.kinds import Kind
+from ermopt.formulations.problems.problem import Problem
+from ermopt.formulations.problems.solution import Solution
 from ermopt.formulations.stored.schema import record
-from ermopt.formulations.strategic.problems import IAERM, ICERM
 from ermopt.instances.sample import Sample
 from ermopt.instances.tables.reading import read_table
 from ermopt.io.exporting import export
@@ -38,7 +39,7 @@ def compare_proofs(shelf: Shelf) -> Iterator[Row]:
     """Set `auto` against HiGHS's unchecked proof, and against SCIP's exact mode if it is there."""
     rows: dict[str, list[Row]] = {"HiGHS": [], "check": [], "SCIP": [], "bytes": []}
     for instance in instances(["small", "medium"]):
-        problem: Any = instance.make()
+        problem: Problem = instance.make()
         if problem.kind is not Kind.FREE_IA:
             continue
         name, (seconds, ours) = instance.name, _proved(problem)
@@ -56,14 +57,14 @@ def compare_proofs(shelf: Shelf) -> Iterator[Row]:
         yield from with_mean(group)
 
 
-def _proved(problem: Any) -> tuple[float, Solution]:
+def _proved(problem: Problem) -> tuple[float, Solution]:
     seconds, solution = timed(lambda: solve_or_stop(replace(problem)))
     if (solution.status, solution.proof) != ("optimal", "checked"):
         raise RuntimeError(f"auto proved no optimum: {solution}")
     return seconds, solution
 
 
-def _exact_scip(problem: Any) -> tuple[float, int, bool]:
+def _exact_scip(problem: Problem) -> tuple[float, int, bool]:
     """Return SCIP's seconds, its VIPR certificate's bytes, and whether it closed."""
     with TemporaryDirectory() as folder:
         export(problem, Path(folder, "model.mps"))

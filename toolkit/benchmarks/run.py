@@ -22,12 +22,12 @@ from ermopt.benchmarks.progress import Point, summarise
 from ermopt.benchmarks.rows import Row
 from ermopt.formulations.certificates.priced_class import PricedList
 from ermopt.formulations.certificates.tree import ProofTree
-from ermopt.formulations.constraints import ApprovalRate
-from ermopt.formulations.hypotheses import Scorecards
-from ermopt.formulations.kinds import CUTS
-from ermopt.formulations.problem import Problem
-from ermopt.formulations.solution import Solution
-from ermopt.formulations.strategic.problems import IAERM, ICERM
+from ermopt.formulations.classes.scorecards.definition import Scorecards
+from ermopt.formulations.erm import IAERM, ICERM
+from ermopt.formulations.problems.constraints import ApprovalRate
+from ermopt.formulations.problems.kinds import CUTS
+from ermopt.formulations.problems.problem import Problem
+from ermopt.formulations.problems.solution import Solution
 from ermopt.instances import generators
 from ermopt.instances.compiled.kernels import always_compile
 from ermopt.instances.errors import InputError, TooLargeError

@@ -16,8 +16,8 @@ from ermopt.benchmarks.rows import ResultFile, Row
 from ermopt.benchmarks.run import Job, run, versions
 from ermopt.benchmarks.study import Study, plan
 from ermopt.benchmarks.suites import Instance, instances
-from ermopt.formulations.problem import Problem
-from ermopt.formulations.stored.format1_fingerprint import fingerprints
+from ermopt.formulations.certificates.format1_fingerprint import fingerprints
+from ermopt.formulations.problems.problem import Problem
 from ermopt.instances.errors import InputError
 from ermopt.io.writing import replacing
 from ermopt.solvers.registry import choose

@@ -10,12 +10,11 @@ import numpy as np
 
 from ermopt import examples
 from ermopt.benchmarks.study import is_study
-from ermopt.formulations.constraints import Parity
-from ermopt.formulations.fair.problem import FairERM
-from ermopt.formulations.hypotheses import Scorecards
-from ermopt.formulations.problem import Problem
-from ermopt.formulations.require import require_problem
-from ermopt.formulations.strategic.problems import IAERM, ICERM
+from ermopt.formulations.classes.scorecards.definition import Scorecards
+from ermopt.formulations.erm import IAERM, ICERM, FairERM
+from ermopt.formulations.problems.constraints import Parity
+from ermopt.formulations.problems.problem import Problem
+from ermopt.formulations.problems.require import require_problem
 from ermopt.instances import generators as make
 from ermopt.instances.errors import InputError, listing
 from ermopt.instances.reporting.moves import Moves

@@ -15,7 +15,7 @@ from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.mixture import Mixture
 from ermopt.formulations.classifiers.score import ScoreRule
 from ermopt.formulations.describe import as_grid, as_text, figure_lines, printable
-from ermopt.formulations.fair.problem import FairERM
+from ermopt.formulations.erm import FairERM
 from ermopt.instances.errors import InputError
 from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.tables.dialect import Dialect

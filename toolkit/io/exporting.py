@@ -6,12 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ermopt.formulations.kinds import CUTS, Kind
-from ermopt.formulations.problem import Problem
+from ermopt.formulations.models.closure import Closure
+from ermopt.formulations.problems.kinds import CUTS, Kind
+from ermopt.formulations.problems.problem import Problem
+from ermopt.formulations.problems.require import require_problem
 from ermopt.formulations.programs.program import Program
-from ermopt.formulations.require import require_problem
-from ermopt.formulations.strategic.closure import Closure
-from ermopt.formulations.strategic.problems import StrategicERM
 from ermopt.instances.errors import InputError, TooLargeError
 from ermopt.io.writing import replacing
 
@@ -74,7 +73,7 @@ def _default_program(problem: Problem) -> Program:
 
 
 def _export_cut(problem: Problem, path: str | Path) -> str:
-    if not isinstance(problem, StrategicERM) or problem.kind not in CUTS or problem.constraints:
+    if not isinstance(problem, Problem) or problem.kind not in CUTS or problem.constraints:
         raise InputError("This problem is not a minimum cut; export it as .mps or .lp.")
     closure = Closure.of(problem)
     net, weights, source, sink = (

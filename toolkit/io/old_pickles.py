@@ -6,16 +6,15 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from ermopt.formulations.certificates.given import Given
 from ermopt.formulations.certificates.lagrangian import LagrangianCertificate, Produced
 from ermopt.formulations.certificates.verification import conclude
+from ermopt.formulations.classes.learner.definition import Learner
 from ermopt.formulations.classifiers.constant import Constant
 from ermopt.formulations.classifiers.fitted import Fitted
 from ermopt.formulations.classifiers.mixture import Mixture
-from ermopt.formulations.fair.candidates import Multipliers
-from ermopt.formulations.fair.problem import FairERM
-from ermopt.formulations.hypotheses import Learner
-from ermopt.formulations.solution import Answer, Seconds, Solution
+from ermopt.formulations.erm import FairERM
+from ermopt.formulations.problems.candidates import Multipliers
+from ermopt.formulations.problems.solution import Answer, Seconds, Solution
 from ermopt.instances.errors import InputError
 from ermopt.instances.sample import Sample
 from ermopt.instances.tables.columns import Column
@@ -125,7 +124,7 @@ def _solution(old: Any) -> Solution:
     proof = None if old.reason != "finished" else proof  # a search cut short proves nothing
     answer = Answer(rule(old.classifier), proof, None, old.claim, old.figures, old.trace)
     kept = {"solver": old.solver, "reason": old.reason, "seconds": Seconds(*old.seconds.values)}
-    return replace(conclude(Given(problem), answer), source=problem, **kept)
+    return replace(conclude(problem.for_checker(), answer), source=problem, **kept)
 
 
 def _table(old: Any) -> Table:

@@ -6,26 +6,27 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ermopt.formulations.constraints import ApprovalRate, BadRate, Constraint, Linear, Parity
-from ermopt.formulations.fair.problem import FairERM
-from ermopt.formulations.hypotheses import (
-    Finite,
-    Free,
-    IncentiveCompatible,
-    Monotone,
-    Scorecards,
-    Thresholds,
+from ermopt.formulations.classes.finite import Finite
+from ermopt.formulations.classes.free.definition import Free, IncentiveCompatible, Monotone
+from ermopt.formulations.classes.scorecards.definition import Scorecards
+from ermopt.formulations.classes.thresholds import Thresholds
+from ermopt.formulations.erm import IAERM, ICERM, FairERM
+from ermopt.formulations.problems.constraints import (
+    ApprovalRate,
+    BadRate,
+    Constraint,
+    Linear,
+    Parity,
 )
-from ermopt.formulations.problem import Problem
+from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.settings import number
-from ermopt.formulations.strategic.problems import IAERM, ICERM
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError, suggestion
 from ermopt.instances.reporting.budget import Budget
 from ermopt.instances.reporting.graph import Graph
 from ermopt.instances.reporting.moves import Moves
 from ermopt.instances.sample import Sample, approvals, favoured, spelling, spellings
-from ermopt.instances.tables.columns import folded
+from ermopt.instances.tables.columns import Column, folded
 from ermopt.instances.tables.dialect import Dialect
 from ermopt.instances.tables.reading import EDGES, open_table
 from ermopt.instances.tables.rows import load_ahead
@@ -33,7 +34,9 @@ from ermopt.instances.tables.table import Table
 
 _LARGE_FILE = 2_000_000  # bytes
 _TEXT, _NUMBER, _TEXTS, _TABLE = (str,), (int, float), (str, list), (dict,)
+_COST = (int, float, str)
 _KINDS: dict[Any, str] = {
+    _COST: "a number, or the name of a column",
     _TEXT: "text in quotes",
     _NUMBER: "a number",
     _TEXTS: "text or a list of text",
@@ -49,7 +52,7 @@ _LAYOUT: dict[str, Any] = {"delimiter": _TEXT, "columns": _TEXTS}
 _SCHEMA: dict[str, Any] = {
     "": {"problem": _TEXT, "seed": (int,), "randomized": (bool,), "constraints": (list,)}
     | dict.fromkeys(("costs", "data", "features", "graph", "hypotheses", "fairness"), _TABLE),
-    "costs": {"false_positive": _NUMBER, "false_negative": _NUMBER},
+    "costs": {"false_positive": _COST, "false_negative": _COST},
     "data": dict.fromkeys(("path", "label", "weight", "must_accept", "must_reject"), _TEXT)
     | {"favourable": (str, int, float, bool), "group": _TEXTS, "sheet": _TEXT}
     | _DIALECT
@@ -167,7 +170,7 @@ class ProblemFile:
         hypotheses = (
             Finite(_part(table, candidates)) if candidates else self._hypotheses(name, features)
         )
-        settings: Any = self._section("costs")
+        settings: Any = {key: self._cost(cost) for key, cost in self._section("costs").items()}
         settings["constraints"] = list(map(self._constraint, self._top.get("constraints", [])))
         if kind == "fair":
             for key in ("alpha", "a", "c", "gamma"):
@@ -175,15 +178,20 @@ class ProblemFile:
             settings |= self._section("fairness") | {"seed": self._top.get("seed", 0)}
             return FairERM(sample, hypotheses, reporting=self._reporting(), **settings)
         settings["randomized"] = self._top.get("randomized", False)
+        reporting = self._reporting()
+        assert reporting is not None
         if kind == "ia" and name != "ic":
-            return IAERM(sample, self._reporting(), hypotheses, **settings)
+            return IAERM(sample, reporting, hypotheses, **settings)
         return ICERM(
             sample,
-            self._reporting(),
+            reporting,
             Free() if name == "ic" else hypotheses,
             **settings,
             **columns,
         )
+
+    def _cost(self, given: float | str) -> float | Column:
+        return self.data([given], [])[given] if isinstance(given, str) else given
 
     def _constraint(self, table: dict[str, Any]) -> Constraint:
         keys = dict(table)

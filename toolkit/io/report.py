@@ -3,7 +3,6 @@
 from importlib.resources import files
 from math import inf
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -11,17 +10,19 @@ from ermopt.analysis.review import review
 from ermopt.formulations.certificates.verification import verify
 from ermopt.formulations.classifiers.score import ScoreRule
 from ermopt.formulations.classifiers.trees import chance
-from ermopt.formulations.require import require_problem
-from ermopt.formulations.solution import Solution
-from ermopt.formulations.strategic.directions import as_toml
+from ermopt.formulations.problems.directions import as_toml
+from ermopt.formulations.problems.notes import cautions_for
+from ermopt.formulations.problems.problem import Problem
+from ermopt.formulations.problems.require import require_problem
+from ermopt.formulations.problems.solution import Solution
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError
-from ermopt.instances.reporting.moves import Move
+from ermopt.instances.reporting.moves import Move, Moves
 from ermopt.instances.tables.columns import plain
 from ermopt.io.writing import replacing
 
 
-def report(problem: Any, solution: Solution, path: str | Path) -> None:
+def report(problem: Problem, solution: Solution, path: str | Path) -> None:
     """Write a page with the moves, the rule, its held-out figures and its proof.
 
     The page holds no row of the sample.
@@ -43,10 +44,11 @@ def report(problem: Any, solution: Solution, path: str | Path) -> None:
 
     if not isinstance(rule := solution.classifier, ScoreRule):
         raise InputError("A report is about a rule from fit; give that solution.")
-    strategic, checks = problem.without_index(), verify(problem, solution)
+    assert isinstance(problem.reporting, Moves)
+    checks = verify(problem, solution)
     moves = [
         (c.name, _in_words(move), as_toml(move))
-        for c, move in strategic.reporting.bind(problem.sample.X)
+        for c, move in problem.reporting.bind(problem.sample.X)
     ]
     columns, points = (
         rule.encoding.columns(problem.sample.X),
@@ -58,14 +60,14 @@ def report(problem: Any, solution: Solution, path: str | Path) -> None:
     page = template.render(
         problem=problem,
         solution=solution,
-        cautions=problem.cautions(),
+        cautions=cautions_for(problem),
         checks=checks,
         rule=rule,
         moves=moves,
         points=points and [points.row(k) for k in range(len(points))],
         influence=_influence(rule, columns),
         review=review(problem, rule.model),
-        in_costs=strategic.costs != (1, 1),
+        in_costs=not problem.objective.counts_errors,
         expects_lies=rule.expects is not None,
     )
     with replacing(path) as draft:

@@ -9,9 +9,9 @@ from typing import Any
 import msgspec
 
 from ermopt.formulations import certificates
-from ermopt.formulations.certificates.certificate import Check
-from ermopt.formulations.solution import Solution
-from ermopt.formulations.stored import format1
+from ermopt.formulations.evidence import Check
+from ermopt.formulations.migrations import format1
+from ermopt.formulations.problems.solution import Solution
 from ermopt.formulations.stored.schema import (
     FORMAT,
     TEXT,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ermopt.formulations.strategic.directions import evident_direction
+from ermopt.formulations.problems.directions import evident_direction
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError
 from ermopt.instances.sample import Sample, favoured, spellings

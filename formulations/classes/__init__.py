@@ -1,0 +1,1 @@
+"""The built-in hypothesis classes: the definition of each, and its programs."""

@@ -1,0 +1,1 @@
+"""The class of all rules, and its two named parts."""

@@ -1,0 +1,1 @@
+"""Whatever a scikit-learn classifier produces."""

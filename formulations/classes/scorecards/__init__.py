@@ -1,0 +1,1 @@
+"""Linear rules with integer weights."""

@@ -1,0 +1,85 @@
+"""What a certificate is, and what checking one finds."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ermopt.formulations.stored.schema import REAL, TEXT, UNBOUNDED, stored
+
+if TYPE_CHECKING:  # a problem's class and programs make certificates, which are about the problem
+    from ermopt.formulations.problems.problem import Problem
+
+
+@stored("check", id=TEXT, name=TEXT, residual=UNBOUNDED, tolerance=REAL)
+class Check(NamedTuple):
+    """One thing that must hold, and by how much it does not. Programs go by `id`.
+
+    Examples
+    --------
+    >>> ermopt.Check("mine.sum", "the amounts add up", residual=0.0).holds
+    True
+    """
+
+    id: str
+    name: str
+    residual: float
+    tolerance: float = 0.0
+
+    @property
+    def holds(self) -> bool:
+        """Whether the residual is within the tolerance."""
+        return bool(self.residual <= self.tolerance)
+
+    @property
+    def is_seal(self) -> bool:
+        """Whether it is about a file, rather than about the answer."""
+        return self.id.startswith("seal.")
+
+
+class Finding(NamedTuple):
+    """A value recomputed outside the solver, the checks it rests on, and related figures.
+
+    Examples
+    --------
+    >>> ermopt.Finding(0.25, (ermopt.Check("mine.sum", "the amounts add up", 1.0),)).holds
+    False
+    """
+
+    value: float
+    checks: tuple[Check, ...] = ()
+    figures: Mapping[str, Any] = {}
+
+    @property
+    def holds(self) -> bool:
+        """Whether every check holds."""
+        return all(check.holds for check in self.checks)
+
+
+class Certificate(ABC):
+    """Evidence for a lower bound, which can be checked without a solver.
+
+    Examples
+    --------
+    >>> class NoGain(ermopt.Certificate):  # no rule does better than getting every row right
+    ...     def check(self, problem):
+    ...         return ermopt.Finding(0.0)
+    >>> NoGain().check(ermopt.examples.savings()).holds
+    True
+    """
+
+    def suits(self, problem: Problem) -> bool:
+        """Whether it proves anything about this kind of problem."""
+        return True
+
+    @abstractmethod
+    def check(self, problem: Problem) -> Finding:
+        """Recompute the bound, as a share of the total weight; infinite if no rule is allowed."""
+
+    @property
+    def holds_records(self) -> bool:
+        """Whether it holds rows of the sample, and not just their numbers."""
+        return False
+
+    def for_storage(self) -> Certificate:
+        """Return the form to store."""
+        return self

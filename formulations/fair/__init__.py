@@ -1,1 +1,0 @@
-"""Jin and Lee's problem, its index, and its program."""

@@ -1,0 +1,1 @@
+"""From the files of earlier formats to today's."""

@@ -1,0 +1,1 @@
+"""The one problem: a class, a response, an objective and limits."""

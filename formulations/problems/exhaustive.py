@@ -1,0 +1,22 @@
+"""The proof that every class has: the checker asks it the main question again."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from ermopt.formulations.evidence import Certificate, Finding
+from ermopt.formulations.stored.schema import stored
+
+if TYPE_CHECKING:
+    from ermopt.formulations.problems.problem import Problem
+
+
+@stored("exhaustive")
+@dataclass(frozen=True)
+class Exhaustive(Certificate):
+    """Says that the checker can find the best rule itself, as the class defines it."""
+
+    def suits(self, problem: Problem) -> bool:
+        return problem.hypotheses.exact and problem.fairness is None
+
+    def check(self, problem: Problem) -> Finding:
+        return Finding(problem.hypotheses.least_errors(problem) / problem.sample.total)

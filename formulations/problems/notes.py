@@ -1,0 +1,47 @@
+"""What a reader of a result should know about its problem."""
+
+from collections.abc import Mapping
+
+from ermopt.formulations.problems.directions import against_the_data
+from ermopt.formulations.problems.problem import Problem
+from ermopt.instances.reporting.graph import Graph
+from ermopt.instances.reporting.network import Network
+from ermopt.instances.reporting.order import unusable_columns
+
+
+def cautions_for(problem: Problem) -> list[tuple[str, str]]:
+    """Return lines to read before any result."""
+    if not problem.compatible_only:
+        return []
+    setting = 'problem = "ia"' if problem.fairness is None else 'class = "monotone"'
+    return against_the_data(problem.sample, problem.responding, setting)
+
+
+def notes_for(problem: Problem, figures: Mapping[str, object]) -> list[str]:
+    """Return the notes on a result that has these figures. They are stored, in this order."""
+    notes = unusable_columns(problem.relation) if problem.compatible_only else []
+    if not problem.hypotheses.exact:
+        notes.append("The bound covers only the classifiers that the learner produced.")
+    if figures.get("constant"):
+        notes.append("The result is a constant rule: it decides the same for everyone.")
+    notes += _on_constraints(problem, figures)
+    if problem.fairness is None:
+        notes += problem.hypotheses.notes(problem) + _on_idle_nodes(problem)
+    return notes
+
+
+def _on_constraints(problem: Problem, figures: Mapping[str, object]) -> list[str]:
+    if figures.get("approved") == 0:
+        return ["The result approves nobody."]
+    if not problem.constraints or figures.keys() & {"approved", "conflict"}:
+        return []
+    if problem.is_cut and problem.fairness is None and not problem.randomized:
+        return ["No rule was found that meets the constraints; with randomized, a mixture may."]
+    return ["No rule was found that meets the constraints."]
+
+
+def _on_idle_nodes(problem: Problem) -> list[str]:
+    if not isinstance(problem.reporting, Graph) or not isinstance(problem.relation, Network):
+        return []
+    added = len(problem.relation.graph) - len(problem.reporting)
+    return [f"{added:,} of the sample's nodes are in no edge."] if added else []

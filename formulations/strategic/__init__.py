@@ -1,1 +1,0 @@
-"""Zhang and Conitzer's problems, and their programs."""

@@ -1,1 +1,0 @@
-"""IC and IA ERM under side constraints."""

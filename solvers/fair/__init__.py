@@ -1,1 +1,0 @@
-"""Mixing classifiers, and the oracles that supply them."""

@@ -1,1 +1,0 @@
-"""Searches around a MILP back end."""

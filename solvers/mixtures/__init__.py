@@ -1,0 +1,1 @@
+"""Any class under limits: the best mixture, and from there one rule."""

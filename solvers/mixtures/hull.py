@@ -1,0 +1,100 @@
+"""The best mixture for every gamma at once: the lower convex hull of the points (index, error)."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ermopt.formulations.problems.candidates import Candidates, Multipliers
+from ermopt.formulations.problems.fairness import Gammas, slack
+from ermopt.instances.arrays import Array
+from ermopt.instances.compiled.kernels import in_slices
+
+FAIREST = Multipliers(0.0, 1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Mix:
+    """Weights on some candidates, and the prices that go with them.
+
+    If the multipliers give error no weight, the limits cannot be met and this is the fairest mix.
+    """
+
+    members: Array
+    weights: Array
+    multipliers: Multipliers
+    claim: str = "optimal"
+    figures: dict[str, Any] = field(default_factory=dict)
+    trace: dict[str, Array] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Hull:
+    """The vertices from the fairest classifier to the most accurate, and each edge's lambda."""
+
+    members: Array
+    indices: Array
+    errors: Array
+    lambdas: Array
+
+    @classmethod
+    def of(cls, candidates: Candidates, among: Array | None = None) -> Hull:
+        """Find the hull of the candidates, or of some of them."""
+        among = _promising(candidates) if among is None else among
+        among = among[np.argsort(candidates.indices[among])]
+        errors = candidates.errors[among]
+        among = among[np.append(True, errors[1:] < np.minimum.accumulate(errors)[:-1])]
+        among = among[np.append(np.diff(candidates.indices[among]) > 0, True)]
+        while True:
+            indices, errors = candidates.indices[among], candidates.errors[among]
+            lambdas = -np.diff(errors) / np.diff(indices)
+            convex = np.concatenate([[True], lambdas[1:] < lambdas[:-1], [True]])[: len(among)]
+            if convex.all():
+                return cls(among, indices, errors, lambdas)
+            among = among[convex]
+
+    def mix(self, gamma: float) -> Mix:
+        """Return the best mixture with an index of at most gamma."""
+        k = int(np.searchsorted(self.indices, gamma + slack(gamma), "right")) - 1
+        if k < 0:
+            return Mix(self.members[:1], np.ones(1), FAIREST, "infeasible")
+        if k == len(self.lambdas):
+            return Mix(self.members[k:], np.ones(1), Multipliers())
+        share = (gamma - self.indices[k]) / (self.indices[k + 1] - self.indices[k])
+        weights = np.array([1 - share, share] if share > 0 else [1.0])
+        return Mix(
+            self.members[k : k + len(weights)], weights, Multipliers(1.0, float(self.lambdas[k]))
+        )
+
+
+def best_single(candidates: Candidates, limits: Gammas, prices: Multipliers) -> Mix:
+    """Return the best classifier that keeps to the limits alone; failing that, the fairest."""
+    for wanted, values, multipliers in (
+        (limits, candidates.errors, prices if prices.error else Multipliers()),
+        (limits._replace(index=np.inf), candidates.indices, FAIREST),
+        (Gammas(np.inf), candidates.between, Multipliers(0.0, 0.0, 1.0)),
+    ):
+        if values is not None and (meets := candidates.meeting(wanted)).any():
+            best = np.argmin(np.where(meets, values, np.inf))
+            return Mix(
+                np.array([best]),
+                np.ones(1),
+                multipliers,
+                "optimal" if multipliers.error else "infeasible",
+            )
+    raise AssertionError("there is always a candidate")
+
+
+def _promising(candidates: Candidates) -> Array:
+    """Drop the classifiers that lie above the hull of a sample of them."""
+    if len(candidates) < 4096:
+        return np.arange(len(candidates))
+    rough = Hull.of(candidates, np.arange(0, len(candidates), int(np.sqrt(len(candidates)) / 8)))
+
+    def below(part: slice) -> Array:
+        indices, errors = candidates.indices[part], candidates.errors[part]
+        near = np.flatnonzero((indices <= rough.indices[-1]) | (errors < rough.errors[-1]))
+        ceiling = np.interp(indices[near], rough.indices, rough.errors, left=np.inf)
+        return near[errors[near] <= ceiling] + int(part.start)
+
+    return np.concatenate([rough.members, *in_slices(below, len(candidates), 2**15)])

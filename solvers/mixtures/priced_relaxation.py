@@ -1,0 +1,37 @@
+"""The checked bound of a MILP under side constraints, from its relaxation's prices."""
+
+import numpy as np
+
+from ermopt.formulations.certificates.duals import EqualRows
+from ermopt.formulations.certificates.priced_class import Band, PricedBands, relabelled
+from ermopt.formulations.evidence import Certificate
+from ermopt.formulations.models.scorecard_class import ScorecardClass
+from ermopt.formulations.problems.exhaustive import Exhaustive
+from ermopt.formulations.problems.kinds import Kind
+from ermopt.formulations.problems.problem import Problem
+from ermopt.formulations.problems.restrictions import Restrictions
+from ermopt.formulations.programs.program import Program, row_scales
+from ermopt.instances.arrays import Array
+from ermopt.solvers.interface import Backend, Clock
+from ermopt.solvers.scorecards.milp import proof_of_relaxation
+
+
+def priced_relaxation(
+    problem: Problem, program: Program, duals: Array, backend: Backend, clock: Clock
+) -> Certificate:
+    """Price the side constraints at their duals, and bound the plain problem that is left."""
+    restrictions = Restrictions.of(problem)
+    scales = row_scales(restrictions.rows.matrix)
+    prices, no_gaps = np.maximum(-duals[-len(scales) :], 0) * scales, np.empty(0)
+    slopes, constant = restrictions.minorant(prices, True, 0.0, 1.0, no_gaps)
+    plain, unit, floor = relabelled(problem, restrictions.amounts.T @ slopes)
+    proof: Certificate = Exhaustive()
+    if plain.kind is Kind.SCORECARD:
+        needed = (program.dual_bound(duals) - constant - floor) / unit
+        proof = proof_of_relaxation(ScorecardClass.of(plain), needed)
+    elif plain.kind is Kind.FREE_IA:
+        relaxed = plain.program("auto")
+        found = backend.relax(relaxed, clock.left).duals
+        assert relaxed.certify is not None
+        proof = EqualRows() if found is None else relaxed.certify(found)
+    return PricedBands(prices, True, (Band(1.0, 0.0, no_gaps, proof),))
