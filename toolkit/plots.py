@@ -36,7 +36,7 @@ def frontier(frontier: Frontier, ax: Axes | None = None) -> Axes:
     """Draw the least error against a limit; against gamma, for single classifiers too."""
     if (whole := frontier.whole) is None:
         return _limit_frontier(frontier, _axes(ax))
-    ax, hull, candidates = _axes(ax), whole.hull, whole.oracle.candidates
+    ax, hull, candidates = _axes(ax), whole.hull, whole.pricer.candidates
     span = max(hull.indices[-1] - hull.indices[0], 1e-3 * hull.indices[-1], 1e-12)
     right = hull.indices[-1] + 0.1 * span
     shown = np.flatnonzero(candidates.indices <= right)

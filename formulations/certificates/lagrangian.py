@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from math import inf
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,12 +11,31 @@ from ermopt.formulations.certificates.rules import evaluate
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.evidence import Certificate, Check, Finding
 from ermopt.formulations.models.envelope import Envelope
-from ermopt.formulations.problems.candidates import Candidates, Multipliers, all_candidates
+from ermopt.formulations.problems.candidates import Candidates, Prices, all_candidates
 from ermopt.formulations.problems.fairness import Gammas
 from ermopt.formulations.problems.problem import Problem
-from ermopt.formulations.stored.schema import optional, record, stored
+from ermopt.formulations.stored.schema import REAL, optional, record, stored
 
 type Region = tuple[Candidates | Envelope, tuple[Check, ...]]
+
+
+@stored("multipliers", error=REAL, index=REAL, between=REAL)
+class Multipliers(NamedTuple):
+    """Prices under gamma, as they are stored: the weights of error, index and between term."""
+
+    error: float = 1.0
+    index: float = 0.0  # type: ignore[assignment]
+    between: float = 0.0
+
+    @classmethod
+    def of(cls, prices: Prices) -> Multipliers:
+        """Name the rows of some prices."""
+        return cls(float(prices.with_errors), *prices.rows.tolist())
+
+    @property
+    def prices(self) -> Prices:
+        """The same as prices."""
+        return Prices.under_gamma(self.index, self.between, bool(self.error))
 
 
 @stored("whole_class")
@@ -146,7 +165,7 @@ def _dual_value(
     problem: Problem, region: Candidates | Envelope, multipliers: Multipliers, limits: Gammas
 ) -> float:
     """Minimise the Lagrangian, and round down by more than floats could have added."""
-    lowest, constant = region.lowest(multipliers), multipliers.of_limits(limits)
+    lowest, constant = region.lowest(multipliers.prices), multipliers.prices.of_limits(limits)
     size = (
         lowest
         + constant

@@ -72,7 +72,7 @@ class Thresholds(Modelled):
         if reporting is None:
             return None
         moves = reporting.bind(sample.X) if isinstance(reporting, Moves) else []
-        if not (own := {scores.name: move for column, move in moves if column.name == scores.name}):
+        if not (own := {column.name: move for column, move in moves if column.name == scores.name}):
             raise InputError(f"The score {scores.name!r} has no move; give it one.")
         return Response.of(sample, Moves(own), incentives)
 

@@ -111,7 +111,7 @@ def _all_thresholds(problem: Problem, column: Column) -> Candidates:
         return threshold_at(column, ascending, cuts[k])
 
     if groups is None:
-        return Candidates(errors, indices, member)
+        return Candidates(errors, [indices], member)
     if len(groups.names) * len(order) > MAX_GROUP_CUTS:
         raise TooLargeError(
             f"{len(groups.names):,} groups times {len(order):,} rows is over the limit of "
@@ -120,6 +120,5 @@ def _all_thresholds(problem: Problem, column: Column) -> Candidates:
     in_order = groups.group[order]
     kept = (refused(in_order == g)[cuts] / sample.total for g in range(len(groups.names)))
     overall = 1 - refused(in_order >= 0)[cuts] / sample.total
-    return Candidates(
-        errors, indices, member, groups.between((k[-1] - k for k in kept), overall, entropy)
-    )
+    between = groups.between((k[-1] - k for k in kept), overall, entropy)
+    return Candidates(errors, [indices, between], member)

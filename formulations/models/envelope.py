@@ -12,7 +12,7 @@ from math import inf
 
 import numpy as np
 
-from ermopt.formulations.problems.candidates import Multipliers
+from ermopt.formulations.problems.candidates import Prices
 from ermopt.formulations.problems.entropy import divergence, least_between
 from ermopt.formulations.problems.fairness import Gammas, slack
 from ermopt.formulations.problems.problem import Problem
@@ -51,15 +51,15 @@ class Envelope:
         )
         return p, q
 
-    def minima(self, multipliers: Multipliers) -> Array:
+    def minima(self, prices: Prices) -> Array:
         """Minimise the Lagrangian along each edge."""
 
         def lagrangian(along: Array | float) -> Array:
             errors, indices = self.problem.error_and_index(*self.at(along))
-            return np.asarray(multipliers.error * errors + multipliers.index * indices)
+            return np.asarray(prices.with_errors * errors + prices.on_index * indices)
 
         least: Array = np.minimum(lagrangian(0.0), lagrangian(1.0))
-        if not self.problem.fair.entropy.alpha or not multipliers.index:
+        if not self.problem.fair.entropy.alpha or not prices.on_index:
             return least  # it is concave
         low, high = self._convex_part
         return (
@@ -86,19 +86,19 @@ class Envelope:
             turn = np.clip(np.nan_to_num(first / (first - last)), 0, 1)
         return np.where(first > 0, 0.0, turn), np.where(last > 0, 1.0, turn)
 
-    def _allowance(self, multipliers: Multipliers) -> float:
+    def _allowance(self, prices: Prices) -> float:
         entropy, costs = self.problem.fair.entropy, sum(self.problem.objective.by_kind)
         poorest = max(1 - entropy.ratio * self.starts[1].max(), 1e-3) ** entropy.alpha
-        per_play = costs * multipliers.error + multipliers.index * sum(entropy.slopes) / poorest
+        per_play = costs * prices.with_errors + prices.on_index * sum(entropy.slopes) / poorest
         return float(self.play * per_play)
 
-    def lowest(self, multipliers: Multipliers) -> float:
+    def lowest(self, prices: Prices) -> float:
         """Bound the Lagrangian of every rule from below."""
-        return float(self.minima(multipliers).min()) - self._allowance(multipliers)
+        return float(self.minima(prices).min()) - self._allowance(prices)
 
     def could_meet(self, gamma: float) -> Array:
         """Mark the edges on which the index falls to gamma somewhere."""
-        fairness = Multipliers(0.0, 1.0)
+        fairness = Prices.under_gamma(1.0, with_errors=False)
         return self.minima(fairness) - self._allowance(fairness) <= gamma + slack(gamma)
 
     def least_error(self, limits: Gammas) -> float:

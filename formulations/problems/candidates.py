@@ -1,9 +1,9 @@
-"""Listed classifiers as points (index, error)."""
+"""Rules as points: their errors, and what they use of the limits; and prices on those."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from math import inf
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from ermopt.formulations.classifiers.mixture import Mixture
 from ermopt.formulations.problems.fairness import Gammas, slack
 from ermopt.formulations.problems.groups import Groups
 from ermopt.formulations.problems.restrictions import Restrictions, limits_on_the_index
-from ermopt.formulations.stored.schema import REAL, stored
 from ermopt.instances.arrays import Array
 from ermopt.instances.compiled.kernels import in_slices
 from ermopt.instances.errors import InputError
@@ -21,41 +20,83 @@ if TYPE_CHECKING:
     from ermopt.formulations.problems.problem import Problem
 
 
-@stored("multipliers", error=REAL, index=REAL, between=REAL)
-class Multipliers(NamedTuple):
-    """The weights of error, index and between-group term in a Lagrangian."""
+@dataclass(frozen=True, eq=False)
+class Prices:
+    """What each row of a problem's limits is charged, in shares of the total weight.
 
-    error: float = 1.0
-    index: float = 0.0  # type: ignore[assignment]
-    between: float = 0.0
+    Under gamma alone, the first row is the index and any second one its between-group term.
 
-    def of_limits(self, gammas: Gammas) -> float:
+    Attributes
+    ----------
+    with_errors : bool
+        Whether errors count too. If not, a least charge above 0 shows that no rule meets them.
+    """
+
+    rows: Array
+    with_errors: bool = True
+
+    @classmethod
+    def under_gamma(
+        cls, index: float = 0.0, between: float = 0.0, with_errors: bool = True
+    ) -> Prices:
+        """Price the index, and its between-group term."""
+        return cls(np.array([index, between]), with_errors)
+
+    @property
+    def on_index(self) -> float:
+        """Under gamma alone, lambda."""
+        return float(self.rows[0])
+
+    def of_limits(self, limits: Iterable[float]) -> float:
         """Return the constant of the Lagrangian."""
-        return sum(m * limit for m, limit in zip(self[1:], gammas, strict=True) if m)
+        pairs = zip(self.rows.tolist(), limits, strict=True)
+        return float(sum(price * limit for price, limit in pairs if price))
 
 
 @dataclass(frozen=True, eq=False)
 class Candidates:
-    """The error, index and, if it is constrained, between-group term of each classifier.
+    """Some rules, measured: each one's error, and what it uses of each row of the limits.
 
     Attributes
     ----------
+    used : list of ndarray
+        By row. Under gamma alone, the rules' `indices` and any `between` terms.
+    member : callable
+        Makes the rule at a place.
     ranks : callable, optional
-        If they are nested cut-offs, gives for each row the last of them that approves it.
+        If they are nested cut-offs, gives for each row of the sample the last that approves it.
     """
 
     errors: Array
-    indices: Array
+    used: Sequence[Array]
     member: Callable[[int], Classifier]
-    between: Array | None = None
     ranks: Callable[[], Array] | None = None
+
+    @property
+    def indices(self) -> Array:
+        """Under gamma alone, each rule's index."""
+        return self.used[0]
+
+    @property
+    def between(self) -> Array | None:
+        """Under gamma alone, each rule's between-group term, if that was measured."""
+        return self.used[1] if len(self.used) > 1 else None
+
+    @classmethod
+    def of_sums(
+        cls, restrictions: Restrictions, sums: Array, member: Callable[[int], Classifier]
+    ) -> Candidates:
+        """Make them from what each adds up to over the rows that it approves."""
+        errors, used = restrictions.measured(sums)
+        return cls(errors / restrictions.problem.sample.total, list(used), member)
 
     @classmethod
     def of_shares(
         cls, p: Array, q: Array, problem: Problem, member: Callable[[int], Classifier]
     ) -> Candidates:
         """Make them from shares of false positives and false negatives."""
-        return cls(*problem.error_and_index(p, q), member)
+        errors, indices = problem.error_and_index(p, q)
+        return cls(errors, [indices], member)
 
     @classmethod
     def of_outcomes(
@@ -73,27 +114,31 @@ class Candidates:
             mistakes.append(sample.mistakes(approved))
             if groups is not None:
                 by_group.append(groups.approvals(approved).sum(axis=1))
-        indices = entropy.of_shares(*np.transpose(mistakes) / sample.total)
-        between = None
+        used = [entropy.of_shares(*np.transpose(mistakes) / sample.total)]
         if groups is not None:
-            between = groups.between(np.transpose(by_group), np.sum(by_group, axis=1), entropy)
-        return cls(np.array(errors) / sample.total, indices, member, between)
+            used.append(groups.between(np.transpose(by_group), np.sum(by_group, axis=1), entropy))
+        return cls(np.array(errors) / sample.total, used, member)
 
     def __len__(self) -> int:
         return len(self.errors)
 
-    def lagrangian(self, multipliers: Multipliers, part: slice = slice(None)) -> Array:
-        """Return each classifier's weighted sum."""
-        values: Array = (
-            multipliers.error * self.errors[part] + multipliers.index * self.indices[part]
-        )
-        return values if self.between is None else values + multipliers.between * self.between[part]
+    def part(self, places: Array) -> Candidates:
+        """Keep some of them."""
+        used = [row[places] for row in self.used]
+        return Candidates(self.errors[places], used, lambda k: self.member(int(places[k])))
 
-    def lowest(self, multipliers: Multipliers) -> float:
-        """Return the least weighted sum."""
-        return float(
-            min(in_slices(lambda part: self.lagrangian(multipliers, part).min(), len(self), 2**15))
-        )
+    def lagrangian(self, prices: Prices, part: slice = slice(None)) -> Array:
+        """Return each rule's error, if that counts, plus what it is charged."""
+        values: Array = self.errors[part] * prices.with_errors
+        for price, row in zip(prices.rows, self.used, strict=False):
+            if price:
+                values += price * row[part]
+        return values
+
+    def lowest(self, prices: Prices) -> float:
+        """Return the least of those."""
+        by_part = in_slices(lambda part: self.lagrangian(prices, part).min(), len(self), 2**15)
+        return float(min(by_part))
 
     def meeting(self, limits: Gammas) -> Array:
         """Mark the classifiers that keep to the limits on their own."""
@@ -131,6 +176,5 @@ def all_candidates(problem: Problem) -> Candidates:
         return quick
     on_the_index = Restrictions(problem, limits_on_the_index(problem))
     sums, member = problem.hypotheses.listing(problem, on_the_index.amounts[: on_the_index.start])
-    errors, used = on_the_index.measured(np.pad(sums, ((0, on_the_index.nonlinear), (0, 0))))
-    between = used[1] if problem.limits_between_groups else None
-    return Candidates(errors / problem.sample.total, used[0], member, between)
+    sums = np.pad(sums, ((0, on_the_index.nonlinear), (0, 0)))
+    return Candidates.of_sums(on_the_index, sums, member)

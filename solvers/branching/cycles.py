@@ -13,9 +13,9 @@ import numpy as np
 from ermopt.formulations.certificates.tree import Inequalities
 from ermopt.formulations.classes.free.pair_programs import PairProgram
 from ermopt.instances.arrays import Array, runs
-from ermopt.solvers.branching.clusters import fractional
 from ermopt.solvers.branching.proofs import some_of
 from ermopt.solvers.branching.relaxation import Relaxation
+from ermopt.solvers.branching.split import fractional
 
 _MOST_SLACK, _PER_STEP = 0.95, 1e-3  # the charge for a step keeps cycles short
 _MOST_STEPS = 4_000_000

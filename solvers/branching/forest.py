@@ -1,7 +1,7 @@
 """A search tree for each cluster of a relaxation's fractional part.
 
-Rows away from the clusters are priced at their duals, as in `by_clusters`, so the trees' bounds add
-up and their sizes do not multiply. A cluster grows when its best point breaks a priced row.
+The clusters are independent, so the trees' bounds add up and their sizes do not multiply. A cluster
+grows when its best point breaks a priced row.
 """
 
 from dataclasses import dataclass, replace
@@ -15,17 +15,15 @@ from ermopt.formulations.models.free_class import FreeClass
 from ermopt.formulations.programs.program import Program
 from ermopt.instances.arrays import Array
 from ermopt.instances.compiled.kernels import in_parallel
-from ermopt.solvers.branching.clusters import fractional, independent_parts
 from ermopt.solvers.branching.incumbent import Incumbent
 from ermopt.solvers.branching.proofs import proof_tree
 from ermopt.solvers.branching.search import Search
+from ermopt.solvers.branching.split import Split
 from ermopt.solvers.interface import Clock
-
-_NOISE = 1e-6
 
 
 @dataclass(eq=False)
-class _Cluster:
+class _Tree:
     rows: Array
     variables: Array
     search: Search
@@ -55,14 +53,16 @@ class Forest:
     ) -> None:
         self._pairs, self._unit, self._step, self._start = pairs, unit, step, x
         self._clock = clock
-        self._scale, self._touches = free.types.weights.scale, abs(pairs.program.matrix)
+        self._scale = free.types.weights.scale
         grain = self._scale * GRAIN
         self._duals = np.rint(np.minimum(duals, 0) * grain) / grain
         self._negatives = np.searchsorted(free.negatives, free.types.of_row[pairs.people])
         self.is_stuck = False
-        self._clusters: list[_Cluster] = []
-        self._enforced, self._regroup_due = self._touches @ fractional(x) > 0, True
-        self._outside, self._prices = pairs.program.dual_bound(self._duals), self._duals
+        self._clusters: list[_Tree] = []
+        # A positive's ways in stay together, since the checker takes the cheapest of them all.
+        self._split = Split(pairs.program, x, self._duals, together=slice(pairs.rows.start))
+        self._regroup_due = True
+        self._outside = pairs.program.dual_bound(self._duals)
 
     @property
     def bound(self) -> float:
@@ -104,25 +104,18 @@ class Forest:
         for cluster in waiting:  # it grows only once its own optimum is known
             if not cluster.search.finished:
                 x[cluster.variables] = self._start[cluster.variables]
-        broken = self._broken(x)
-        self._regroup_due = bool(broken.any())
-        self._enforced |= self._touches @ (self._touches.T @ broken > 0) > 0
+        self._regroup_due = self._split.enforce_broken(x, steps=1)
+        if self._regroup_due:
+            self._split.regroup()
         return self.is_stuck or self._regroup_due
 
-    def _bound_of(self, cluster: _Cluster) -> float:
+    def _bound_of(self, cluster: _Tree) -> float:
         bound = max(cluster.search.bound, cluster.floor)
         return ceil(bound / self._unit - 1e-4) * self._unit if cluster.whole else bound
 
-    def _broken(self, x: Array) -> Array:
-        """Mark the priced rows that a point breaks, or leaves slack though they have a price."""
-        excess = self._pairs.program.matrix @ x - self._pairs.program.limits
-        return np.asarray(
-            ~self._enforced & ((excess > _NOISE) | ((self._prices < 0) & (excess < -_NOISE)))
-        )
-
     def _fitting(self, part: Program, variables: Array) -> Array | None:
         """Find a good point that agrees with the relaxation at a cluster's edge, to win any tie."""
-        if not (edge := (self._touches.T @ ~self._enforced > 0)[variables]).any():
+        if not (edge := (self._split.touches.T @ ~self._split.enforced > 0)[variables]).any():
             return None
         held = np.rint(self._start[variables])
         inner = replace(part, lower=held * edge, upper=np.where(edge, held, 1))
@@ -130,28 +123,16 @@ class Forest:
         return search.x if len(search.x) else None
 
     def _regroup(self, best: Incumbent) -> None:
-        program, touches, positives = self._pairs.program, self._touches, self._pairs.rows.start
-        inside = touches.T @ self._enforced > 0
-        # A positive's ways in stay together, since the checker takes the cheapest of them all.
-        inside |= touches[:positives].T @ (touches[:positives] @ inside > 0) > 0
-        self._enforced = touches @ ~inside == 0
-        parts = independent_parts(touches, self._enforced)
-        if parts and 2 * len(parts[0][1]) > len(inside):  # then pricing the rest saves little
-            self._enforced[:], inside[:] = True, True
-            parts = independent_parts(touches, self._enforced)
-        self._prices = self._duals * ~self._enforced
-        priced = replace(program, costs=program.costs - program.matrix.T @ self._prices)
+        program, split = self._pairs.program, self._split
         known = {cluster.rows.tobytes(): cluster for cluster in self._clusters}
         self._clusters = []
-        for rows, variables in parts:
+        for rows, variables in split.clusters:
             if (cluster := known.get(rows.tobytes())) is None:
-                part = priced.part(rows, variables)
-                edge = touches[:, variables] @ np.ones(len(variables)) > 0
-                whole = bool(self._unit) and not (self._prices[edge] * self._scale % 1).any()
+                part = split.priced.part(rows, variables)
+                edge = split.touches[:, variables] @ np.ones(len(variables)) > 0
+                whole = bool(self._unit) and not (split.prices[edge] * self._scale % 1).any()
                 search = Search(part, self._step if whole else self._step * 1e-5, self._clock)
-                cluster = _Cluster(
-                    rows, variables, search, part.dual_bound(self._duals[rows]), whole
-                )
+                cluster = _Tree(rows, variables, search, part.dual_bound(self._duals[rows]), whole)
                 if (fitting := self._fitting(part, variables)) is not None:
                     search.offer(fitting[part.integer] > 0.5)
                 search.offer(best.admitted[self._negatives[variables[part.integer]]])

@@ -19,13 +19,13 @@ from ermopt.instances.arrays import Array
 from ermopt.instances.errors import TooLargeError
 from ermopt.solvers.backends.highs import run_highs
 from ermopt.solvers.branching.ascent import Ascent
-from ermopt.solvers.branching.clusters import fractional
 from ermopt.solvers.branching.cycles import Cycles
 from ermopt.solvers.branching.forest import Forest
 from ermopt.solvers.branching.free_ia_milp import solve_free_ia
 from ermopt.solvers.branching.incumbent import Incumbent
 from ermopt.solvers.branching.relaxation import Relaxation, Solved
 from ermopt.solvers.branching.search import least_step
+from ermopt.solvers.branching.split import fractional
 from ermopt.solvers.interface import Backend, Clock
 
 _HIGHS = Backend(run_highs, True, concurrent=True)

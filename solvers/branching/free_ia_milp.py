@@ -12,8 +12,9 @@ from ermopt.formulations.models.free_class import FreeClass
 from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.problems.solution import Answer, rounded_up
 from ermopt.formulations.programs.program import Program
-from ermopt.solvers.branching.clusters import by_clusters, fractional
+from ermopt.solvers.branching.clusters import by_clusters
 from ermopt.solvers.branching.incumbent import Incumbent
+from ermopt.solvers.branching.split import fractional
 from ermopt.solvers.interface import Backend, Clock, Result
 
 _log = logging.getLogger(__name__)

@@ -13,7 +13,7 @@ from ermopt.formulations.problems.listing import MAX_SUMS
 from ermopt.formulations.problems.restrictions import Restrictions
 from ermopt.instances.arrays import Array
 from ermopt.solvers.interface import Clock
-from ermopt.solvers.mixtures.pricing import Column
+from ermopt.solvers.mixtures.generation import Column
 
 _SUMS_AT_ONCE = MAX_SUMS // 20
 _MOST_LISTINGS = 200  # with no time limit; a count, so that the search repeats

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ermopt.formulations.certificates.lagrangian import lagrangian_bound
+from ermopt.formulations.certificates.lagrangian import Multipliers, lagrangian_bound
 from ermopt.formulations.certificates.verification import conclude
 from ermopt.formulations.evidence import Check
 from ermopt.formulations.models.closure import Closure
@@ -21,10 +21,11 @@ from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError
 from ermopt.instances.reporting.encoding import Encoding
 from ermopt.solvers.interface import Clock
-from ermopt.solvers.mixtures.hull import Hull, Mix, best_single
-from ermopt.solvers.mixtures.nested import NestedOracle
-from ermopt.solvers.mixtures.oracles import Oracle
-from ermopt.solvers.mixtures.under_gamma import answer, oracle_for
+from ermopt.solvers.mixtures.generation import Mix
+from ermopt.solvers.mixtures.hull import Hull, best_single
+from ermopt.solvers.mixtures.nested import NestedPricer
+from ermopt.solvers.mixtures.pricing import GammaPricer
+from ermopt.solvers.mixtures.under_gamma import answer, pricer_for
 
 
 class HullPoint(NamedTuple):
@@ -56,7 +57,7 @@ class HullFrontier:
     hull: Hull
     checks: tuple[Check, ...]
     score: ICScore | None
-    oracle: Oracle = field(repr=False)
+    pricer: GammaPricer = field(repr=False)
 
     @property
     def verified(self) -> bool:
@@ -71,7 +72,7 @@ class HullFrontier:
     def solution(self, gamma: float) -> Solution:
         """Return the checked solution at any gamma, without solving again."""
         problem = self.problem.at(gamma)
-        found = answer(problem, self.oracle, _mix(problem, self.oracle.candidates, self.hull))
+        found = answer(problem, self.pricer, _mix(problem, self.pricer.candidates, self.hull))
         return replace(conclude(problem.for_checker(), found), source=problem, solver="hull")
 
 
@@ -79,9 +80,9 @@ def gamma_frontier(
     problem: Problem, gammas: int | float | Sequence[float] | None = None
 ) -> HullFrontier:
     """Solve a fair problem for every gamma at once, and check each point."""
-    oracle = oracle_for(problem, Clock())
-    oracle.complete()
-    hull = Hull.of(oracle.candidates)
+    pricer = pricer_for(problem, Clock())
+    pricer.complete()
+    hull = Hull.of(pricer.candidates)
     if gammas is None:
         gammas = hull.indices.tolist()
     elif isinstance(gammas, float):
@@ -90,13 +91,13 @@ def gamma_frontier(
         if not 1 <= gammas <= 100_000:
             raise InputError(f"The frontier cannot have {gammas} points; ask for 1 to 100,000.")
         gammas = np.linspace(hull.indices[0], hull.indices[-1], gammas).tolist()
-    evidence, candidates, score = oracle.evidence(), oracle.candidates, None
+    evidence, candidates, score = pricer.evidence(), pricer.candidates, None
     given = problem.for_checker()
     region, (*checks,) = evidence.region(given)
     problems = [problem.at(gamma) for gamma in gammas]
     mixes = [_mix(at, candidates, hull) for at in problems]
-    if isinstance(oracle, NestedOracle):
-        score = ICScore(oracle.closure, oracle.blocks, oracle.sizes[1] / oracle.sizes.sum(axis=0))
+    if isinstance(pricer, NestedPricer):
+        score = ICScore(pricer.closure, pricer.blocks, pricer.sizes[1] / pricer.sizes.sum(axis=0))
         read_again = replace(score, closure=given.once(Closure.of))
         checks.append(
             Check("score.ic", "the score is incentive compatible", read_again.inversions())
@@ -107,7 +108,7 @@ def gamma_frontier(
     used = np.unique(np.concatenate([mix.members for mix in mixes] + [hull.members[:1]]))
     measured, points = measure(used), []
     for at, mix in zip(problems, mixes, strict=True):
-        bound = lagrangian_bound(at, region, mix.multipliers)
+        bound = lagrangian_bound(at, region, Multipliers.of(mix.prices))
         points.append(
             _point(at, mix, measured, np.searchsorted(used, mix.members), bound, candidates)
         )
@@ -118,14 +119,12 @@ def gamma_frontier(
     checks.append(
         Check("frontier.listed", "each classifier does on the sample as listed", float(worst), 1e-9)
     )
-    return HullFrontier(problem, points, hull, tuple(checks), score, oracle)
+    return HullFrontier(problem, points, hull, tuple(checks), score, pricer)
 
 
 def _mix(problem: Problem, candidates: Candidates, hull: Hull) -> Mix:
     mix = hull.mix(problem.fair.gamma)
-    return (
-        mix if problem.randomized else best_single(candidates, problem.fair.gammas, mix.multipliers)
-    )
+    return mix if problem.randomized else best_single(candidates, problem.fair.gammas, mix.prices)
 
 
 def _point(
@@ -137,7 +136,7 @@ def _point(
     candidates: Candidates,
 ) -> HullPoint:
     gamma = problem.fair.gamma
-    if not mix.multipliers.error:
+    if not mix.prices.with_errors:
         return HullPoint(gamma, "infeasible" if bound == inf else "unknown", None, None, None, None)
     error, index = (
         float(mix.weights @ values[rows]) for values in (measured.errors, measured.indices)
@@ -150,7 +149,7 @@ def _point(
         status,
         error,
         min(bound, error),
-        mix.multipliers.index,
+        mix.prices.on_index,
         candidates.least_error(Gammas(gamma)),
     )
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ermopt.formulations.problems.candidates import Candidates, Multipliers
+from ermopt.formulations.problems.candidates import Candidates, Prices
 from ermopt.formulations.problems.fairness import slack
 from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.settings import number
@@ -13,7 +13,8 @@ from ermopt.instances.arrays import Array
 from ermopt.instances.compiled.kernels import Kernel
 from ermopt.instances.errors import TooLargeError
 from ermopt.solvers.interface import Clock
-from ermopt.solvers.mixtures.hull import Hull, Mix
+from ermopt.solvers.mixtures.generation import Mix
+from ermopt.solvers.mixtures.hull import Hull
 
 MAX_ROUNDS = 20_000_000_000
 _LONGEST_STRETCH = 2**21
@@ -76,7 +77,7 @@ class _Game:
         figures = {"rounds": records[-1].round, "lambda_max": self.cap}
         members = self.hull.members[weights > 0]
         return Mix(
-            members, weights[weights > 0], Multipliers(1.0, float(price)), claim, figures, trace
+            members, weights[weights > 0], Prices.under_gamma(float(price)), claim, figures, trace
         )
 
 
@@ -85,7 +86,7 @@ def until_close(
 ) -> Mix:
     """Play until the measured gap is at most nu, raising the cap whenever it binds."""
     hull, gamma = Hull.of(candidates), problem.fair.gamma
-    if not (exact := hull.mix(gamma)).multipliers.error:
+    if not (exact := hull.mix(gamma)).prices.with_errors:
         return exact  # even the fairest classifier exceeds gamma, so there is no game
     game, earlier, records = _Game(hull, gamma, lambda_max, clock, problem.listed), 0, []
     while True:

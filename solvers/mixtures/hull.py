@@ -1,31 +1,17 @@
 """The best mixture for every gamma at once: the lower convex hull of the points (index, error)."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
-from ermopt.formulations.problems.candidates import Candidates, Multipliers
+from ermopt.formulations.problems.candidates import Candidates, Prices
 from ermopt.formulations.problems.fairness import Gammas, slack
 from ermopt.instances.arrays import Array
 from ermopt.instances.compiled.kernels import in_slices
+from ermopt.solvers.mixtures.generation import Mix
 
-FAIREST = Multipliers(0.0, 1.0)
-
-
-@dataclass(frozen=True, eq=False)
-class Mix:
-    """Weights on some candidates, and the prices that go with them.
-
-    If the multipliers give error no weight, the limits cannot be met and this is the fairest mix.
-    """
-
-    members: Array
-    weights: Array
-    multipliers: Multipliers
-    claim: str = "optimal"
-    figures: dict[str, Any] = field(default_factory=dict)
-    trace: dict[str, Array] = field(default_factory=dict)
+FREE = Prices.under_gamma()
+FAIREST = Prices.under_gamma(1.0, with_errors=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,30 +45,24 @@ class Hull:
         if k < 0:
             return Mix(self.members[:1], np.ones(1), FAIREST, "infeasible")
         if k == len(self.lambdas):
-            return Mix(self.members[k:], np.ones(1), Multipliers())
+            return Mix(self.members[k:], np.ones(1), FREE)
         share = (gamma - self.indices[k]) / (self.indices[k + 1] - self.indices[k])
         weights = np.array([1 - share, share] if share > 0 else [1.0])
         return Mix(
-            self.members[k : k + len(weights)], weights, Multipliers(1.0, float(self.lambdas[k]))
+            self.members[k : k + len(weights)], weights, Prices.under_gamma(float(self.lambdas[k]))
         )
 
 
-def best_single(candidates: Candidates, limits: Gammas, prices: Multipliers) -> Mix:
+def best_single(candidates: Candidates, limits: Gammas, prices: Prices) -> Mix:
     """Return the best classifier that keeps to the limits alone; failing that, the fairest."""
-    for wanted, values, multipliers in (
-        (limits, candidates.errors, prices if prices.error else Multipliers()),
-        (limits._replace(index=np.inf), candidates.indices, FAIREST),
-        (Gammas(np.inf), candidates.between, Multipliers(0.0, 0.0, 1.0)),
-    ):
-        if values is not None and (meets := candidates.meeting(wanted)).any():
-            best = np.argmin(np.where(meets, values, np.inf))
-            return Mix(
-                np.array([best]),
-                np.ones(1),
-                multipliers,
-                "optimal" if multipliers.error else "infeasible",
-            )
-    raise AssertionError("there is always a candidate")
+    if (best := candidates.best_single(limits)) is not None:
+        return Mix(np.array([best]), np.ones(1), prices if prices.with_errors else FREE)
+    if (meets := candidates.meeting(limits._replace(index=np.inf))).any():
+        fairest = np.where(meets, candidates.indices, np.inf).argmin()
+        return Mix(np.array([fairest]), np.ones(1), FAIREST, "infeasible")
+    assert candidates.between is not None
+    most_even = Prices.under_gamma(between=1.0, with_errors=False)
+    return Mix(np.array([candidates.between.argmin()]), np.ones(1), most_even, "infeasible")
 
 
 def _promising(candidates: Candidates) -> Array:

@@ -1,4 +1,4 @@
-"""The IC class as an oracle, by nested minimum cuts.
+"""The IC class as a pricer, by nested minimum cuts.
 
 The best IC rules for all costs are nested, so they split the points into a sequence of blocks.
 Cutting a block at its own ratio of positives to negatives either finds a new vertex of the hull or
@@ -14,7 +14,7 @@ from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.constant import Constant
 from ermopt.formulations.models.closure import Closure
 from ermopt.formulations.models.envelope import Envelope, block_sizes, corner_steps, priced
-from ermopt.formulations.problems.candidates import Candidates, Multipliers
+from ermopt.formulations.problems.candidates import Candidates, Prices
 from ermopt.formulations.problems.fairness import Gammas
 from ermopt.formulations.problems.problem import Problem
 from ermopt.instances.arrays import EXACT, Array, mask_of, totals
@@ -22,12 +22,12 @@ from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.reporting.order import Flow
 from ermopt.solvers.interface import Clock
 from ermopt.solvers.mincut.routes import fastest_cut
-from ermopt.solvers.mixtures.oracles import Oracle
+from ermopt.solvers.mixtures.pricing import GammaPricer
 
 _log = logging.getLogger(__name__)
 
 
-class NestedOracle(Oracle):
+class NestedPricer(GammaPricer):
     """Blocks of points, from the first to be accepted to the last.
 
     Attributes
@@ -48,7 +48,7 @@ class NestedOracle(Oracle):
         self._between_vertices: list[Array] = []
         self._update()
 
-    def improve(self, multipliers: Multipliers) -> bool:
+    def improve(self, prices: Prices) -> bool:
         if self._clock.left <= 0:
             return False
         envelope = Envelope.of(
@@ -56,8 +56,8 @@ class NestedOracle(Oracle):
             self._problem,
             self.closure.weights,
         )
-        floors = envelope.minima(multipliers).reshape(-1, 2).min(axis=1)
-        return self._split(floors < self.candidates.lowest(multipliers) - 1e-14)
+        floors = envelope.minima(prices).reshape(-1, 2).min(axis=1)
+        return self._split(floors < self.candidates.lowest(prices) - 1e-14)
 
     def complete(self) -> None:
         while self._clock.left > 0 and self._split(~self.final):

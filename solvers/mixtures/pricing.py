@@ -1,147 +1,150 @@
-"""For column generation: at given prices, which rules of a class are cheapest, and the proof."""
+"""The two families of pricer: those for gamma alone, and those for any limits."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from functools import cache, partial
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from ermopt.formulations.certificates.priced_class import PricedList
-from ermopt.formulations.certificates.priced_flow import PricedFlow
+from ermopt.formulations.certificates.lagrangian import Evidence
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.evidence import Certificate
-from ermopt.formulations.models.closure import Closure
-from ermopt.formulations.problems.listing import Listing
-from ermopt.formulations.problems.problem import Problem
+from ermopt.formulations.problems.candidates import Candidates, Prices
 from ermopt.formulations.problems.restrictions import Restrictions
-from ermopt.formulations.programs.plain import selecting
-from ermopt.instances.arrays import Array, mask_of
+from ermopt.instances.arrays import Array
 from ermopt.solvers.interface import Clock
-from ermopt.solvers.mincut.routes import fastest_cut
+from ermopt.solvers.mixtures.generation import Column, Mix, Pricer
+
+_MOST_COLUMNS = 2000
+ROUNDING = 1e-12  # a rule that is cheaper by a smaller share than this is no cheaper
 
 
-class Column(NamedTuple):
-    """A rule's outcome for each row, and the way to make the rule."""
+class GammaPricer(Pricer):
+    """A pricer under gamma alone, where the best rules for all prices lie on one hull."""
 
-    outcomes: Array
-    rule: Callable[[], Classifier]
+    @abstractmethod
+    def evidence(self) -> Evidence:
+        """Return what lets a checker bound the class at any prices."""
 
-    @classmethod
-    def of(cls, problem: Problem, rule: Classifier) -> Column:
-        """Run a rule on a problem's sample."""
-        return cls(problem.outcomes(rule), lambda: rule)
+    def complete(self) -> None:
+        """Find the best rules for every price."""
+
+    def widened(self, mix: Mix) -> Mix:
+        """Make every rule that it knows a candidate, and return a mix in those terms."""
+        return mix
+
+    def seek(self, gamma: float) -> None:
+        """Look for single rules that meet gamma."""
+        self.complete()
 
 
-class Prices(NamedTuple):
-    """Prices on the rows of some restrictions; and whether errors count, or only breaches."""
+class LimitPricer(Pricer):
+    """A pricer under any limits. The rules that it has found serve again when those change."""
+
+    restrictions: Restrictions
+
+    @abstractmethod
+    def restrict(self, restrictions: Restrictions) -> None:
+        """Measure the rules found against these limits from now on."""
+
+    @abstractmethod
+    def proof(self, prices: Prices) -> Certificate:
+        """Bound what every rule of the class costs at some prices."""
+
+    @abstractmethod
+    def column(self, place: int) -> Column:
+        """Return one of the `candidates`."""
+
+    @abstractmethod
+    def best_single(self, restrictions: Restrictions) -> Column | None:
+        """Return the most accurate rule known that keeps to every limit itself."""
+
+    def best_prices(self, last: Prices) -> Prices:
+        """Return the prices tried that bound best. Unless it was cut short, those are the last."""
+        return last
+
+    def in_weights(self, prices: Prices) -> Array:
+        """Return prices in the units of the sample's weights, as certificates hold them."""
+        return np.asarray(prices.rows * self.restrictions.problem.sample.total)
+
+
+class Lagrangian(NamedTuple):
+    """Errors, if they count, plus each row's excess at its price, in the units of the weights."""
 
     restrictions: Restrictions
     rows: Array
     with_errors: bool
 
     def of(self, sums: Array) -> Array:
-        """Return some rules' Lagrangian."""
+        """Return its value for some rules."""
         return self.restrictions.lagrangian(sums, self.rows, self.with_errors)
 
 
-class Pricer(ABC):
-    """A class of rules, as far as column generation needs to know it.
+class PoolPricer(LimitPricer):
+    """For a class that is too large to list: keeps the outcomes of the rules found so far."""
 
-    Attributes
-    ----------
-    found : sequence of Column
-        The rules that it has come upon while proving.
-    """
-
-    found: Sequence[Column] = ()
+    def __init__(self, restrictions: Restrictions, clock: Clock) -> None:
+        self.problem, self._deadline = restrictions.problem, clock
+        self.columns: list[Column] = []
+        self._seen: set[bytes] = set()
+        self.restrict(restrictions)
 
     @abstractmethod
-    def first(self) -> list[Column]:
-        """Return rules to start from, the first of which approves as few as it can."""
+    def _look_for_cheapest(self, lagrangian: Lagrangian) -> None:
+        """`add` rules of least Lagrangian."""
 
-    @abstractmethod
-    def cheapest(self, prices: Prices, known: Array) -> list[Column]:
-        """Look for rules of least Lagrangian. `known` has the sums of those found so far."""
+    def restrict(self, restrictions: Restrictions) -> None:
+        self.restrictions, self.cut_short = restrictions, False
+        self._best: tuple[float, Prices] | None = None
+        self.sums = np.empty((restrictions.amounts.shape[0], 0))
+        self._measure(self.columns)
 
-    @abstractmethod
-    def proof(self, prices: Prices, known: Array) -> Certificate:
-        """Bound the Lagrangian of the whole class."""
+    def add(self, columns: Iterable[Column]) -> None:
+        """Keep those that are new."""
+        count = len(self.columns)
+        for column in columns:
+            if (key := np.packbits(column.outcomes).tobytes()) not in self._seen:
+                self._seen.add(key)
+                self.columns.append(column)
+        self._measure(self.columns[count:])
 
+    def _measure(self, new: Sequence[Column]) -> None:
+        if new:
+            outcomes = [column.outcomes for column in new]
+            self.sums = np.hstack([self.sums, self.restrictions.sums(outcomes)])
+            self.candidates = Candidates.of_sums(self.restrictions, self.sums, self._rule)
 
-class CutPricer(Pricer):
-    """The upward-closed sets, under linear rows: one minimum cut in whole numbers."""
-
-    def __init__(self, problem: Problem) -> None:
-        self.closure = Closure.of(problem)
-        order = self.closure.order
-        self.to_points = selecting(order.point, problem.eligible, len(order))
-        self.sets: dict[bytes, Array] = {}
-        self._last: tuple[Prices, PricedFlow] | None = None
-
-    def column(self, accepted: Array) -> Column:
-        """Return the column of a set of points, and keep the set by the column's outcomes."""
-        outcomes = self.to_points @ accepted > 0
-        self.sets[outcomes.tobytes()] = accepted
-        return Column(outcomes, cache(partial(self.closure.exact_rule, accepted)))
-
-    def first(self) -> list[Column]:
-        order = self.closure.order
-        return [self.column(order.above(mask_of(self.closure.required, len(order))))]
-
-    def cheapest(self, prices: Prices, known: Array) -> list[Column]:
-        closure, order, weights = self.closure, self.closure.order, self.closure.weights
-        costs = prices.restrictions.rows.matrix.T @ prices.rows @ self.to_points
-        costs -= weights.net / weights.scale * prices.with_errors
-        # A forced point outweighs all others, and the sum of them all must not overflow.
-        room = min(2**50, 2**59 // (1 + len(closure.required) + len(closure.barred)))
-        unit = float(np.abs(costs).sum() or 1) / room
-        net = np.rint(-costs / unit).astype(np.int64)
-        net[closure.required], net[closure.barred] = 2 * room, -2 * room
-        accepted, flow = fastest_cut(order)(order, net, Clock(), None)
-        self._last = prices, PricedFlow(prices.rows, flow.named(order), unit, prices.with_errors)
-        return [self.column(accepted)]
-
-    def proof(self, prices: Prices, known: Array) -> Certificate:
-        if self._last is None or self._last[0] is not prices:
-            self.cheapest(prices, known)
-        assert self._last is not None
-        return self._last[1]
-
-
-class ListPricer(Pricer):
-    """A class that is small enough to list."""
-
-    def __init__(self, restrictions: Restrictions) -> None:
-        self._problem = restrictions.problem
-        self._listed_for: Restrictions | None = None
-        self._columns: dict[int, Column] = {}
-        self.listing(restrictions)
-
-    def listing(self, restrictions: Restrictions) -> Listing:
-        """List the class, again if some rows have changed."""
-        old = self._listed_for
-        if old is not restrictions and (old is None or (old.amounts != restrictions.amounts).nnz):
-            self._listing = self._problem.hypotheses.listing(self._problem, restrictions.amounts)
-        self._listed_for = restrictions
-        return self._listing
+    def _rule(self, place: int) -> Classifier:
+        return self.columns[place].rule()
 
     def column(self, place: int) -> Column:
-        """Return the column of one rule in the list."""
-        if place not in self._columns:
-            self._columns[place] = Column.of(self._problem, self._listing.member(place))
-        return self._columns[place]
+        return self.columns[place]
 
-    def first(self) -> list[Column]:
-        return [self.column(int(self._listing.sums[:2].sum(axis=0).argmin()))]
+    def lagrangian(self, prices: Prices) -> Lagrangian:
+        """Return what rules cost at some prices."""
+        return Lagrangian(self.restrictions, self.in_weights(prices), prices.with_errors)
 
-    def cheapest(self, prices: Prices, known: Array) -> list[Column]:
-        return [self.column(int(prices.of(self.listing(prices.restrictions).sums).argmin()))]
+    def improve(self, prices: Prices) -> bool:
+        if not (prices.with_errors or prices.rows.any()):
+            return False
+        lagrangian = self.lagrangian(prices)
+        before = lagrangian.of(self.sums).min()
+        self._look_for_cheapest(lagrangian)
+        least = lagrangian.of(self.sums).min()
+        if self._best is None or least > self._best[0]:
+            self._best = least, prices
+        size = abs(before) + lagrangian.rows @ np.abs(self.restrictions.rows.limits)
+        if least >= before - ROUNDING * size:
+            return False
+        self.cut_short = self._deadline.left <= 0 or len(self.columns) > _MOST_COLUMNS
+        return not self.cut_short
 
-    def proof(self, prices: Prices, known: Array) -> Certificate:
-        return PricedList(prices.rows, prices.with_errors)
+    def best_prices(self, last: Prices) -> Prices:
+        # Where the index is followed by tangents, only the last prices have been searched well.
+        if not self.cut_short or self._best is None or self.restrictions.nonlinear:
+            return last
+        return self._best[1]
 
-
-def outcomes_of(columns: Sequence[Column]) -> list[Array]:
-    """Return each column's outcomes."""
-    return [column.outcomes for column in columns]
+    def best_single(self, restrictions: Restrictions) -> Column | None:
+        meeting = (each for each in self.columns if restrictions.met_by(each.outcomes))
+        return min(meeting, key=lambda each: self.problem.errors(each.outcomes), default=None)

@@ -28,8 +28,10 @@ from ermopt.solvers.branching.proofs import proof_tree
 from ermopt.solvers.branching.search import Search, least_step
 from ermopt.solvers.interface import Clock
 from ermopt.solvers.mixtures.climbing import climb_within
-from ermopt.solvers.mixtures.columns import ColumnGeneration, scaled_limits
-from ermopt.solvers.mixtures.pricing import Column, CutPricer, Pricer
+from ermopt.solvers.mixtures.cut_pricer import CutPricer
+from ermopt.solvers.mixtures.generation import Column
+from ermopt.solvers.mixtures.mixing_lp import best_mix, conflict, scaled_limits
+from ermopt.solvers.mixtures.pricing import PoolPricer
 
 # Up to these sizes, one rule is proved optimal by branching on the whole model.
 WHOLE_MODEL_POINTS, WHOLE_MODEL_NONZEROS = 1000, 200_000
@@ -41,41 +43,41 @@ _TIGHTENINGS = (0.003, 0.02, 0.1, 0.4)
 
 
 def one_rule(
-    columns: ColumnGeneration,
+    pricer: PoolPricer,
     restrictions: Restrictions,
     members: Sequence[Column],
     proof: Certificate,
     clock: Clock,
 ) -> Iterator[tuple[Column | None, Certificate]]:
     """Yield ever better rules and proofs, starting from the best mixture's `members`."""
-    problem, pricer = restrictions.problem, columns.pricer
+    problem = restrictions.problem
     if isinstance(pricer, CutPricer):
-        columns.add(_along_a_chain(pricer, restrictions, members))
+        pricer.add(_along_a_chain(pricer, restrictions, members))
         small = len(pricer.closure.order) <= WHOLE_MODEL_POINTS  # the proof tree is then quicker
-        if small or not _among_undecided(columns, pricer, restrictions, members, clock):
-            _under_tighter_limits(columns, restrictions, clock)
+        if small or not _among_undecided(pricer, restrictions, members, clock):
+            _under_tighter_limits(pricer, restrictions, clock)
     else:
         if problem.plain_kind is Kind.SCORECARD:
-            columns.add(climb_within(restrictions, members, clock))
-        _under_tighter_limits(columns, restrictions, clock)
-    best, model = columns.best_single(restrictions), _whole_model(pricer, problem)
+            pricer.add(climb_within(restrictions, members, clock))
+        _under_tighter_limits(pricer, restrictions, clock)
+    best, model = pricer.best_single(restrictions), _whole_model(pricer, problem)
     if clock.limited or model is None:
         yield best, proof
     if model is not None:
         bound = proof.check(given := problem.for_checker()).value
         errors = np.inf if best is None else problem.errors(best.outcomes)
         if errors - least_step(problem) >= bound * problem.sample.total:
-            tree = _prove(*model, columns, restrictions, clock)
+            tree = _prove(*model, pricer, restrictions, clock)
             proof = tree if tree.check(given).value > bound else proof
-        yield columns.best_single(restrictions), proof
+        yield pricer.best_single(restrictions), proof
 
 
 def _whole_model(
-    pricer: Pricer, problem: Problem
+    pricer: PoolPricer, problem: Problem
 ) -> tuple[PairProgram, Weights, Callable[[Array], Column]] | None:
     """If it is small enough to branch on, return the program, its weights, and the way back."""
     if isinstance(pricer, CutPricer) and (size := len(pricer.closure.order)) <= WHOLE_MODEL_POINTS:
-        return _on_points(pricer, np.arange(size)), pricer.closure.weights, pricer.column
+        return _on_points(pricer, np.arange(size)), pricer.closure.weights, pricer.column_of
     if problem.kind is Kind.FREE_IA:
         with suppress(TooLargeError):
             pairs, rule = two_sided_milp(problem, WHOLE_MODEL_NONZEROS)
@@ -87,20 +89,20 @@ def _prove(
     pairs: PairProgram,
     weights: Weights,
     column: Callable[[Array], Column],
-    columns: ColumnGeneration,
+    pricer: PoolPricer,
     restrictions: Restrictions,
     clock: Clock,
 ) -> ProofTree:
-    """Branch on the whole model. Any better rule on the way goes to `columns`."""
+    """Branch on the whole model. Any better rule on the way goes to `pricer`."""
     problem, count = restrictions.problem, len(pairs.people)
     program, scales = _with_limits(pairs.program, restrictions)
 
     def accept(x: Array) -> bool:
-        columns.add([found := column(x[:count] > 0.5)])
+        pricer.add([found := column(x[:count] > 0.5)])
         return restrictions.met_by(found.outcomes)
 
     search = Search(program, least_step(problem), clock, accept)
-    if (best := columns.best_single(restrictions)) is not None:
+    if (best := pricer.best_single(restrictions)) is not None:
         search.best = problem.errors(best.outcomes)
     stretches = 0
     while not search.finished and clock.left > 0 and (clock.limited or stretches < PROOF_STRETCHES):
@@ -141,14 +143,14 @@ def _on_points(pricer: CutPricer, points: Array) -> PairProgram:
     return PairProgram(program, ids, rows, as_pairs(ids[tails], ids[heads]))
 
 
-def _under_tighter_limits(columns: ColumnGeneration, given: Restrictions, clock: Clock) -> None:
+def _under_tighter_limits(pricer: PoolPricer, given: Restrictions, clock: Clock) -> None:
     """A mixture's members lie close to its limits, so those for tighter ones may meet these."""
     for share in _TIGHTENINGS:
         limits = [replace(k, limit=k.limit + share * (k.tightest - k.limit)) for k in given.limits]
-        if clock.left <= 0 or columns.conflict(tighter := replace(given, limits=limits)):
+        if clock.left <= 0 or conflict(pricer, tighter := replace(given, limits=limits)):
             return
-        shares = columns.best(tighter).shares
-        if any(given.met_by(columns.columns[k].outcomes) for k in np.flatnonzero(shares > 0)):
+        members = best_mix(pricer, tighter).members.tolist()
+        if any(given.met_by(pricer.column(place).outcomes) for place in members):
             return
 
 
@@ -180,11 +182,10 @@ def _along_a_chain(
                 | mask_of(pricer.closure.required, len(order))
             )
             if not accepted[pricer.closure.barred].any():
-                yield pricer.column(accepted)
+                yield pricer.column_of(accepted)
 
 
 def _among_undecided(
-    columns: ColumnGeneration,
     pricer: CutPricer,
     restrictions: Restrictions,
     members: Sequence[Column],
@@ -198,7 +199,7 @@ def _among_undecided(
         with suppress(TooLargeError):
             found = _best_between(pricer, restrictions, between, clock)
             if found is not None:
-                columns.add([pricer.column(found)])
+                pricer.add([pricer.column_of(found)])
                 return True
     return False
 

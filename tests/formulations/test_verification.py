@@ -8,11 +8,11 @@ import pytest
 
 import ermopt
 from ermopt import IAERM, Sample, examples, generators, solve, verify
+from ermopt.formulations.certificates.lagrangian import Multipliers
 from ermopt.formulations.certificates.verification import conclude
 from ermopt.formulations.classifiers.constant import Constant
 from ermopt.formulations.classifiers.trees import PendingTrees, Trees
 from ermopt.formulations.models.free_class import FreeClass
-from ermopt.formulations.problems.candidates import Multipliers
 from ermopt.solvers.fallback import fallback
 from ermopt.solvers.interface import Clock
 from ermopt.solvers.registry import choose

@@ -10,6 +10,7 @@ import pytest
 
 import ermopt
 from ermopt import IAERM, ICERM, ApprovalRate, BadRate, FairERM, Parity, Sample, solve
+from ermopt.solvers import registry
 from ermopt.solvers.mixtures import single
 from ermopt.solvers.scorecards import routes as scorecards
 
@@ -121,8 +122,8 @@ def test_the_search_for_one_rule_ends_by_work_and_repeats(monkeypatch):
     X, groups = random.normal(size=(300, 3)), random.random(300) < 0.4
     sample = Sample(X + groups[:, None], X.sum(axis=1) + random.normal(size=300) > 0, groups=groups)
     problem = ICERM(sample, ["understate"] * 3, constraints=[Parity("odds", difference=0.002)])
-    here = replace(ermopt.solvers.registry.find("columns"), name="here", isolated=lambda _: False)
-    ermopt.register(here)
+    here = replace(registry.find("columns"), name="here", isolated=lambda _: False)
+    monkeypatch.setitem(registry._solvers, "here", here)
     first, second = solve(problem, "here"), solve(problem, "here")
     assert first.status == "feasible"
     assert (first.objective, first.bound) == (second.objective, second.bound)

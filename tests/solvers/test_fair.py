@@ -205,7 +205,7 @@ def test_hedge_meets_gamma_and_stops_on_its_gap(make, cap):
 
 
 def test_the_printed_hedge_fails_and_the_corrected_one_keeps_theorems_4_1_and_4_2():
-    pool = Candidates(np.array([0.10, 0.12, 0.50]), np.array([0.10, 0.05, 0.0]), None)
+    pool = Candidates(np.array([0.10, 0.12, 0.50]), [np.array([0.10, 0.05, 0.0])], None)
     problem = FairERM(Sample([0], [0]), alpha=0, a=5, c=8, gamma=0.05)
     printed = hedge.by_theorem(pool, problem, Clock(), 0.03, 20, seed=0)
     assert printed.trace["error"][-1] == pytest.approx(0.30, abs=0.01)

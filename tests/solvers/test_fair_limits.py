@@ -17,7 +17,7 @@ from ermopt.formulations.problems.restrictions import Restrictions
 from ermopt.instances.reporting.order import Flow
 from ermopt.solvers.interface import Clock
 from ermopt.solvers.mixtures import by_columns as routes
-from ermopt.solvers.mixtures.relabelling import PlainPricer
+from ermopt.solvers.mixtures.by_gains import PlainPricer
 from ermopt.solvers.routes import plain_answer
 
 CLASSES = ["thresholds", "inflated thresholds", "finite", "scorecards", "ic table", "ic graph"]
@@ -111,7 +111,9 @@ def test_every_class_under_every_limit(kind, seed, tmp_path):
 @pytest.mark.parametrize("kind", ["scorecards", "ic table", "ic graph"])
 def test_a_class_too_large_to_list_is_bounded(kind, seed, monkeypatch, tmp_path):
     problem, best = fair_case(kind, seed)
-    monkeypatch.setattr(routes, "_pricer", lambda r, *more: PlainPricer(r.problem, *more))
+    monkeypatch.setattr(
+        routes, "pricer_under_limits", lambda r, clock, plain: PlainPricer(r, clock, clock, plain)
+    )
     *_, answer = routes.by_columns(plain_answer, problem, Clock())
     assert_brackets(solution := conclude(problem.for_checker(), answer), best)
     if solution.status != "unknown":

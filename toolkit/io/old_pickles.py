@@ -6,14 +6,13 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from ermopt.formulations.certificates.lagrangian import LagrangianCertificate, Produced
+from ermopt.formulations.certificates.lagrangian import LagrangianCertificate, Multipliers, Produced
 from ermopt.formulations.certificates.verification import conclude
 from ermopt.formulations.classes.learner.definition import Learner
 from ermopt.formulations.classifiers.constant import Constant
 from ermopt.formulations.classifiers.fitted import Fitted
 from ermopt.formulations.classifiers.mixture import Mixture
 from ermopt.formulations.erm import FairERM
-from ermopt.formulations.problems.candidates import Multipliers
 from ermopt.formulations.problems.solution import Answer, Seconds, Solution
 from ermopt.instances.errors import InputError
 from ermopt.instances.sample import Sample

@@ -1,59 +1,24 @@
-"""Hypothesis classes as oracles: at given prices, is there a better classifier than those found?"""
+"""Pricing a learner under gamma alone, by a search over the ratio of its two costs."""
 
 import logging
-from abc import ABC, abstractmethod
 
 import numpy as np
 
-from ermopt.formulations.certificates.lagrangian import Evidence, Produced, WholeClass
+from ermopt.formulations.certificates.lagrangian import Evidence, Produced
 from ermopt.formulations.classes.learner.definition import Learner
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.constant import Constant
-from ermopt.formulations.problems.candidates import Candidates, Multipliers, all_candidates
+from ermopt.formulations.problems.candidates import Candidates, Prices
 from ermopt.formulations.problems.problem import Problem
 from ermopt.instances.arrays import Array
 from ermopt.solvers.interface import Clock
+from ermopt.solvers.mixtures.pricing import GammaPricer
 
 _log = logging.getLogger(__name__)
 _FINEST_TILT = 1 / 100
 
 
-class Oracle(ABC):
-    """The classifiers found so far, and the way to more."""
-
-    candidates: Candidates
-    cut_short = False  # whether time ran out on a search that defines the class
-
-    @abstractmethod
-    def improve(self, multipliers: Multipliers) -> bool:
-        """Look for classifiers with a lower Lagrangian; return False when there is nowhere left."""
-
-    @abstractmethod
-    def evidence(self) -> Evidence:
-        """Return what lets a checker bound the class."""
-
-    def complete(self) -> None:  # noqa: B027  (most classes have nothing to add)
-        """Find the best classifiers for every price."""
-
-    def seek(self, gamma: float) -> None:
-        """Look for single classifiers that meet gamma."""
-        self.complete()
-
-
-class ListedOracle(Oracle):
-    """A class that is known in full from the start."""
-
-    def __init__(self, problem: Problem) -> None:
-        self.candidates = all_candidates(problem)
-
-    def improve(self, multipliers: Multipliers) -> bool:
-        return False
-
-    def evidence(self) -> Evidence:
-        return WholeClass()
-
-
-class LearnerOracle(Oracle):
+class TiltPricer(GammaPricer):
     """Fits an estimator to ``(1 + t) p + (1 - t) q``, searching t around the best so far."""
 
     def __init__(self, problem: Problem, clock: Clock) -> None:
@@ -66,14 +31,14 @@ class LearnerOracle(Oracle):
         spread = [] if self._learner.costs == "paper" else np.linspace(-0.8, 0.8, 9).tolist()
         self._fit([*spread, natural])
 
-    def improve(self, multipliers: Multipliers) -> bool:
+    def improve(self, prices: Prices) -> bool:
         if self._learner.costs == "paper":
             pairs = zip(
                 self._problem.objective.by_kind, self._problem.fair.entropy.slopes, strict=True
             )
-            up, down = (multipliers.error * c + multipliers.index * s for c, s in pairs)
+            up, down = (prices.with_errors * c + prices.on_index * s for c, s in pairs)
             return self._fit([(up - down) / (up + down)])
-        values = self.candidates.lagrangian(multipliers)
+        values = self.candidates.lagrangian(prices)
         return self._fit(self._midpoints(np.array(self._tilts)[values <= values.min() + 1e-9]))
 
     def complete(self) -> None:

@@ -1,33 +1,34 @@
-"""The best mixture by an LP back end."""
+"""Jin and Lee's LP as a master: the best mixture of some rules under gamma, by a back end."""
 
 from itertools import combinations
 from math import inf
 
 import numpy as np
 
-from ermopt.formulations.problems.candidates import Candidates, Multipliers
+from ermopt.formulations.problems.candidates import Candidates, Prices
 from ermopt.formulations.problems.fairness import Gammas, slack
 from ermopt.formulations.problems.listed_programs import shares_lp, typical_sizes
 from ermopt.instances.arrays import Array
 from ermopt.solvers.interface import Backend, Clock
-from ermopt.solvers.mixtures.hull import Hull, Mix, best_single
+from ermopt.solvers.mixtures.generation import Mix
+from ermopt.solvers.mixtures.hull import Hull, best_single
 
-# A longer list is priced, and only the columns that help enter the LP.
+# A longer list is priced, and only the rules that help enter the LP.
 ALL_AT_ONCE = 50_000
 
 
 def best_mixture(candidates: Candidates, limits: Gammas, backend: Backend, clock: Clock) -> Mix:
     """Find the fairest mixture; then, if that meets gamma, the most accurate one that does."""
-    fairest = best_single(candidates, Gammas(-1.0, limits.between), Multipliers())
-    if candidates.between is not None and fairest.multipliers.index:
+    fairest = best_single(candidates, Gammas(-1.0, limits.between), Prices.under_gamma())
+    if candidates.between is not None and fairest.prices.on_index:
         start = np.append(fairest.members, candidates.between.argmin())
         fairest = _solve(candidates, Gammas(inf, limits.between), start, backend, clock) or fairest
-    if not fairest.multipliers.index or candidates.indices[
+    if not fairest.prices.on_index or candidates.indices[
         fairest.members
     ] @ fairest.weights > limits.index + slack(limits.index):
-        return Mix(fairest.members, fairest.weights, fairest.multipliers, "infeasible")
+        return Mix(fairest.members, fairest.weights, fairest.prices, "infeasible")
     found = _solve(candidates, limits, fairest.members, backend, clock)
-    return found or Mix(fairest.members, fairest.weights, Multipliers(), "stopped")
+    return found or Mix(fairest.members, fairest.weights, Prices.under_gamma(), "stopped")
 
 
 def best_choice(candidates: Candidates, limits: Gammas, backend: Backend, clock: Clock) -> Mix:
@@ -41,48 +42,34 @@ def best_choice(candidates: Candidates, limits: Gammas, backend: Backend, clock:
         else None
     )
     return (
-        best_single(candidates, limits, Multipliers())
+        best_single(candidates, limits, Prices.under_gamma())
         if x is None
-        else Mix(columns[[x.argmax()]], np.ones(1), Multipliers())
+        else Mix(columns[[x.argmax()]], np.ones(1), Prices.under_gamma())
     )
 
 
 def _solve(
     candidates: Candidates, limits: Gammas, feasible: Array, backend: Backend, clock: Clock
 ) -> Mix | None:
-    columns = np.union1d(
-        feasible,
-        np.arange(
-            0, len(candidates), 1 if len(candidates) <= ALL_AT_ONCE else len(candidates) // 2000
-        ),
-    )
-    while True:
-        result = backend.solve_linear(shares_lp(candidates, limits, columns), clock)
-        if result.x is None or result.duals is None:
-            return None
-        prices, (by_index, by_between) = (
-            [*np.maximum(-result.duals[1:], 0).tolist(), 0.0],
-            typical_sizes(candidates),
-        )
-        if limits.index < inf:
-            multipliers = Multipliers(1.0, prices[0] / by_index, prices[1] / by_between)
-        else:
-            multipliers = Multipliers(0.0, 1.0, prices[0] * by_index / by_between)
-        values = candidates.lagrangian(multipliers)
-        better = np.flatnonzero(values < values[columns].min() - 1e-13)
-        if not len(better):
-            break
-        columns = np.union1d(columns, np.append(better[:: 1 + len(better) // 500], values.argmin()))
+    result = backend.solve_linear(shares_lp(candidates, limits), clock)
+    if result.x is None or result.duals is None:
+        return None
+    duals = [*np.maximum(-result.duals[1:], 0).tolist(), 0.0]
+    by_index, by_between = typical_sizes(candidates)
+    if limits.index < inf:
+        prices = Prices.under_gamma(duals[0] / by_index, duals[1] / by_between)
+    else:
+        prices = Prices.under_gamma(1.0, duals[0] * by_index / by_between, with_errors=False)
     # The solver's point is feasible only to a tolerance, and may be interior: solve again,
     # exactly, on the classifiers that it uses.
     if candidates.between is None:
-        exact = Hull.of(candidates, np.union1d(feasible, columns[result.x > 1e-9])).mix(
+        exact = Hull.of(candidates, np.union1d(feasible, np.flatnonzero(result.x > 1e-9))).mix(
             limits.index
         )
-        return Mix(exact.members, exact.weights, multipliers, result.claim)
-    used = np.union1d(feasible, columns[np.argsort(-result.x)[:8]])
+        return Mix(exact.members, exact.weights, prices, result.claim)
+    used = np.union1d(feasible, np.argsort(-result.x)[:8])
     vertex = _best_vertex(candidates, limits, used)
-    return vertex and Mix(*vertex, multipliers, result.claim)
+    return vertex and Mix(*vertex, prices, result.claim)
 
 
 def _best_vertex(candidates: Candidates, limits: Gammas, used: Array) -> tuple[Array, Array] | None:

@@ -1,0 +1,232 @@
+"""Every feature drawn with every other: it equals enumeration, or is refused as foretold."""
+
+import itertools
+import os
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from stumps import Stump, Stumps
+
+import cases
+import ermopt
+from ermopt import IAERM, ICERM, FairERM, Sample, solve
+from ermopt.solvers.registry import find
+
+ROWS, INDEX = 8, {"a": 5, "c": 8}
+CLASSES = ["free", "scorecards", "budget", "finite", "thresholds", "stumps", "listed stumps"]
+SOLVERS = [
+    "auto",
+    "auto",
+    "columns",
+    "enumerate",
+    "hull",
+    "tree",
+    "weights",
+    "highs",
+    "ortools-glop",
+]
+MOVES = ["understate", {"down": 1, "up": 0}, {"down": 0, "up": 1}, {"down": 1, "up": 1}]
+SPACE = np.array(list(itertools.product(range(-1, 5), repeat=2)), float)
+
+
+def cuts(scores):
+    return [scores >= cutoff for cutoff in [*scores, np.inf]]
+
+
+def class_and_outcomes(name, X, moves, compatible, random):
+    """Return a class, and from its definition every outcome that it can give."""
+    downs, ups = np.transpose(
+        [cases.MOVES[m] if isinstance(m, str) else (m["down"], m["up"]) for m in moves]
+    )
+    if name == "free" and compatible:
+        reach = cases.closure(cases.relation(moves, SPACE, SPACE))
+        at = [np.flatnonzero((x == SPACE).all(axis=1))[0] for x in X]
+        return ermopt.Free(), cases.compatible_rules(reach[np.ix_(at, at)])
+    if name == "free":
+        return ermopt.Free(), cases.unions(cases.relation(moves, X, SPACE))
+    if name in ("scorecards", "budget"):
+        outcomes = []
+        for weights in map(np.array, itertools.product([-1, 0, 1], repeat=2)):
+            gain = np.where(weights > 0, ups, downs)[weights != 0].sum()
+            if name == "budget" and not compatible:
+                gain = min(gain, 1)  # a 1-norm at prices of 1
+            if gain == 0 or (gain < np.inf and not compatible):
+                outcomes += cuts(X @ weights)
+        budget = ermopt.Budget(1, norm=1) if name == "budget" else None
+        return ermopt.Scorecards(1, budget=budget), outcomes
+    if name == "finite":
+        choices = np.array(
+            [SPACE[:, 0] >= 2, SPACE.sum(axis=1) >= 3, random.random(36) < 0.2, SPACE[:, 0] > 9]
+        )
+        steps = cases.relation(moves, SPACE, SPACE)
+        allowed = [c for c in choices if not compatible or ((steps @ c) == c).all()]
+        finite = ermopt.Finite(choices.T, SPACE)
+        return finite, [cases.relation(moves, X, SPACE) @ c for c in allowed]
+    readable = [k for k in range(2) if not (compatible and ups[k])]
+    if name == "thresholds":
+        return ermopt.Thresholds("x0"), cuts(X[:, 0] * (0 in readable))
+    return Stumps(name == "listed stumps"), [cut for k in readable for cut in cuts(X[:, k])]
+
+
+def drawn(seed):
+    """Return a problem, its optimum (None if it has none), and a solver."""
+    random = np.random.default_rng(seed)
+    name, compatible = CLASSES[seed % len(CLASSES)], random.random() < 0.5
+    X, y = random.integers(0, 4, (ROWS, 2)).astype(float), random.random(ROWS) < 0.5
+    groups = random.integers(0, 2, ROWS)
+    sample = Sample(X, y, cases.random_weights(random, ROWS), groups)
+    moves = [MOVES[random.integers(4)], MOVES[random.integers(2)]]
+    hypotheses, outcomes = class_and_outcomes(name, X, moves, compatible, random)
+    outcomes = np.unique(outcomes, axis=0)
+
+    by_row = random.integers(0, 9, (2, ROWS)) / 4 + np.eye(ROWS)[0]
+    costs = [(1, 1), (2, 0.5), by_row, (by_row[0], 1.5)][random.integers(4)]
+    risks = cases.errors(sample, outcomes, costs)
+    settings = {"false_positive": costs[0], "false_negative": costs[1], "constraints": []}
+    settings["randomized"] = bool(random.random() < 0.5)
+    used, limits = [np.zeros(len(outcomes))], [0]
+    if random.random() < 0.5:
+        constraint, rows, most = cases.random_constraint(random, sample, groups)
+        settings["constraints"].append(constraint)
+        used, limits = [*used, *(np.array(rows) @ outcomes.T)], [*limits, *most]
+    if random.random() < 0.5 and (name == "free" or not compatible):
+        alpha = float(random.choice([0, 2]))
+        used.append(cases.fair_points(sample, outcomes, alpha, **INDEX)[1])
+        limits.append(np.quantile(used[-1], 0.3) + 1e-4)
+        hypotheses = ermopt.IncentiveCompatible() if compatible else hypotheses
+        problem = FairERM(
+            sample, hypotheses, reporting=moves, gamma=limits[-1], alpha=alpha, **INDEX, **settings
+        )
+    else:
+        problem = (ICERM if compatible else IAERM)(sample, moves, hypotheses, **settings)
+
+    if problem.allows_mixtures:
+        best = cases.best_mixture(risks, used, limits)
+    else:
+        best = min(risks[(np.transpose(used) <= np.add(limits, 1e-10)).all(axis=1)], default=None)
+    return problem, best, SOLVERS[random.integers(len(SOLVERS))]
+
+
+def is_exact(problem):
+    """Whether the manual promises the optimum, and not only a bound."""
+    if problem.listed:
+        return True
+    if problem.fairness is not None:
+        return False
+    return problem.is_plain or problem.randomized or problem.kind is not ermopt.Kind.OWN_CLASS
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("ERMOPT_CROSSINGS", 140))))
+def test_a_combination_is_right_or_refused_as_foretold(seed, tmp_path):
+    problem, best, solver = drawn(seed)
+    if solver != "auto" and not find(solver).takes(problem):
+        with pytest.raises(ermopt.InputError, match=f"as it solves {find(solver).solves}"):
+            solve(problem, solver)
+        solver = "auto"
+    solution = solve(problem, solver)
+    if best is None:
+        assert solution.classifier is None
+        assert solution.status == "infeasible" or solver != "auto" or not is_exact(problem)
+    else:
+        assert solution.bound <= best + 1e-7
+        assert solution.objective is None or solution.objective >= best - 1e-7
+        if is_exact(problem):
+            assert (solution.status, solution.objective) == (
+                "optimal",
+                pytest.approx(best, abs=1e-7),
+            )
+    if solution.status != "unknown":
+        ermopt.save(solution, tmp_path / "solution.json")
+        assert not ermopt.verify(problem, ermopt.load_solution(tmp_path / "solution.json")).failed
+
+
+def test_costs_by_row_come_from_an_array_a_column_or_a_file(tmp_path):
+    X = {"income": [1, 2, 3], "loss": [None, 10, None], "margin": [4, None, 5]}
+    sample, moves = Sample(X, [1, 0, 1]), {"income": "understate"}
+    rows = "income,loss,margin,y\n1,,4,1\n2,10,,0\n3,,5,1\n"
+    (tmp_path / "t.csv").write_text(rows)
+    (tmp_path / "t.toml").write_text(
+        'problem = "ic"\n[data]\npath = "t.csv"\nlabel = "y"\nfavourable = 1\n[features]\n'
+        'income = "understate"\n[costs]\nfalse_positive = "loss"\nfalse_negative = "margin"\n'
+    )
+    for problem in (
+        ICERM(sample, moves, false_positive="loss", false_negative="margin"),
+        ICERM(sample, moves, false_positive=[0, 10, 0], false_negative=np.array([4, 0, 5])),
+        ermopt.load(tmp_path / "t.toml"),
+    ):
+        for solution in (solve(problem), ermopt.fit(problem, "additive")):
+            assert solution.bound == pytest.approx(4 / 3) and solution.verified
+        assert solve(problem).classifier.predict(X).tolist() == [0, 0, 1]
+
+
+def test_a_cost_by_row_is_no_weight_in_a_rate():
+    sample, cap = Sample([1, 2, 3, 4], [1, 1, 1, 1]), ermopt.ApprovalRate(at_most=0.5)
+    problem = ICERM(sample, ["understate"], false_negative=[1, 1, 1, 100], constraints=[cap])
+    assert solve(problem).classifier.predict(sample.X).tolist() == [0, 0, 1, 1]
+
+
+@pytest.mark.parametrize(
+    "costs, message",
+    [
+        ([1, 2], "has 3 rows"),
+        ([1, -1, 1], "is not a cost"),
+        ([1, None, 1], "is not a cost"),
+        ("none", "none"),
+    ],
+)
+def test_bad_costs_are_refused(costs, message):
+    with pytest.raises(ermopt.InputError, match=message):
+        ICERM(Sample([1, 2, 3], [1, 0, 1]), ["understate"], false_positive=costs)
+
+
+def test_a_solver_that_cannot_take_costs_by_row_says_so():
+    problem = ermopt.examples.fair_loans(60)
+    problem = replace(problem, gamma=1, false_positive=np.arange(60))
+    with pytest.raises(ermopt.InputError, match="one cost for each kind of error; use columns"):
+        solve(problem, "hull")
+
+
+def test_a_class_that_reads_every_column_is_not_shown_the_costs():
+    sample = Sample({"x": [1, 2], "loss": [3, 4]}, [0, 1])
+    with pytest.raises(ermopt.InputError, match="would read the costs"):
+        FairERM(sample, ermopt.Scorecards(1), gamma=1, false_positive="loss")
+
+
+def test_the_checker_holds_an_outside_rule_to_its_class_and_the_moves():
+    problem = ICERM(Sample({"x": [1, 2, 3]}, [0, 1, 1]), {"x": "understate"}, Stumps())
+    assert ermopt.check_rule(problem, Stump("x", 2, 0)).status == "optimal"
+    failed = [
+        check.id for check in ermopt.check_rule(problem, Stump("x", 2, 1)).checks if not check.holds
+    ]
+    assert failed == ["rule.class"]
+
+    class Careless(Stumps):
+        def _reaches(self, problem):
+            return {"x": 0}
+
+    gameable = solve(ICERM(problem.sample, {"x": "overstate"}, Careless()))
+    assert [check.id for check in gameable.checks if not check.holds] == ["rule.lies"]
+
+
+def test_an_outside_class_has_frontiers_time_limits_and_benchmarks(tmp_path):
+    loans = ermopt.examples.loans(40)
+    problem = ICERM(
+        loans.sample,
+        loans.reporting,
+        Stumps(),
+        constraints=[ermopt.ApprovalRate(at_most=0.5)],
+        randomized=True,
+    )
+    assert ermopt.frontier(problem, [0.2, 0.5]).verified
+    assert solve(problem, time_limit=60).objective == pytest.approx(solve(problem).objective)
+    results = ermopt.bench({"stumps": problem}, ["auto"], tmp_path)
+    assert [row["status"] for row in results.rows] == ["optimal"]
+
+
+def test_a_file_with_an_undefined_rule_says_what_to_import(tmp_path):
+    path = tmp_path / "rule.json"
+    ermopt.save(solve(ICERM(Sample([1, 2], [0, 1]), ["understate"], Stumps())), path)
+    path.write_text(path.read_text().replace("own:Stump", "own:Trunk"))
+    with pytest.raises(ermopt.InputError, match="'Trunk', which is not defined"):
+        ermopt.load_solution(path)
