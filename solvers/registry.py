@@ -109,7 +109,7 @@ def choose(
         if problem.constraints:
             solves += ", without these constraints"
         elif problem.objective.by_row and problem.fairness is not None:
-            solves += ", with one cost for each kind of error"
+            solves += ", and takes a cost for each row under gamma only on a list"
         raise InputError(f"{name} cannot take this problem, as it solves {solves}; use {able}.")
     if not solver.installed():
         raise InputError(f"{name} is not installed; install ermopt's cbc extra, or use highs.")

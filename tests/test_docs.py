@@ -4,15 +4,14 @@ import doctest
 import re
 import shlex
 import shutil
-from functools import partial
 from pathlib import Path
 
 import pytest
-from sklearn.linear_model import LogisticRegression
 
 import ermopt
 from ermopt.formulations.problems import formulation
 from ermopt.solvers import registry
+from ermopt.solvers.routes import ROUTES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -89,45 +88,6 @@ def test_each_public_name_has_an_example_that_runs(name, tmp_path, monkeypatch):
     assert example.examples and not result.failed
 
 
-def test_the_table_of_combinations_is_what_auto_does():
-    """Each cell names the solver that gave a verified answer."""
-    sample = ermopt.Sample({"x": [1, 2, 3, 4, 5, 6]}, [0, 1, 0, 1, 0, 1], groups=list("aabbab"))
-    listed = ermopt.Finite({"some": [0, 0, 0, 1, 1, 1], "none": [0] * 6})
-    cards, inflated = ermopt.Scorecards(1), [{"up": 1, "better": "higher"}]
-    fair = partial(ermopt.FairERM, sample, gamma=1)
-    rows = {
-        "IC | free": partial(ermopt.ICERM, sample, ["understate"]),
-        "IC | scorecards": partial(ermopt.ICERM, sample, ["understate"], cards),
-        "IC | finite": partial(ermopt.ICERM, sample, ["understate"], listed),
-        "IA | free, with best reports": partial(ermopt.IAERM, sample, inflated),
-        "IA | free": partial(ermopt.IAERM, sample, [{"up": 1}]),
-        "IA | scorecards": partial(ermopt.IAERM, sample, [{"up": 1}], cards),
-        "IA | finite": partial(ermopt.IAERM, sample, [{"up": 1}], listed),
-        "fair | thresholds": fair,
-        "fair | thresholds, with moves": partial(fair, reporting=inflated),
-        "fair | scorecards, with or without moves": partial(fair, cards, reporting=inflated),
-        "fair | finite, with or without moves": partial(fair, listed),
-        "fair | IC": partial(fair, ermopt.Moves(["understate"])),
-        "fair | monotone": partial(fair, ermopt.Monotone(), reporting=inflated),
-        "fair | learner": partial(fair, ermopt.Learner(LogisticRegression())),
-    }
-    constraints = [
-        ermopt.ApprovalRate(at_most=0.4),
-        ermopt.BadRate(at_most=0.5),
-        ermopt.Parity(difference=0.5),
-        ermopt.Linear("x", at_most=12),
-    ]
-    columns = [{"false_positive": 2}, {"constraints": constraints, "randomized": False}]
-    columns += [{"constraints": constraints, "randomized": True}, {"between_gamma": 0.5}]
-
-    def cell(name, settings):
-        if "between_gamma" in settings and not name.startswith("fair"):
-            return "no index"
-        solution = ermopt.solve(rows[name](**settings))
-        assert solution.verified and solution.proof == "checked"
-        return f"`{solution.solver}`".replace("`ortools-maxflow`", "a cut").replace(
-            "`matching`", "a cut"
-        )
-
-    table = "\n".join(f"| {name} | {' | '.join(cell(name, c) for c in columns)} |" for name in rows)
+def test_the_table_of_routes_is_the_one_that_auto_uses():
+    table = "\n".join(f"| `{route.solver}` | {route.when} |" for route in ROUTES)
     assert table in (ROOT / "docs" / "solvers.md").read_text("utf-8"), table

@@ -3,9 +3,11 @@
 import itertools
 import os
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
+from sklearn.linear_model import LogisticRegression
 from stumps import Stump, Stumps
 
 import cases
@@ -183,7 +185,9 @@ def test_bad_costs_are_refused(costs, message):
 def test_a_solver_that_cannot_take_costs_by_row_says_so():
     problem = ermopt.examples.fair_loans(60)
     problem = replace(problem, gamma=1, false_positive=np.arange(60))
-    with pytest.raises(ermopt.InputError, match="one cost for each kind of error; use columns"):
+    with pytest.raises(
+        ermopt.InputError, match="a cost for each row under gamma only on a list; use .columns"
+    ):
         solve(problem, "hull")
 
 
@@ -230,3 +234,58 @@ def test_a_file_with_an_undefined_rule_says_what_to_import(tmp_path):
     path.write_text(path.read_text().replace("own:Stump", "own:Trunk"))
     with pytest.raises(ermopt.InputError, match="'Trunk', which is not defined"):
         ermopt.load_solution(path)
+
+
+def test_every_class_takes_every_limit():
+    sample = ermopt.Sample({"x": [1, 2, 3, 4, 5, 6]}, [0, 1, 0, 1, 0, 1], groups=list("aabbab"))
+    listed = ermopt.Finite({"some": [0, 0, 0, 1, 1, 1], "none": [0] * 6})
+    cards, inflated = ermopt.Scorecards(1), [{"up": 1, "better": "higher"}]
+    fair = partial(ermopt.FairERM, sample, gamma=1)
+    rows = {
+        "IC | free": partial(ermopt.ICERM, sample, ["understate"]),
+        "IC | scorecards": partial(ermopt.ICERM, sample, ["understate"], cards),
+        "IC | finite": partial(ermopt.ICERM, sample, ["understate"], listed),
+        "IA | free, with best reports": partial(ermopt.IAERM, sample, inflated),
+        "IA | free": partial(ermopt.IAERM, sample, [{"up": 1}]),
+        "IA | scorecards": partial(ermopt.IAERM, sample, [{"up": 1}], cards),
+        "IA | finite": partial(ermopt.IAERM, sample, [{"up": 1}], listed),
+        "fair | thresholds": fair,
+        "fair | thresholds, with moves": partial(fair, reporting=inflated),
+        "fair | scorecards, with or without moves": partial(fair, cards, reporting=inflated),
+        "fair | finite, with or without moves": partial(fair, listed),
+        "fair | IC": partial(fair, ermopt.Moves(["understate"])),
+        "fair | monotone": partial(fair, ermopt.Monotone(), reporting=inflated),
+        "fair | learner": partial(fair, ermopt.Learner(LogisticRegression())),
+    }
+    constraints = [
+        ermopt.ApprovalRate(at_most=0.4),
+        ermopt.BadRate(at_most=0.5),
+        ermopt.Parity(difference=0.5),
+        ermopt.Linear("x", at_most=12),
+    ]
+    columns = [{"false_positive": 2}, {"constraints": constraints, "randomized": False}]
+    columns += [{"constraints": constraints, "randomized": True}, {"between_gamma": 0.5}]
+
+    for name, settings in itertools.product(rows, columns):
+        if "between_gamma" not in settings or name.startswith("fair"):
+            solution = ermopt.solve(rows[name](**settings))
+            assert solution.verified and solution.proof == "checked"
+
+
+@pytest.mark.parametrize(
+    "make, message",
+    [
+        (lambda s, g: ICERM(s, ["understate"], ermopt.Learner(LogisticRegression())), "Nobody can"),
+        (lambda s, g: solve(IAERM(s, g, ermopt.Scorecards(1))), "needs columns"),
+        (lambda s, g: IAERM(s, g, ermopt.Thresholds()), "has no move"),
+        (
+            lambda s, g: ICERM(s, [{"move": "fixed", "better": "higher"}], ermopt.Finite([1, 1])),
+            "as it is given",
+        ),
+        (lambda s, g: ICERM(s, ["understate"], Stumps(), must_accept=[1, 0]), "the free class"),
+        (lambda s, g: solve(ICERM(s, ["understate"], Stumps()), "highs"), "cannot take"),
+    ],
+)
+def test_each_combination_that_the_manual_rules_out_is_an_error(make, message):
+    with pytest.raises(ermopt.InputError, match=message):
+        make(Sample([1, 2], [0, 1]), ermopt.Graph([(1, 2)]))
