@@ -130,8 +130,11 @@ def _read_own(name: str, bases: tuple[type, ...], tree: dict[str, Any]) -> Any:
             known[name] = kind  # the latest definition, if a notebook has run it twice
     if name not in known:
         raise Malformed(f"it holds a {name!r:.40}, which is not defined; import its module first")
-    values = {key: _read_figure(item) for key, item in tree.items() if key != "type"}
-    return msgspec.convert(values, known[name])
+    # Field by field, since msgspec would leave a cache on the type that no worker can be sent.
+    kind, hints = known[name], get_type_hints(known[name])
+    names = [each.name for each in fields(kind)]
+    require(tree.keys() == {"type", *names}, f"its keys are not those of a {name}")
+    return kind(**{key: msgspec.convert(_read_figure(tree[key]), hints[key]) for key in names})
 
 
 def _at(key: object, codec: Codec, tree: Any) -> Any:
