@@ -17,6 +17,8 @@ from ermopt.instances.tables.columns import Column
 from ermopt.instances.tables.levels import replaced
 from ermopt.instances.tables.table import Table
 
+NOBODY_APPROVED = "the rule refuses everyone"
+
 
 class Classifier(ABC):
     """A published rule. Its methods take arrays, data frames or dicts of columns.
@@ -93,25 +95,39 @@ class Classifier(ABC):
     def reasons(self, X: Any, most: int = 4) -> Table:
         """Name the columns that cost each refused row most, in ``reason_1``, ``reason_2``, ...
 
-        A column costs what the row's score would gain if that column alone were at its best.
+        A column costs what the row's score would gain if that column alone were at its best. If
+        no column gains alone, those are named that hold the row back together. If no values at
+        all would help, the one reason is ``the rule refuses everyone``.
         """
         if not isinstance(most, Integral) or not 1 <= most <= 1000:
             raise InputError(f"The number of reasons is {most!r}; ask for 1 to 1,000.")
         refused = np.flatnonzero(~self._predict(table := Table.of(X)))
         named = np.full((len(table), most), -1)
         if len(refused) and self.columns:
-            costs = self._shortfalls(table.take(refused))
+            costs = self._costs(table.take(refused))
             order = np.argsort(-costs, axis=1, kind="stable")[:, :most]
             named[refused, : order.shape[1]] = np.where(
                 np.take_along_axis(costs, order, 1) > 0, order, -1
             )
-        blank, words = np.full(len(table), np.nan), tuple(self.columns)
+        named[refused[named[refused, 0] < 0], 0] = len(self.columns)
+        blank, words = np.full(len(table), np.nan), (*self.columns, NOBODY_APPROVED)
         return Table(
             tuple(Column(f"reason_{k + 1}", blank, codes, words) for k, codes in enumerate(named.T))
         )
 
+    def _costs(self, refused: Table) -> Array:
+        costs = self._shortfalls(refused)
+        stuck = np.flatnonzero(~(costs > 0).any(axis=1))
+        if len(stuck):
+            costs[stuck] = self._joint_shortfalls(refused.take(stuck))
+        return costs
+
+    def _joint_shortfalls(self, table: Table) -> Array:
+        """Rank the columns that hold back rows which no single column can help."""
+        return np.zeros((len(table), len(self.columns)))
+
     def _shortfalls(self, table: Table) -> Array:
-        """Return what each column costs each row."""
+        """Return what each column alone costs each row."""
         if len(self.columns) == 1:
             return np.ones((len(table), 1))
         raise InputError(

@@ -23,6 +23,7 @@ from ermopt.formulations.classifiers.sql import (
 from ermopt.formulations.classifiers.trees import PendingTrees, Trees
 from ermopt.formulations.stored.schema import POINTS, REAL, optional, record, require, stored
 from ermopt.instances.arrays import Array
+from ermopt.instances.compiled.kernels import Kernel
 from ermopt.instances.reporting.binding import Relation
 from ermopt.instances.reporting.dominance import Dominance
 from ermopt.instances.reporting.encoding import BLANK, Axis, Encoding
@@ -160,9 +161,10 @@ class DominanceRule(MonotoneRule):
         return as_changes(encoding, truth, best)
 
     def _shortfalls(self, table: Table) -> Array:
+        values = self.encoding.values(table)
         if self.fill is None:
-            return super()._shortfalls(table)
-        values, trees = self.encoding.values(table), self.fill.fitted
+            return self._with_required_first(np.zeros(values.shape), values)
+        trees = self.fill.fitted
         points, costs = self.encoding.place(values), np.zeros(values.shape)
         cases, now = np.concatenate([self.accepted, self.refused]), trees.scores(points)
         for k in range(len(self.columns)):
@@ -173,6 +175,21 @@ class DominanceRule(MonotoneRule):
                 changed[:, own] = option
                 costs[:, k] = np.maximum(costs[:, k], trees.scores(changed) - now)
         return self._with_required_first(costs, values)
+
+    def _joint_shortfalls(self, table: Table) -> Array:
+        """Compare each row with the approved case that it falls short of in fewest columns."""
+        points, cases = self.encoding.points(table), self.floor.outermost()
+        costs = np.zeros((len(table), len(self.columns)))
+        if not len(cases):
+            # Only the trees can approve, and they may do so for better values in any column.
+            return costs + (self.fill is not None and self.fill.fitted.highest > self.cutoff)
+        closest = np.zeros(len(points), np.int64)
+        _find_closest.sized(points.size * len(cases))(points, cases, closest)
+        for k, axis in enumerate(self.encoding.axes):
+            cases_above = len(cases) - np.searchsorted(np.sort(cases[:, k]), points[:, k], "right")
+            short = points[:, k] < cases[closest, k]
+            costs[:, axis.feature] = np.maximum(costs[:, axis.feature], short * cases_above)
+        return costs
 
     def _sql(self) -> str:
         rule, encoding = self.for_storage(), self.encoding
@@ -231,3 +248,17 @@ class DominanceRule(MonotoneRule):
             else "a monotone rule, expecting inflation,"
         )
         return f"{kind} on {len(self.columns)} columns"
+
+
+@Kernel
+def _find_closest(points: Array, cases: Array, closest: Array) -> None:
+    """For each point, find the case that is above it on the fewest axes, but on at least one."""
+    for row in range(len(points)):
+        fewest = points.shape[1] + 1
+        for case in range(len(cases)):
+            above = 0
+            for axis in range(points.shape[1]):
+                above += cases[case, axis] > points[row, axis]
+            if 0 < above < fewest:
+                fewest = above
+                closest[row] = case

@@ -87,6 +87,11 @@ class ListedRule(Classifier):
                 lies[:, k] = sign * np.fmax(sign * lies[:, k], sign * people[liars, k])
         return liars, self.relation.reports(lies, table.take(liars))
 
+    def _shortfalls(self, table: Table) -> Array:
+        if isinstance(self.relation, Network):
+            return super()._shortfalls(table)
+        return self._as_points._costs(table)
+
     def _sql(self) -> str:
         if isinstance(self.relation, Encoding):
             return self._as_points._sql()

@@ -121,6 +121,9 @@ class Mixture(Classifier):
     def _shortfalls(self, table: Table) -> Array:
         return self.deciding._shortfalls(table)
 
+    def _joint_shortfalls(self, table: Table) -> Array:
+        return self.deciding._joint_shortfalls(table)
+
     def _sql(self) -> str:
         return self.deciding._sql()
 

@@ -170,6 +170,24 @@ class ScoreRule(MonotoneRule):
                     costs[:, k] = np.maximum(costs[:, k], self.scores(changed) - now)
         return self._with_required_first(costs, np.transpose(columns))
 
+    def _joint_shortfalls(self, table: Table) -> Array:
+        costs = super()._joint_shortfalls(table)
+        if self.trees is not None:
+            costs[:, self._tree_order] = self.trees.losses(
+                self._ranks(self.encoding.columns(table))
+            )
+        return costs
+
+    def _ranks(self, columns: list[Array]) -> Array:
+        """Return the points that the trees read, with NaN for an unseen value."""
+        features = self.encoding.features
+        return np.column_stack(
+            [
+                np.where(features[k].unseen(columns[k]), np.nan, self.terms[k](columns[k]))
+                for k in self._tree_order
+            ]
+        )
+
     def reason(self, person: Table) -> Reason:
         truth, accepted = self.encoding.values(person)[0], bool(self._predict(person)[0])
         chances = f"the chance of a favourable label is {self.probability(person)[0]:.1%}"
@@ -181,8 +199,9 @@ class ScoreRule(MonotoneRule):
         )
         if accepted:
             return Reason(True, because)
-        costly = [name for name in self.reasons(person, SUGGESTIONS).row(0).values() if name]
-        because += f"; what costs most is {', then '.join(map(str, costly))}" * bool(costly)
+        reasons = self.reasons(person, SUGGESTIONS).row(0).values()
+        if costly := [str(name) for name in reasons if name in self.columns]:
+            because += f"; what costs most is {', then '.join(costly)}"
         known = [
             self._realistic(*pair) for pair in zip(self.terms, self.encoding.features, strict=True)
         ]

@@ -115,6 +115,10 @@ class Scorecard(Classifier):
             np.isnan(values) & [f.move.required for f in self.relation.features], inf, costs
         )
 
+    def _joint_shortfalls(self, table: Table) -> Array:
+        # The row is at the sample's best, so it would take values beyond that.
+        return np.tile(np.abs(self.weights).astype(float), (len(table), 1))
+
     def _sql(self) -> str:
         terms = []
         for weight, feature, worst in zip(

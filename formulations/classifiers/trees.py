@@ -108,16 +108,45 @@ class Trees:
                 refuse_long_sql(len(texts[node]))
         return "(" + "\n + ".join(texts[root] for root in self.roots) + ")"
 
+    @cached_property
+    def leaf_range(self) -> tuple[Array, Array]:
+        """The least and the greatest leaf under each node."""
+        left, right = self.left.tolist(), self.right.tolist()
+        low, high = self.values.tolist(), self.values.tolist()
+        for node in np.flatnonzero(self.axes != _LEAF)[::-1].tolist():
+            low[node] = min(low[left[node]], low[right[node]])
+            high[node] = max(high[left[node]], high[right[node]])
+        return np.array(low, float), np.array(high, float)
+
+    @property
+    def highest(self) -> float:
+        """The sum of each tree's greatest leaf, which no score exceeds."""
+        return float(self.leaf_range[1][self.roots].sum())
+
+    def losses(self, points: Array) -> Array:
+        """Share out among the axes what each point's score lacks of the `highest`.
+
+        Each split on a point's path costs it the fall in the greatest leaf that is still in reach.
+        A NaN ends the path at the least leaf.
+        """
+        losses, (low, high) = np.zeros(points.shape), self.leaf_range
+        for root in self.roots:
+            rows, nodes = np.arange(len(points)), np.full(len(points), root)
+            while (inner := self.axes[nodes] != _LEAF).any():
+                rows, nodes = rows[inner], nodes[inner]
+                values = points[rows, self.axes[nodes]]
+                below = np.where(values <= self.values[nodes], self.left[nodes], self.right[nodes])
+                known = ~np.isnan(values)
+                in_reach = np.where(known, high[below], low[nodes])
+                losses[rows, self.axes[nodes]] += high[nodes] - in_reach
+                rows, nodes = rows[known], below[known]
+        return losses
+
     def descents(self, free: int) -> int:
         """Count the splits, past the first `free` axes, with a left leaf above a right one."""
-        axes, left, right = self.axes.tolist(), self.left.tolist(), self.right.tolist()
-        low, high, count = self.values.tolist(), self.values.tolist(), 0
-        for node in reversed(range(len(axes))):
-            if axes[node] != _LEAF:
-                lower, upper = left[node], right[node]
-                count += axes[node] >= free and not high[lower] <= low[upper]
-                low[node], high[node] = min(low[lower], low[upper]), max(high[lower], high[upper])
-        return count
+        low, high = self.leaf_range
+        splits = np.flatnonzero(self.axes >= free)
+        return int(np.count_nonzero(~(high[self.left[splits]] <= low[self.right[splits]])))
 
     def __post_init__(self) -> None:
         # The compiled sum checks no index, and these arrays may come from a file.

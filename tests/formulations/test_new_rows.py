@@ -10,6 +10,8 @@ import pytest
 import ermopt
 from cases import judged
 from ermopt import IAERM, ICERM, FairERM, InputError, Sample, Scorecards, examples, explain, solve
+from ermopt.formulations.classifiers.constant import Constant
+from ermopt.formulations.classifiers.trees import Trees
 
 
 def applicants(rows, seed):
@@ -166,3 +168,58 @@ def test_a_name_cannot_drive_the_terminal():
     for problem in (IAERM(sample, ["fixed"], Scorecards(1)), FairERM(sample, gamma=1)):
         rule = solve(problem).classifier
         assert "\x1b" not in f"{rule} {rule!r} {explain(rule, sample.X)!r}"
+
+
+def weakest_link(seed):
+    """Rows that are good only if both amounts are, so that often neither helps alone."""
+    random = np.random.default_rng(seed)
+    X = pd.DataFrame(random.integers(0, 10, (120, 3)), columns=["a", "b", "noise"])
+    return X.assign(noise=X.noise % 2), np.minimum(X.a, X.b) > 4
+
+
+BOTH = {"a": "understate", "b": "understate", "noise": "fixed"}
+REFUSERS = {
+    "exact": lambda s: solve(ICERM(s, BOTH)),
+    "paper": lambda s: solve(ICERM(s, BOTH), extension="paper"),
+    "listed": lambda s: solve(IAERM(s, BOTH | {"a": {"up": 1}})),
+    "scorecard": lambda s: solve(ICERM(s, BOTH, Scorecards(2))),
+    "mixture": lambda s: solve(FairERM(s, ermopt.Moves(BOTH), gamma=1)),
+    **{m: lambda s, m=m: ermopt.fit(ICERM(s, BOTH), m) for m in ("linear", "additive", "trees")},
+}
+
+
+@pytest.mark.parametrize("name", REFUSERS)
+def test_each_refusal_names_a_column_whoever_else_is_in_the_table(name):
+    rule = REFUSERS[name](Sample(*weakest_link(0))).classifier
+    new = pd.concat([weakest_link(1)[0], weakest_link(2)[0][:10].assign(noise=7)])
+    first = rule.reasons(new, 1).to_dict()["reason_1"]
+    assert [reason in rule.columns for reason in first] == (rule.predict(new) == 0).tolist()
+    assert [rule.reasons(new[k : k + 1], 1).row(0)["reason_1"] for k in range(8)] == first[:8]
+    poor = rule.reasons({"a": [0], "b": [0], "noise": [0]}, 2).row(0)
+    assert set(poor.values()) & {"a", "b"}
+
+
+def test_trees_that_no_single_column_can_raise_name_those_that_hold_a_row_back():
+    rule = REFUSERS["trees"](Sample(*weakest_link(0))).classifier
+    # The trees take the fixed column first. This one gives 9 if both a and b are high.
+    both = Trees(
+        *map(np.array, ([0], [1, -1, 2, -1, -1], [4.5, 0, 4.5, 0, 9], [1, 0, 3, 0, 0])),
+        np.array([2, 0, 4, 0, 0]),
+    )
+    rule = replace(rule, trees=both, cutoff=0.5)
+    assert rule.reasons({"a": [0], "b": [0], "noise": [0]}, 1).row(0) == {"reason_1": "a"}
+
+
+def test_an_exact_rule_on_too_few_rows_for_trees_gives_reasons():
+    sample = Sample({"a": [1, 9, 9], "b": [9, 1, 9]}, [0, 0, 1])
+    rule = solve(ICERM(sample, ["understate"] * 2)).classifier
+    assert rule.reasons(sample.X, 2).to_dict() == {
+        "reason_1": ["a", "b", None],
+        "reason_2": [None] * 3,
+    }
+
+
+def test_a_rule_that_refuses_everyone_says_so():
+    sample = Sample({"a": [1, 2, 3], "b": [3, 1, 2]}, [0, 0, 0])
+    for rule in (solve(ICERM(sample, ["understate"] * 2)).classifier, Constant(False)):
+        assert set(rule.reasons(sample.X, 1).to_dict()["reason_1"]) == {"the rule refuses everyone"}
