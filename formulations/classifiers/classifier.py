@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from ermopt.formulations.classifiers.advice import Reason
-from ermopt.formulations.classifiers.sql import refuse_long_sql
+from ermopt.formulations.classifiers.sql.dialects import Dialect, dialect_for
+from ermopt.formulations.classifiers.sql.layout import bracketed, decision, finished
 from ermopt.instances.arrays import Array
-from ermopt.instances.errors import InputError
+from ermopt.instances.errors import InputError, suggestion
 from ermopt.instances.reporting.binding import Relation
 from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.reporting.network import Network
@@ -17,6 +18,7 @@ from ermopt.instances.tables.columns import Column
 from ermopt.instances.tables.levels import replaced
 from ermopt.instances.tables.table import Table
 
+OUTPUTS = ("decision", "score", "probability")
 NOBODY_APPROVED = "the rule refuses everyone"
 
 
@@ -85,12 +87,13 @@ class Classifier(ABC):
     def unseen(self, X: Any) -> Array:
         """Mark the rows with a blank or a category, in a fixed column, that the sample lacked.
 
-        Each is approved only if it would be with every value that the sample had.
+        Each is approved only if it would be with every value that the sample had. A new category
+        in a withheld column is marked too, and is decided like any other report.
         """
         encoding = getattr(self, "encoding", getattr(self, "relation", None))
-        if not isinstance(encoding, Encoding) or not encoding.fixed:
+        if not isinstance(encoding, Encoding):
             return np.zeros(len(Table.of(X)), bool)
-        return np.asarray(encoding.unseen(encoding.values(X)).any(axis=1))
+        return encoding.unseen_rows(X)
 
     def reasons(self, X: Any, most: int = 4) -> Table:
         """Name the columns that cost each refused row most, in ``reason_1``, ``reason_2``, ...
@@ -134,15 +137,47 @@ class Classifier(ABC):
             "This rule has no score to rank its columns by; use explain, or a rule from fit."
         )
 
-    def to_sql(self) -> str:
-        """Return one SQL expression that gives `predict`'s 0 or 1, from the rule's columns."""
-        text = f"CASE WHEN {self._sql()} THEN 1 ELSE 0 END"
-        refuse_long_sql(len(text))
-        return text
+    def outputs(self, X: Any) -> Table:
+        """Return each row's ``score`` and, if the rule has one, its ``probability``."""
+        raise self._lacks("score")
 
-    def _sql(self) -> str:
+    def to_sql(self, dialect: str | None = None, output: str = "decision") -> str:
+        """Return the rule as one SQL expression on its columns, with no subquery or alias.
+
+        Parameters
+        ----------
+        dialect : {"sqlite", "duckdb", "postgres", "mysql", "spark"}, optional
+            Without one, the text runs on SQLite, DuckDB and PostgreSQL alike.
+        output : {"decision", "score", "probability"}
+            The decision is `predict`'s 1 or 0, and the others are those of `outputs`.
+
+        Raises
+        ------
+        InputError
+            If the rule has no such output, or the dialect cannot spell one of its columns.
+        TooLargeError
+            If the text would have over 1,000,000 characters.
+        """
+        if output not in OUTPUTS:
+            raise InputError(f"The output is {output!r}; {suggestion(str(output), OUTPUTS)}")
+        engine = dialect_for(dialect, self.columns)
+        if output == "decision":
+            return finished(decision(self._sql(engine)))
+        write = self._score_sql if output == "score" else self._probability_sql
+        return finished(bracketed(write(engine)))
+
+    def _sql(self, dialect: Dialect) -> str:
         """Return the condition for approval."""
         raise InputError(f"This rule is {self}, which is code and has no SQL; use a rule from fit.")
+
+    def _score_sql(self, dialect: Dialect) -> str:
+        raise self._lacks("score")
+
+    def _probability_sql(self, dialect: Dialect) -> str:
+        raise self._lacks("probability")
+
+    def _lacks(self, output: str) -> InputError:
+        return InputError(f"This rule ({self}) gives no {output}; use a rule from fit.")
 
     def reason(self, person: Table) -> Reason:
         """Explain the decision on a table of one row."""

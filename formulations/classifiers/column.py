@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from ermopt.formulations.classifiers.classifier import Classifier
-from ermopt.formulations.classifiers.sql import text_of
+from ermopt.formulations.classifiers.sql.dialects import Dialect
+from ermopt.formulations.classifiers.sql.scales import Flags
 from ermopt.formulations.stored.schema import TEXT, stored
 from ermopt.instances.arrays import Array
 from ermopt.instances.tables.table import Table
@@ -25,8 +26,8 @@ class ColumnRule(Classifier):
     def _predict(self, table: Table) -> Array:
         return table[self.name].binary(CANDIDATE)
 
-    def _sql(self) -> str:
-        return f"LOWER({text_of(self.name)}) IN ('1', '1.0', 'true')"
+    def _sql(self, dialect: Dialect) -> str:
+        return f"{Flags(dialect, self.name, ()).value} = 1"
 
     def __str__(self) -> str:
         return f"candidate {self.name!r}"

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ermopt.formulations.classifiers.classifier import Classifier
+from ermopt.formulations.classifiers.sql.dialects import Dialect
 from ermopt.formulations.stored.schema import FLAG, stored
 from ermopt.instances.arrays import Array
 from ermopt.instances.reporting.binding import Relation
@@ -38,7 +39,7 @@ class Constant(Classifier):
     def ic_violations(self, relation: Relation) -> int:
         return int(self.accept and getattr(relation, "requires", False))
 
-    def _sql(self) -> str:
+    def _sql(self, dialect: Dialect) -> str:
         return f"1 = {int(self.accept)}"
 
     def __str__(self) -> str:

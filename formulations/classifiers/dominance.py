@@ -13,13 +13,8 @@ from ermopt.formulations.classifiers.advice import (
     nearest,
 )
 from ermopt.formulations.classifiers.monotone import MonotoneRule
-from ermopt.formulations.classifiers.sql import (
-    joined,
-    literal,
-    over_values,
-    refuse_long_sql,
-    with_required,
-)
+from ermopt.formulations.classifiers.sql.dialects import Dialect
+from ermopt.formulations.classifiers.sql.dominance import DominanceWriter
 from ermopt.formulations.classifiers.trees import PendingTrees, Trees
 from ermopt.formulations.stored.schema import POINTS, REAL, optional, record, require, stored
 from ermopt.instances.arrays import Array
@@ -191,39 +186,11 @@ class DominanceRule(MonotoneRule):
             costs[:, axis.feature] = np.maximum(costs[:, axis.feature], short * cases_above)
         return costs
 
-    def _sql(self) -> str:
-        rule, encoding = self.for_storage(), self.encoding
-        refuse_long_sql(8 * (rule.accepted.size + rule.refused.size))
-
-        def coordinates(values: list[str]) -> list[str]:
-            written = []
-            for place, (k, sign, by_sign) in enumerate(encoding.axes):
-                if not sign:
-                    cases = (
-                        f"WHEN {values[k]} {test} 0 THEN {n}"
-                        for test, n in zip("<=>", by_sign, strict=True)
-                    )
-                    value = f"CASE {' '.join(cases)} END"
-                blank = BLANK * (sign if place < 2 * encoding.fixed else 1)
-                written.append(
-                    f"COALESCE({f'{sign} * ({values[k]})' if sign else value}, {literal(blank)})"
-                )
-            return written
-
-        def any_of(points: Array, test: str) -> str:
-            cases = (
-                " AND ".join(f"v{k} {test} {literal(v)}" for k, v in enumerate(p))
-                for p in points.tolist()
-            )
-            return joined("\n OR ", [f"({case})" for case in cases], "1 = 0")
-
-        condition = any_of(rule.accepted, ">=")
-        if rule.fill is not None:
-            condition += (
-                f"\n OR (NOT {any_of(rule.refused, '<=')}\n AND {rule.fill.fitted.to_sql()} > "
-                f"{literal(rule.cutoff)})"
-            )
-        return with_required(encoding, over_values(encoding, coordinates, condition))
+    def _sql(self, dialect: Dialect) -> str:
+        rule = self.for_storage()
+        fill = None if rule.fill is None else rule.fill.fitted
+        cases = rule.accepted, rule.refused
+        return DominanceWriter(dialect, rule.encoding, *cases, fill, rule.cutoff).condition()
 
     def ic_violations(self, relation: Relation) -> int:
         if super().ic_violations(relation):

@@ -10,6 +10,7 @@ from ermopt.formulations.classifiers.advice import SUGGESTIONS, Reason, as_chang
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.dominance import DominanceRule
 from ermopt.formulations.classifiers.nodes import NodeRule
+from ermopt.formulations.classifiers.sql.dialects import Dialect
 from ermopt.formulations.stored.schema import TEXT, VALUES, record, require, stored
 from ermopt.instances.arrays import Array
 from ermopt.instances.reporting.binding import Relation
@@ -92,11 +93,11 @@ class ListedRule(Classifier):
             return super()._shortfalls(table)
         return self._as_points._costs(table)
 
-    def _sql(self) -> str:
+    def _sql(self, dialect: Dialect) -> str:
         if isinstance(self.relation, Encoding):
-            return self._as_points._sql()
+            return self._as_points._sql(dialect)
         accepted = self._predict(self.relation.table(self.relation.everyone))
-        return NodeRule(self.relation, accepted, accepted)._sql()
+        return NodeRule(self.relation, accepted, accepted)._sql(dialect)
 
     def reason(self, person: Table) -> Reason:
         if self._predict(person)[0]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ermopt.formulations.classifiers.advice import Reason
 from ermopt.formulations.classifiers.classifier import Classifier
+from ermopt.formulations.classifiers.sql.dialects import Dialect
 from ermopt.formulations.stored.schema import (
     FLAG,
     REALS,
@@ -124,8 +125,17 @@ class Mixture(Classifier):
     def _joint_shortfalls(self, table: Table) -> Array:
         return self.deciding._joint_shortfalls(table)
 
-    def _sql(self) -> str:
-        return self.deciding._sql()
+    def outputs(self, X: Any) -> Table:
+        return self.deciding.outputs(X)
+
+    def _sql(self, dialect: Dialect) -> str:
+        return self.deciding._sql(dialect)
+
+    def _score_sql(self, dialect: Dialect) -> str:
+        return self.deciding._score_sql(dialect)
+
+    def _probability_sql(self, dialect: Dialect) -> str:
+        return self.deciding._probability_sql(dialect)
 
     def unseen(self, X: Any) -> Array:
         return self.deciding.unseen(X)

@@ -6,9 +6,12 @@ import numpy as np
 
 from ermopt.formulations.classifiers.advice import Reason
 from ermopt.formulations.classifiers.classifier import Classifier
-from ermopt.formulations.classifiers.sql import MAX_SQL, spellings_of, text_of
+from ermopt.formulations.classifiers.sql.dialects import Dialect
+from ermopt.formulations.classifiers.sql.readers import reader_of
 from ermopt.formulations.stored.schema import FLAGS, record, require, stored
 from ermopt.instances.arrays import Array
+from ermopt.instances.reporting.features import Feature
+from ermopt.instances.reporting.moves import Move
 from ermopt.instances.reporting.network import Network
 from ermopt.instances.tables.table import Table
 
@@ -47,12 +50,10 @@ class NodeRule(Classifier):
     def _predict(self, table: Table) -> Array:
         return np.append(self.accepted, False).take(self.nodes.nodes(table))
 
-    def _sql(self) -> str:
-        nodes = self.nodes.graph.nodes
-        listed = [
-            spellings_of(nodes[node]) for node in np.flatnonzero(self.accepted)[:MAX_SQL].tolist()
-        ]
-        return f"{text_of(self.nodes.column)} IN ({', '.join(listed) or 'NULL'})"
+    def _sql(self, dialect: Dialect) -> str:
+        column = Feature(self.nodes.column, Move(), levels=tuple(self.nodes.graph.nodes))
+        accepted = np.flatnonzero(self.accepted)
+        return reader_of(dialect, column).where(lambda nodes: np.isin(nodes, accepted))
 
     def reason(self, person: Table) -> Reason:
         if self.nodes.nodes(person)[0] < 0:

@@ -1,6 +1,6 @@
 """A cut-off on a monotone score: the rule to deploy."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import ceil
 from typing import Any
 
@@ -8,11 +8,23 @@ import numpy as np
 
 from ermopt.formulations.classifiers.advice import SUGGESTIONS, Reason, as_changes, nearest
 from ermopt.formulations.classifiers.monotone import MonotoneRule
-from ermopt.formulations.classifiers.sql import SMALLEST, literal, over_values, with_required
+from ermopt.formulations.classifiers.sql import SMALLEST
+from ermopt.formulations.classifiers.sql.dialects import Dialect
+from ermopt.formulations.classifiers.sql.scores import SumWriter, TreesWriter
 from ermopt.formulations.classifiers.terms import Term
 from ermopt.formulations.classifiers.trees import Trees, chance
 from ermopt.formulations.describe import as_grid, as_html_grid
-from ermopt.formulations.stored.schema import REAL, many, one_of, optional, record, require, stored
+from ermopt.formulations.stored.schema import (
+    FLAG,
+    REAL,
+    added,
+    many,
+    one_of,
+    optional,
+    record,
+    require,
+    stored,
+)
 from ermopt.instances.arrays import Array
 from ermopt.instances.compiled.kernels import in_slices
 from ermopt.instances.errors import InputError
@@ -44,6 +56,7 @@ class Points(Table):
     cutoff=REAL,
     offset=REAL,
     scale=REAL,
+    least_leaf=added(FLAG),
 )
 @dataclass(frozen=True, eq=False, repr=False)
 class ScoreRule(MonotoneRule):
@@ -53,6 +66,12 @@ class ScoreRule(MonotoneRule):
               \qquad \Pr(y = 1) = \sigma(\text{offset} + \text{scale} \cdot \text{score})
 
     No report raises a term, and the trees rise with every term but those of fixed columns.
+
+    Attributes
+    ----------
+    least_leaf : bool, optional
+        Whether an unseen value takes the least leaf under each split that reads it, as in every
+        new tree rule. If not, it takes the least score over all combinations of seen values.
 
     Examples
     --------
@@ -70,6 +89,7 @@ class ScoreRule(MonotoneRule):
     cutoff: float
     offset: float
     scale: float
+    least_leaf: bool | None = None
 
     def __post_init__(self) -> None:
         require(len(self.terms) == len(self.columns), "it has not one term a column")
@@ -85,12 +105,19 @@ class ScoreRule(MonotoneRule):
         require(not self._descents(), "it is not monotone")
 
     def score(self, X: Any) -> Array:
-        """Score reports. An unseen value in a fixed column gets the least of those seen."""
+        """Score reports. An unseen value in a fixed column gets no more than any seen one."""
         return self.scores(self.encoding.columns(X))
 
     def probability(self, X: Any) -> Array:
         """Return the chance of the favourable label, from what people report."""
-        return chance(self.offset + self.scale * self.score(X))
+        return self._chance(self.score(X))
+
+    def outputs(self, X: Any) -> Table:
+        scores = self.score(X)
+        return Table.of({"score": scores, "probability": self._chance(scores)})
+
+    def _chance(self, scores: Array) -> Array:
+        return chance(self.offset + self.scale * scores)
 
     def margin(self, X: Any) -> Array:
         """Return the score less the cut-off. It is above 0 just where `predict` approves."""
@@ -113,15 +140,22 @@ class ScoreRule(MonotoneRule):
     def scores(self, columns: list[Array]) -> Array:
         """Score reports' values, given by column."""
         scores = self._as_seen(columns)
+        if self.trees is None or not self.encoding.fixed:
+            return scores
         pairs = zip(self.encoding.features, columns, strict=True)
-        if self.trees is not None and any(
-            feature.unseen(values).any() for feature, values in pairs
-        ):
-            values, floor = np.transpose(columns), -1 - np.abs(self.trees.values).sum()
-            for rows, seen in by_unseen_columns(self.encoding, values):
-                scores[rows] = floor + least_over(
-                    lambda v: self._as_seen(list(v.T)) - floor, values[rows], seen
-                )
+        unseen = np.flatnonzero(np.any([feature.unseen(values) for feature, values in pairs], 0))
+        if len(unseen):
+            scores[unseen] = self._of_unseen(self.trees, [values[unseen] for values in columns])
+        return scores
+
+    def _of_unseen(self, trees: Trees, columns: list[Array]) -> Array:
+        if self.least_leaf:
+            return trees.walk(self._ranks(columns)).scores
+        values, scores = np.transpose(columns), np.empty(len(columns[0]))
+        floor = -1 - np.abs(trees.values).sum()  # `least_over` takes no negative function
+        for rows, seen in by_unseen_columns(self.encoding, values):
+            least = least_over(lambda v: self._as_seen(list(v.T)) - floor, values[rows], seen)
+            scores[rows] = floor + least
         return scores
 
     def _as_seen(self, columns: list[Array]) -> Array:
@@ -144,7 +178,7 @@ class ScoreRule(MonotoneRule):
 
     @property
     def _least_chance(self) -> float:
-        return float(chance(np.array(self.offset + self.scale * self.cutoff)))
+        return float(self._chance(np.array(self.cutoff)))
 
     def approves(self, columns: list[Array]) -> Array:
         return self.scores(columns) > self.cutoff
@@ -173,9 +207,8 @@ class ScoreRule(MonotoneRule):
     def _joint_shortfalls(self, table: Table) -> Array:
         costs = super()._joint_shortfalls(table)
         if self.trees is not None:
-            costs[:, self._tree_order] = self.trees.losses(
-                self._ranks(self.encoding.columns(table))
-            )
+            ranks = self._ranks(self.encoding.columns(table))
+            costs[:, self._tree_order] = self.trees.walk(ranks).losses
         return costs
 
     def _ranks(self, columns: list[Array]) -> Array:
@@ -229,21 +262,22 @@ class ScoreRule(MonotoneRule):
             return np.arange(len(levels), dtype=float)
         return np.unique([term.low, *term.edges[term.edges != SMALLEST], term.high])
 
-    def _sql(self) -> str:
-        features, cutoff = self.encoding.features, literal(self.cutoff)
+    def _sql(self, dialect: Dialect) -> str:
+        return self._writer(dialect).condition(self.cutoff)
+
+    def _score_sql(self, dialect: Dialect) -> str:
+        return self._writer(dialect).score()
+
+    def _probability_sql(self, dialect: Dialect) -> str:
+        return self._writer(dialect).probability(self.offset, self.scale)
+
+    def _writer(self, dialect: Dialect) -> SumWriter | TreesWriter:
+        features = self.encoding.features
         if self.trees is None:
-            names = [f"v{k}" for k in range(len(features))]
-            total = "\n + ".join(
-                term.to_sql(name) for term, name in zip(self.terms, names, strict=True)
-            )
-            as_read = Encoding(tuple(replace(feature, seen=None) for feature in features))
-            return with_required(self.encoding, over_values(as_read, list, f"{total}\n > {cutoff}"))
-        order = self._tree_order
-        terms = ",\n".join(
-            f"{self.terms[k].to_sql(f'v{k}')} AS t{place}" for place, k in enumerate(order)
+            return SumWriter(dialect, features, self.terms)
+        return TreesWriter(
+            dialect, features, self.terms, self.trees, self._tree_order, bool(self.least_leaf)
         )
-        score = f"(SELECT {self.trees.to_sql('t')} FROM (SELECT {terms}) AS ermopt_terms)"
-        return with_required(self.encoding, over_values(self.encoding, list, f"{score} > {cutoff}"))
 
     def __repr__(self) -> str:
         if self.model == "additive":

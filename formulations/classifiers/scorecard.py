@@ -3,12 +3,14 @@
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 from math import inf
+from typing import Any
 
 import numpy as np
 
 from ermopt.formulations.classifiers.advice import Adviser, Ladder, Reason, as_changes
 from ermopt.formulations.classifiers.classifier import Classifier
-from ermopt.formulations.classifiers.sql import literal, value_of, with_required
+from ermopt.formulations.classifiers.sql.dialects import Dialect
+from ermopt.formulations.classifiers.sql.scores import ScorecardWriter
 from ermopt.formulations.describe import printable, shown
 from ermopt.formulations.stored.schema import (
     INTEGERS,
@@ -23,7 +25,7 @@ from ermopt.instances.arrays import Array, mask_of
 from ermopt.instances.errors import TooLargeError
 from ermopt.instances.reporting.binding import Relation
 from ermopt.instances.reporting.budget import Budget
-from ermopt.instances.reporting.encoding import BLANK, Encoding
+from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.tables.table import Table
 
 _MOST_BEHIND = 12
@@ -119,23 +121,18 @@ class Scorecard(Classifier):
         # The row is at the sample's best, so it would take values beyond that.
         return np.tile(np.abs(self.weights).astype(float), (len(table), 1))
 
-    def _sql(self) -> str:
-        terms = []
-        for weight, feature, worst in zip(
-            self.weights.tolist(), self.relation.features, self.worst, strict=True
-        ):
-            value, test = f"({value_of(feature)})", ">" if weight > 0 else "<"
-            if feature.categorical and feature.seen is not None:
-                test = (
-                    f"IN ({', '.join(map(literal, np.fmax(feature.seen, BLANK)))}) AND {value} "
-                    f"{test}"
-                )
-            terms += [
-                f"{literal(weight)} * CASE WHEN {value} {test} {literal(worst)} THEN "
-                f"{value} ELSE {literal(worst)} END"
-            ] * bool(weight)
-        total = "\n + ".join(terms) or "0"
-        return with_required(self.relation, f"{total} >= {literal(self.cutoff)}")
+    def outputs(self, X: Any) -> Table:
+        return Table.of({"score": self.scores(self._values(Table.of(X)))})
+
+    def _sql(self, dialect: Dialect) -> str:
+        return self._writer(dialect).condition(self.cutoff)
+
+    def _score_sql(self, dialect: Dialect) -> str:
+        return self._writer(dialect).score()
+
+    def _writer(self, dialect: Dialect) -> ScorecardWriter:
+        best = self.worst if self.best is None else self.best
+        return ScorecardWriter(dialect, self.relation.features, self.weights, self.worst, best)
 
     def reason(self, person: Table) -> Reason:
         truth, ladders = self.relation.values(person)[0], {}

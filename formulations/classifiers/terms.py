@@ -8,10 +8,10 @@ from math import inf
 import numpy as np
 
 from ermopt.formulations.classifiers.advice import typed
-from ermopt.formulations.classifiers.sql import SMALLEST, literal
+from ermopt.formulations.classifiers.sql import SMALLEST
 from ermopt.formulations.stored.schema import FLAG, REAL, REALS, require, stored
 from ermopt.instances.arrays import Array, positions
-from ermopt.instances.reporting.encoding import BLANK, Encoding
+from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.reporting.features import Feature
 from ermopt.instances.tables.columns import plain
 
@@ -92,29 +92,6 @@ class Term:
         """Drop the edges at which nothing changes."""
         keep = self.heights[:-1] != (self.heights[-1] if self.by_level else self.heights[1:])
         return replace(self, edges=self.edges[keep], heights=self.heights[np.append(keep, True)])
-
-    def to_sql(self, value: str) -> str:
-        """Write the term, for an expression that is NULL for a blank."""
-        heights = [literal(height) for height in self.heights]
-        if self.by_level:
-            cases = [
-                f"WHEN {literal(e)} THEN {h}"
-                for e, h in zip([BLANK, *self.edges], [literal(self.blank), *heights], strict=False)
-            ]
-            return (
-                f"CASE COALESCE({value}, {literal(BLANK)}) {' '.join(cases)} ELSE {heights[-1]} END"
-            )
-        tests = ["<= 0" if edge == SMALLEST else f"< {literal(edge)}" for edge in self.edges]
-        cases = [f"WHEN {value} {test} THEN {h}" for test, h in zip(tests, heights, strict=False)]
-        steps = f"CASE {' '.join(cases)} ELSE {heights[-1]} END" if cases else heights[-1]
-        if self.slope:
-            low, high = literal(self.low), literal(self.high)
-            clipped = (
-                f"CASE WHEN {value} < {low} THEN {low} WHEN {value} > {high} THEN {high} ELSE "
-                f"{value} END"
-            )
-            steps = f"{steps} + {literal(self.slope)} * {clipped}"
-        return f"CASE WHEN {value} IS NULL THEN {literal(self.blank)} ELSE {steps} END"
 
     def ranges(self, feature: Feature) -> Iterator[tuple[str, float]]:
         """Yield each range or level in words, with its height."""

@@ -1,12 +1,14 @@
 """A cut-off on a column of scores."""
 
 from dataclasses import dataclass
+from math import inf
 
 import numpy as np
 
 from ermopt.formulations.classifiers.advice import Change, Ladder, Reason, typed
 from ermopt.formulations.classifiers.classifier import Classifier
-from ermopt.formulations.classifiers.sql import literal, number_of
+from ermopt.formulations.classifiers.sql.dialects import Dialect
+from ermopt.formulations.classifiers.sql.scales import Numbers
 from ermopt.formulations.describe import printable
 from ermopt.formulations.stored.schema import REAL, TEXT, many, stored
 from ermopt.instances.arrays import Array
@@ -30,8 +32,8 @@ class Threshold(Classifier):
     def _predict(self, table: Table) -> Array:
         return table.select(self.columns)[0].without(self.blank_codes).numeric() >= self.cutoff
 
-    def _sql(self) -> str:
-        return f"{number_of(self.score, self.blank_codes)} >= {literal(self.cutoff)}"
+    def _sql(self, dialect: Dialect) -> str:
+        return Numbers(dialect, self.score, self.blank_codes).within(self.cutoff, inf)
 
     def reason(self, person: Table) -> Reason:
         now, accepted = person.select(self.columns)[0][0], bool(self._predict(person)[0])

@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ermopt.formulations.classifiers.sql import literal, refuse_long_sql
 from ermopt.formulations.stored.schema import INTEGERS, REALS, WHOLES, require, stored
 from ermopt.instances.arrays import Array
 from ermopt.instances.compiled.kernels import Kernel, in_slices
@@ -16,7 +15,18 @@ from ermopt.instances.weights import Weights
 
 _MOST_PEOPLE = 60_000
 _MOST_LEAVES = 32
+_USUAL_DEPTH = 8  # steps down a tree, to judge whether compiling is worth it
 _LEAF = -1
+
+
+class Walk(NamedTuple):
+    """Points' scores, and by axis what they lack of the trees' `highest`.
+
+    Each split on a point's path costs it the fall in the greatest leaf that is still in reach.
+    """
+
+    scores: Array
+    losses: Array
 
 
 @stored("trees", roots=WHOLES, axes=INTEGERS, values=REALS, left=WHOLES, right=WHOLES)
@@ -92,22 +102,6 @@ class Trees:
         ranges = np.searchsorted(np.sort(self.values[self.axes == axis]), np.fmax(values, BLANK))
         return values[np.unique(ranges, return_index=True)[1]]
 
-    def to_sql(self, prefix: str = "v") -> str:
-        """Write the sum, on coordinates that are named by a prefix and a position."""
-        axes, values, left, right = (
-            a.tolist() for a in (self.axes, self.values, self.left, self.right)
-        )
-        texts = [""] * len(axes)
-        for node in reversed(range(len(axes))):
-            texts[node] = value = literal(values[node])
-            if axes[node] != _LEAF:
-                texts[node] = (
-                    f"CASE WHEN {prefix}{axes[node]} <= {value} THEN {texts[left[node]]} "
-                    f"ELSE {texts[right[node]]} END"
-                )
-                refuse_long_sql(len(texts[node]))
-        return "(" + "\n + ".join(texts[root] for root in self.roots) + ")"
-
     @cached_property
     def leaf_range(self) -> tuple[Array, Array]:
         """The least and the greatest leaf under each node."""
@@ -123,24 +117,17 @@ class Trees:
         """The sum of each tree's greatest leaf, which no score exceeds."""
         return float(self.leaf_range[1][self.roots].sum())
 
-    def losses(self, points: Array) -> Array:
-        """Share out among the axes what each point's score lacks of the `highest`.
+    def walk(self, points: Array) -> Walk:
+        """Follow each point down each tree. At a split on a NaN, it takes the least leaf below."""
+        found, (low, high) = Walk(np.zeros(len(points)), np.zeros(points.shape)), self.leaf_range
+        descend = _descend.sized(len(points) * len(self.roots) * _USUAL_DEPTH)
+        nodes = self.roots, self.axes, self.values, self.left, self.right, low, high
 
-        Each split on a point's path costs it the fall in the greatest leaf that is still in reach.
-        A NaN ends the path at the least leaf.
-        """
-        losses, (low, high) = np.zeros(points.shape), self.leaf_range
-        for root in self.roots:
-            rows, nodes = np.arange(len(points)), np.full(len(points), root)
-            while (inner := self.axes[nodes] != _LEAF).any():
-                rows, nodes = rows[inner], nodes[inner]
-                values = points[rows, self.axes[nodes]]
-                below = np.where(values <= self.values[nodes], self.left[nodes], self.right[nodes])
-                known = ~np.isnan(values)
-                in_reach = np.where(known, high[below], low[nodes])
-                losses[rows, self.axes[nodes]] += high[nodes] - in_reach
-                rows, nodes = rows[known], below[known]
-        return losses
+        def follow(part: slice) -> None:
+            descend(*nodes, points[part], found.scores[part], found.losses[part])
+
+        in_slices(follow, len(points), 2048)
+        return found
 
     def descents(self, free: int) -> int:
         """Count the splits, past the first `free` axes, with a left leaf above a right one."""
@@ -284,3 +271,29 @@ def _add_up(masks: Array, leaves: Array, ranges: Array, scores: Array) -> None:
         for tree in range(len(reached)):
             total += float(leaves[tree, lowest_bit(np.int64(reached[tree]))])
         scores[row] = total
+
+
+@Kernel
+def _descend(
+    roots: Array,
+    axes: Array,
+    values: Array,
+    left: Array,
+    right: Array,
+    low: Array,
+    high: Array,
+    points: Array,
+    scores: Array,
+    losses: Array,
+) -> None:
+    for row in range(len(points)):
+        for node in roots:
+            while axes[node] != _LEAF:
+                axis = axes[node]
+                if np.isnan(points[row, axis]):
+                    losses[row, axis] += high[node] - low[node]
+                    break
+                below = left[node] if points[row, axis] <= values[node] else right[node]
+                losses[row, axis] += high[node] - high[below]
+                node = below
+            scores[row] += low[node]

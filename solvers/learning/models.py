@@ -24,6 +24,7 @@ POINTS_TO_DOUBLE_THE_ODDS = 20
 _PENALTIES = (300.0, 30.0, 3.0, 0.3)
 _TREE_UNIT = 1e-4  # leaves are whole multiples of this, so every database adds them alike
 _LEAST_FOR_TREES = 200
+_DECIMALS = 6  # of a linear score's steps, which are in log-odds
 
 
 class Trial(NamedTuple):
@@ -110,12 +111,13 @@ class Learning:
         )
         model = Logistic(list(lines), self._y)
         losses, penalty, fits = self._cross_validated(model, (10.0, 3.0, 1.0, 0.1))
-        return Trial(
-            losses,
-            lambda: self._rule(
-                "linear", model.terms(model.fit(self._weights, penalty, fits[0])), None, 1.0
-            ),
-        )
+
+        def rule() -> ScoreRule:
+            terms = model.terms(model.fit(self._weights, penalty, fits[0]))
+            pairs = zip(terms, self._columns, strict=True)
+            return self._rule("linear", [_readable(*pair) for pair in pairs], None, 1.0)
+
+        return Trial(losses, rule)
 
     @cached_property
     def _additive_fits(self) -> tuple[Logistic, Array, float, list[Array]]:
@@ -227,7 +229,8 @@ class Learning:
                 ]
                 feature = replace(feature, seen=np.unique(kept))
             features.append(feature)
-        rule = ScoreRule(Encoding(tuple(features)), model, tuple(terms), trees, 0.0, 0.0, scale)
+        encoding, least_leaf = Encoding(tuple(features)), None if trees is None else True
+        rule = ScoreRule(encoding, model, tuple(terms), trees, 0.0, 0.0, scale, least_leaf)
         odds, offset = scale * rule.scores(self._columns), 0.0
         share = (self._weights @ self._y + 0.01) / (self._weights.sum() + 0.02)
         low, high = np.log(share / (1 - share)) - np.array([odds.max(), odds.min()])
@@ -241,3 +244,14 @@ class Learning:
                 xtol=1e-6,
             )
         return replace(rule, offset=float(offset if low < high else low))
+
+
+def _readable(term: Term, values: Array) -> Term:
+    """Round a linear score's steps, for a reviewer to read. A line on 0 and 1 is a step too."""
+    if term.slope and np.isin(values[~np.isnan(values)], (0, 1)).all():
+        # A database may hold such a column as booleans, and will not multiply those.
+        term = replace(term, edges=np.ones(1), heights=term(np.array([0.0, 1.0])), slope=0.0)
+    if term.slope:
+        return term
+    heights = np.append(term.heights, term.blank).round(_DECIMALS)
+    return replace(term, heights=heights[:-1], blank=float(heights[-1]))
