@@ -7,20 +7,28 @@ from typing import Any
 import numpy as np
 
 from ermopt.formulations.programs.program import Program
-from ermopt.instances.errors import InputError
+from ermopt.instances.errors import InputError, suggestion
 from ermopt.solvers.backends.highs import EXACT_HIGHS, highs_work, own_threads
+from ermopt.solvers.backends.shared import EXACT_CLARABEL, blaming_options
 from ermopt.solvers.interface import Result
 from ermopt.solvers.tally import tally
 
 _DEFAULTS: dict[str, dict[str, Any]] = {
     "HIGHS": EXACT_HIGHS,
-    "CLARABEL": {"tol_gap_abs": 1e-10, "tol_gap_rel": 1e-10, "tol_feas": 1e-10},
+    "CLARABEL": EXACT_CLARABEL,
     "GUROBI": {"MIPGap": 0.0},
     "SCIPY": {"scipy_options": {"method": "highs", "mip_rel_gap": 0.0}},
     "CPLEX": {"cplex_params": {"mip.tolerances.mipgap": 0.0, "mip.tolerances.absmipgap": 0.0}},
 }
 # A solver that is not listed is stopped by ending its process.
 _TIME_LIMITS = {"HIGHS": "time_limit", "CLARABEL": "time_limit", "GUROBI": "TimeLimit"}
+# CVXPY reads only these options for these solvers, and drops any other without a word.
+_OPTIONS = {
+    "SCIPY": ("scipy_options",),
+    "GLOP": ("parameters_proto", "time_limit_sec"),
+    "PDLP": ("parameters_proto", "time_limit_sec"),
+}
+_SHARED_OPTIONS = "verbose", "use_quad_obj"
 # Where each MILP solver states its lower bound. One that is not listed proves none.
 _BOUNDS: dict[str, Callable[[Any], float]] = {
     "HIGHS": lambda raw: raw["info"].mip_dual_bound,
@@ -42,24 +50,30 @@ def run_cvxpy(engine: str, program: Program, time_limit: float | None, /, **opti
     """Solve with one of CVXPY's solvers; `options` are that solver's own."""
     import cvxpy
 
+    if engine in _OPTIONS:
+        known = *_OPTIONS[engine], *_SHARED_OPTIONS
+        for name in options.keys() - known:
+            raise InputError(f"{engine} has no option {name!r}; {suggestion(name, known)}")
     model, settings = program.to_cvxpy(), deepcopy(_DEFAULTS.get(engine, {}))
     for name, value in options.items():
         settings[name] = settings.get(name, {}) | value if isinstance(value, dict) else value
     if time_limit is not None and engine in _TIME_LIMITS:
         settings[_TIME_LIMITS[engine]] = time_limit
     try:
-        with own_threads(settings | settings.get("highs_options", {})):
+        with (
+            blaming_options(engine, options),
+            own_threads(settings | settings.get("highs_options", {})),
+        ):
             # CVXPY's solve() drops the library's own model, which holds CPLEX's bound.
             data, chain, inverse = model.get_problem_data(engine, solver_opts=settings)
             verbose = settings.pop("verbose", tally.verbose)
             raw = chain.solve_via_data(model, data, False, verbose, settings)
         model.unpack_results(raw, chain, inverse)
     except cvxpy.SolverError as error:
+        if isinstance(error.__context__, ValueError) and options:  # as OSQP's refusal arrives
+            with blaming_options(engine, options):
+                raise error.__context__ from None
         return Result(f"error: {error}")
-    except (TypeError, ValueError) as error:
-        if not options:
-            raise
-        raise InputError(f"{engine} refused an option ({error}); check {list(options)}.") from None
     x = model.variables()[0].value
     work = {"iterations": model.solver_stats.num_iters}
     if engine == "HIGHS":
