@@ -11,6 +11,8 @@ import pyarrow as pa
 import pytest
 
 ZONE = "America/St_Johns"  # off UTC by hours and a half, with summer time
+TYPES = {name: name for name in ("boolean", "double", "date", "timestamp", "text")}
+TYPES |= {"integer": "bigint", "decimal": "decimal(20, 6)"}
 
 
 def setting(name):
@@ -108,8 +110,7 @@ class DuckDB(Engine):
 
 class Postgres(Engine):
     name, parameter = "postgres", "%s"
-    types = {name: name for name in ("boolean", "decimal", "date", "timestamp", "text")}
-    types |= {"integer": "bigint", "double": "float8", "zoned": "timestamptz"}
+    types = TYPES | {"double": "float8", "zoned": "timestamptz"}
 
     def __init__(self):
         address = setting("ERMOPT_POSTGRES")
@@ -124,9 +125,7 @@ class Postgres(Engine):
 
 class MySQL(Engine):
     name, quote, parameter = "mysql", "`", "%s"
-    types = {name: name for name in ("boolean", "double", "date", "text")}
-    types |= {"integer": "bigint", "decimal": "decimal(20, 6)"}
-    types |= dict.fromkeys(["zoned", "timestamp"], "datetime(6)")
+    types = TYPES | dict.fromkeys(["zoned", "timestamp"], "datetime(6)")
 
     def __init__(self):
         socket = setting("ERMOPT_MYSQL")

@@ -198,6 +198,11 @@ class Feature:
             possible = (values >= 0) & (values < len(levels)) & (values % 1 == 0)
         return np.asarray(possible | np.isnan(values))
 
+    @property
+    def can_be_unseen(self) -> bool:
+        """Whether a new row may have a value that `unseen` marks."""
+        return self.seen is not None and (self.categorical or not np.isnan(self.seen[-1]))
+
     def unseen(self, values: Array) -> Array:
         """Mark the blanks and categories of a fixed column that the sample did not have."""
         if self.seen is None:

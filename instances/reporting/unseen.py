@@ -1,6 +1,6 @@
 """Rows with a value, in a fixed column, that the sample did not have.
 
-Such a row is approved if and only if it would be with every value that the sample had.
+Such a row is approved only if it would be with every value that the sample had.
 """
 
 from collections.abc import Callable, Iterator, Mapping

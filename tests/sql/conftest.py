@@ -4,7 +4,8 @@ import pytest
 
 import engines
 
-SERVER, SPARK = pytest.mark.server, pytest.mark.spark
+SERVER = [pytest.mark.server, pytest.mark.xdist_group("server")]
+SPARK = [pytest.mark.spark, pytest.mark.xdist_group("spark")]
 
 
 @pytest.fixture(scope="session")

@@ -16,6 +16,7 @@ from ermopt.benchmarks.milp_solvers import fastest_milp
 from ermopt.benchmarks.parity import compare_parity
 from ermopt.benchmarks.proofs import compare_proofs, compare_scorecards
 from ermopt.benchmarks.rows import Row
+from ermopt.benchmarks.sql import compare_sql
 from ermopt.benchmarks.timing import Shelf, side_by_side, timed, with_mean
 from ermopt.benchmarks.whole_commands import compare_commands
 from ermopt.formulations.fair.problem import FairERM
@@ -246,5 +247,6 @@ _COMPARISONS = {
     "accuracy": _accuracy,
     "constraints": compare_parity,
     "commands": compare_commands,
+    "sql": compare_sql,
 }
 _LIBRARIES = {"constraints": "fairlearn", "commands": "pandas"}  # which ermopt does not require

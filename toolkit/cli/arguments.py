@@ -78,12 +78,20 @@ def parser() -> argparse.ArgumentParser:
     add("--out", metavar="SOLUTION", help="save the rule and its certificate")
     add("--report", metavar="FILE.html", help="write a page for a reviewer")
 
-    command("sql", "print a saved rule as one SQL expression", "solution")
+    add = command("sql", "print a saved rule as one SQL expression", "solution")
+    add(
+        "--dialect",
+        metavar="NAME",
+        help="sqlite, duckdb, postgres, mysql or spark; by default, SQL that the first three share",
+    )
+    add("--output", default="decision", metavar="NAME", help="decision, score or probability")
+    add("--draw", action="store_true", help="write the member drawn from a mixture")
 
     command("verify", "check a saved solution, without a solver", "problem", "solution", json=True)
 
     add = command("predict", "print a table as CSV, with a prediction column", "solution", "table")
     add("--respond", action="store_true", help="take rows as true, and add outcomes and reports")
+    add("--scores", action="store_true", help="add the score and the probability")
     add("--reasons", type=int, metavar="N", help="add the N columns that cost each refusal most")
     add("--draw", action="store_true", help="decide by the member drawn from a mixture")
 
@@ -157,7 +165,7 @@ def parser() -> argparse.ArgumentParser:
         "--baselines",
         action="store_true",
         help="instead, time the comparisons named (ic, ia, proofs, scorecards, fair, fair-ic, "
-        "accuracy, constraints, commands) against what one would write without ermopt",
+        "accuracy, constraints, commands, sql) against what one would write without ermopt",
     )
     add(
         "--data",

@@ -153,7 +153,7 @@ def fit(arguments: Namespace) -> int:
 
 def sql(arguments: Namespace) -> int:
     """Print a saved rule as SQL."""
-    text = _saved_rule(arguments)[0].to_sql()
+    text = _saved_rule(arguments)[0].to_sql(arguments.dialect, arguments.output)
     _print_utf8()
     print("\n".join(map(printable, text.split("\n"))) if sys.stdout.isatty() else text)
     return 0
@@ -182,6 +182,8 @@ def predict(arguments: Namespace) -> int:
     with open_table(arguments.table, rule.columns, dialect) as source:
         table = _reports(rule, source, rule.limit_columns if arguments.respond else [])
         added: dict[str, Any] = {"prediction": rule.predict(table).tolist()}
+        if arguments.scores:
+            added |= rule.outputs(table).to_dict()
         if arguments.reasons is not None:
             added |= rule.reasons(table, arguments.reasons).to_dict()
         if arguments.respond:

@@ -16,7 +16,6 @@ from ermopt.formulations.classifiers.sql.layout import (
 from ermopt.formulations.classifiers.sql.readers import (
     Known,
     Reader,
-    can_be_unseen,
     edges_at,
     reader_of,
     with_required,
@@ -62,7 +61,7 @@ class DominanceWriter:
     def condition(self) -> str:
         """Write the whole condition."""
         features = self._encoding.features
-        with_unseen = [k for k, feature in enumerate(features) if can_be_unseen(feature)]
+        with_unseen = [k for k, feature in enumerate(features) if feature.can_be_unseen]
         approved = self._with_every(with_unseen, self._readers, self._accepted, self._refused)
         return with_required(features, self._readers, approved)
 

@@ -318,11 +318,6 @@ def with_required(features: Sequence[Feature], readers: Sequence[Reader], condit
     return all_of([*present, condition], apart=True)
 
 
-def can_be_unseen(feature: Feature) -> bool:
-    """Whether a new row's value can be one that `Feature.unseen` marks."""
-    return feature.seen is not None and (feature.categorical or not np.isnan(feature.seen[-1]))
-
-
 def edges_at(values: Iterable[float]) -> Array:
     """Return the edges that part each of some values from all others."""
     numbers = np.fromiter(values, float)

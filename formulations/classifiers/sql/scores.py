@@ -22,7 +22,6 @@ from ermopt.formulations.classifiers.sql.readers import (
     Amounts,
     Categories,
     Literal,
-    can_be_unseen,
     reader_of,
     with_required,
 )
@@ -111,7 +110,7 @@ class TreesWriter(_Writer):
         choices = {}
         for axis, k in enumerate(self._order):
             feature = self._features[k]
-            if feature.seen is not None and can_be_unseen(feature):
+            if feature.seen is not None and feature.can_be_unseen:
                 choices[k] = self._trees.representatives(axis, self._terms[k](feature.seen))
         for combination in itertools.product(*choices.values()):
             yield dict(zip(choices, combination, strict=True))

@@ -39,7 +39,7 @@ def literal_for(dialect: Dialect, addends: Array) -> tuple[Literal, bool]:
 def sum_of_trees(dialect: Dialect, trees: Trees, coordinates: Sequence[Coordinate]) -> str:
     """Write `Trees.scores`."""
     literal, whole = literal_for(dialect, trees.values[trees.axes < 0])
-    least = trees.leaf_range[0]
+    least: list[float] = trees.leaf_range[0].tolist()
 
     def written(node: int) -> str:
         if trees.axes[node] < 0:
