@@ -79,11 +79,10 @@ class MonotoneRule(Classifier):
             return f"{' and '.join(missing)} is required"
         if not (unseen := self.encoding.unseen(truth[None])[0]).any():
             return None
-        verdict = "approved with every" if accepted else "refused with some"
-        return (
-            f"the sample had no such {' and '.join(np.compress(unseen, self.columns))}, and it "
-            f"would be {verdict} that it had"
-        )
+        lacked = f"the sample had no such {' and '.join(np.compress(unseen, self.columns))}"
+        if accepted:
+            return f"{lacked}, and it would be approved with every one that it had"
+        return f"{lacked}, so it is decided by the worst case"
 
     def _with_required_first(self, costs: Array, values: Array) -> Array:
         required = np.array([feature.move.required for feature in self.encoding.features])

@@ -140,10 +140,11 @@ class ScoreRule(MonotoneRule):
     def scores(self, columns: list[Array]) -> Array:
         """Score reports' values, given by column."""
         scores = self._as_seen(columns)
-        if self.trees is None or not self.encoding.fixed:
+        if self.trees is None:
             return scores
         pairs = zip(self.encoding.features, columns, strict=True)
-        unseen = np.flatnonzero(np.any([feature.unseen(values) for feature, values in pairs], 0))
+        marks = [feature.unseen(values) for feature, values in pairs if feature.can_be_unseen]
+        unseen = np.flatnonzero(np.any(marks, axis=0))
         if len(unseen):
             scores[unseen] = self._of_unseen(self.trees, [values[unseen] for values in columns])
         return scores
