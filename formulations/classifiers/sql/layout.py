@@ -18,8 +18,8 @@ def refuse_long_sql(characters: float) -> None:
     """Refuse an expression that a database would."""
     if characters > MAX_SQL:
         raise TooLargeError(
-            f"This rule's SQL would have over {MAX_SQL:,} characters; fit again, since a new rule "
-            "from fit is far shorter than an exact rule or trees stored by ermopt 0.2."
+            f"This rule's SQL would have over {MAX_SQL:,} characters; use fit, or fit again if the "
+            'rule was stored by ermopt 0.2. With model="additive" the SQL is shortest.'
         )
 
 
