@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ermopt.formulations.classifiers.sql import literal, refuse_long_sql
 from ermopt.formulations.stored.schema import INTEGERS, REALS, WHOLES, require, stored
 from ermopt.instances.arrays import Array
 from ermopt.instances.compiled.kernels import Kernel, in_slices
@@ -16,7 +15,18 @@ from ermopt.instances.weights import Weights
 
 _MOST_PEOPLE = 60_000
 _MOST_LEAVES = 32
+_USUAL_DEPTH = 8  # steps down a tree, to judge whether compiling is worth it
 _LEAF = -1
+
+
+class Walk(NamedTuple):
+    """Points' scores, and by axis what they lack of the trees' `highest`.
+
+    Each split on a point's path costs it the fall in the greatest leaf that is still in reach.
+    """
+
+    scores: Array
+    losses: Array
 
 
 @stored("trees", roots=WHOLES, axes=INTEGERS, values=REALS, left=WHOLES, right=WHOLES)
@@ -92,32 +102,38 @@ class Trees:
         ranges = np.searchsorted(np.sort(self.values[self.axes == axis]), np.fmax(values, BLANK))
         return values[np.unique(ranges, return_index=True)[1]]
 
-    def to_sql(self, prefix: str = "v") -> str:
-        """Write the sum, on coordinates that are named by a prefix and a position."""
-        axes, values, left, right = (
-            a.tolist() for a in (self.axes, self.values, self.left, self.right)
-        )
-        texts = [""] * len(axes)
-        for node in reversed(range(len(axes))):
-            texts[node] = value = literal(values[node])
-            if axes[node] != _LEAF:
-                texts[node] = (
-                    f"CASE WHEN {prefix}{axes[node]} <= {value} THEN {texts[left[node]]} "
-                    f"ELSE {texts[right[node]]} END"
-                )
-                refuse_long_sql(len(texts[node]))
-        return "(" + "\n + ".join(texts[root] for root in self.roots) + ")"
+    @cached_property
+    def leaf_range(self) -> tuple[Array, Array]:
+        """The least and the greatest leaf under each node."""
+        left, right = self.left.tolist(), self.right.tolist()
+        low, high = self.values.tolist(), self.values.tolist()
+        for node in np.flatnonzero(self.axes != _LEAF)[::-1].tolist():
+            low[node] = min(low[left[node]], low[right[node]])
+            high[node] = max(high[left[node]], high[right[node]])
+        return np.array(low, float), np.array(high, float)
+
+    @property
+    def highest(self) -> float:
+        """The sum of each tree's greatest leaf, which no score exceeds."""
+        return float(self.leaf_range[1][self.roots].sum())
+
+    def walk(self, points: Array) -> Walk:
+        """Follow each point down each tree. At a split on a NaN, it takes the least leaf below."""
+        found, (low, high) = Walk(np.zeros(len(points)), np.zeros(points.shape)), self.leaf_range
+        descend = _descend.sized(len(points) * len(self.roots) * _USUAL_DEPTH)
+        nodes = self.roots, self.axes, self.values, self.left, self.right, low, high
+
+        def follow(part: slice) -> None:
+            descend(*nodes, points[part], found.scores[part], found.losses[part])
+
+        in_slices(follow, len(points), 2048)
+        return found
 
     def descents(self, free: int) -> int:
         """Count the splits, past the first `free` axes, with a left leaf above a right one."""
-        axes, left, right = self.axes.tolist(), self.left.tolist(), self.right.tolist()
-        low, high, count = self.values.tolist(), self.values.tolist(), 0
-        for node in reversed(range(len(axes))):
-            if axes[node] != _LEAF:
-                lower, upper = left[node], right[node]
-                count += axes[node] >= free and not high[lower] <= low[upper]
-                low[node], high[node] = min(low[lower], low[upper]), max(high[lower], high[upper])
-        return count
+        low, high = self.leaf_range
+        splits = np.flatnonzero(self.axes >= free)
+        return int(np.count_nonzero(~(high[self.left[splits]] <= low[self.right[splits]])))
 
     def __post_init__(self) -> None:
         # The compiled sum checks no index, and these arrays may come from a file.
@@ -255,3 +271,29 @@ def _add_up(masks: Array, leaves: Array, ranges: Array, scores: Array) -> None:
         for tree in range(len(reached)):
             total += float(leaves[tree, lowest_bit(np.int64(reached[tree]))])
         scores[row] = total
+
+
+@Kernel
+def _descend(
+    roots: Array,
+    axes: Array,
+    values: Array,
+    left: Array,
+    right: Array,
+    low: Array,
+    high: Array,
+    points: Array,
+    scores: Array,
+    losses: Array,
+) -> None:
+    for row in range(len(points)):
+        for node in roots:
+            while axes[node] != _LEAF:
+                axis = axes[node]
+                if np.isnan(points[row, axis]):
+                    losses[row, axis] += high[node] - low[node]
+                    break
+                below = left[node] if points[row, axis] <= values[node] else right[node]
+                losses[row, axis] += high[node] - high[below]
+                node = below
+            scores[row] += low[node]
