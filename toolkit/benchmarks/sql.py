@@ -20,7 +20,7 @@ from ermopt.benchmarks.timing import Shelf, side_by_side, timed
 from ermopt.formulations.classifiers.score import ScoreRule, tree_order
 from ermopt.formulations.classifiers.sql.dialects import DuckDB
 from ermopt.formulations.classifiers.terms import Term
-from ermopt.formulations.strategic.problems import ICERM
+from ermopt.formulations.erm import ICERM
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError
 from ermopt.instances.reporting.features import Feature
