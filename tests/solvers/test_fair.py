@@ -247,7 +247,7 @@ def test_a_learner_bounds_only_what_it_produced(solver, costs):
 
 def test_a_mixture_predicts_the_same_in_any_batch_and_after_loading(tmp_path):
     problem = examples.fair_scores()
-    solution, scores = solve(problem), problem.scores.numbers
+    solution, scores = solve(problem), problem.sample.X.columns[0].numbers
     ermopt.save(solution, tmp_path / "s.json")
     whole = solution.classifier.predict(scores)
     assert (
