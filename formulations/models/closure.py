@@ -12,6 +12,7 @@ from ermopt.formulations.classifiers.extension import Extension
 from ermopt.formulations.classifiers.listed import ListedRule
 from ermopt.formulations.models.enumeration import Best, Unions, refuse_to_enumerate
 from ermopt.formulations.problems.listing import Listing
+from ermopt.formulations.problems.objective import Objective
 from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.programs.plain import selecting
 from ermopt.instances.arrays import Array, Sparse, mask_of
@@ -54,8 +55,12 @@ class Closure:
     def of(cls, problem: Problem) -> Closure:
         """Order and weigh a problem's sample."""
         order = order_of(problem.relation, problem.sample.X, problem.compatible_only)
+        # The index is a function of the shares of errors, so under gamma each error counts as 1.
+        objective = (
+            problem.objective if problem.fairness is None else Objective(problem.sample, 1.0, 1.0)
+        )
         weights = Weights.of(
-            problem.sample, order.point, len(order), problem.objective.units, problem.relation
+            problem.sample, order.point, len(order), objective.units, problem.relation
         )
         return cls(problem, order, weights, *(order.point[rows] for rows in problem.forced))
 

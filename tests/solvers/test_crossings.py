@@ -127,6 +127,7 @@ def test_a_combination_is_right_or_refused_as_foretold(seed, tmp_path):
             solve(problem, solver)
         solver = "auto"
     solution = solve(problem, solver)
+    assert solution.status != "approximate"
     if best is None:
         assert solution.classifier is None
         assert solution.status == "infeasible" or solver != "auto" or not is_exact(problem)
