@@ -139,7 +139,7 @@ class _Run:
     def _cut_and_branch(
         self, cycles: Cycles, relaxation: Relaxation, root: Solved
     ) -> Iterator[Answer]:
-        def planted() -> Forest:
+        def new_forest() -> Forest:
             assert root.x is not None
             return Forest(pairs, self.free, root.x, root.duals, self._unit, self._step, self._clock)
 
@@ -157,9 +157,9 @@ class _Run:
             if left < 0 or (len(gains) > 1 and stalled):
                 break
             if monotonic() > self._clock.start + 1 and self.is_due():
-                self._take_tree(planted())
+                self._take_tree(new_forest())
                 yield self.answer()
-        self._take_tree(forest := planted())
+        self._take_tree(forest := new_forest())
         while not self.closed and self._clock.left > 0 and forest.grow(self.best):
             self._progress(forest.bound)
             if self._clock.limited and forest.is_stuck:

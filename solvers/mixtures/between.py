@@ -27,6 +27,12 @@ def inner_box(restrictions: Restrictions) -> list[Linear]:
     return rows
 
 
+def breaks_between(restrictions: Restrictions, outcomes: Array) -> bool:
+    """Whether some outcomes break the limit."""
+    used = restrictions.measured(restrictions.sums([outcomes]))[1]
+    return bool(used[-1, 0] > restrictions.rows.limits[-1])
+
+
 def tangent(restrictions: Restrictions, outcomes: Array) -> Linear:
     """Cut off some outcomes that break the limit, and none that meet it."""
     assert restrictions.groups is not None

@@ -23,7 +23,7 @@ from ermopt.formulations.problems.solution import Answer
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import TooLargeError
 from ermopt.solvers.interface import Backend, Clock
-from ermopt.solvers.mixtures.between import inner_box, tangent
+from ermopt.solvers.mixtures.between import breaks_between, inner_box, tangent
 from ermopt.solvers.mixtures.by_gains import LearnerPricer, PlainPricer, PlainSolver
 from ermopt.solvers.mixtures.cut_pricer import CutPricer
 from ermopt.solvers.mixtures.generation import Column, Mix
@@ -35,7 +35,7 @@ from ermopt.solvers.mixtures.single import one_rule
 
 _ATTEMPTS = 4  # pricing by tangents can miss a rule that the proof then finds
 _MOST_TANGENTS = 12
-_KNOWN_TRIALS = 4
+_KNOWN_TRIALS = 2
 _LISTED_AT_FIRST = 50
 # Under a time limit, the shares of it by which rules are generated, and by which they are proved.
 # The rest is for one rule and the check.
@@ -187,9 +187,15 @@ class _Run:
 
         count = len(pricer.columns)
         solve_under(inner_box(restrictions))
+        if pricer.best_single(restrictions):
+            return len(pricer.columns) > count
         tangents: list[Linear] = []
         latest: Column | None = pricer.column(int(pricer.candidates.errors.argmin()))
-        while latest and len(tangents) < _MOST_TANGENTS and not pricer.best_single(restrictions):
+        while (
+            latest
+            and len(tangents) < _MOST_TANGENTS
+            and breaks_between(restrictions, latest.outcomes)
+        ):
             tangents.append(tangent(restrictions, latest.outcomes))
             latest = solve_under(tangents)
         return len(pricer.columns) > count

@@ -9,14 +9,25 @@ import numpy as np
 
 from ermopt.formulations.classifiers.scorecard import Scorecard
 from ermopt.formulations.models.scorecard_class import ScorecardClass
+from ermopt.formulations.problems.kinds import Kind
 from ermopt.formulations.problems.listing import MAX_SUMS
 from ermopt.formulations.problems.restrictions import Restrictions
 from ermopt.instances.arrays import Array
 from ermopt.solvers.interface import Clock
 from ermopt.solvers.mixtures.generation import Column
+from ermopt.solvers.mixtures.pricing import PoolPricer
 
 _SUMS_AT_ONCE = MAX_SUMS // 20
 _MOST_LISTINGS = 200  # with no time limit; a count, so that the search repeats
+
+
+def round_scorecards(
+    pricer: PoolPricer, restrictions: Restrictions, members: Sequence[Column], clock: Clock
+) -> bool:
+    """Add the scorecards found by climbing from the `members`. Better ones may remain."""
+    if restrictions.problem.plain_kind is Kind.SCORECARD:
+        pricer.add(climb_within(restrictions, members, clock))
+    return False
 
 
 def climb_within(

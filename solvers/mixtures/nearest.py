@@ -12,7 +12,7 @@ _DIGITS = 4
 _FINEST = -6  # as a power of ten of the limit given; anything finer is a solver's tolerance
 _MOST_HALVINGS = 50
 # Where one rule is sought, as shares of the way from a mixture's nearest limit to the loosest.
-_EASINGS = (0.0, 0.003, 0.02, 0.1, 0.4, 1.0)
+_EASINGS = (0.0, 0.02, 0.2, 1.0)
 
 
 def eased(restrictions: Restrictions, place: int, value: float) -> Restrictions:

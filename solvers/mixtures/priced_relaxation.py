@@ -6,7 +6,6 @@ from ermopt.formulations.certificates.duals import EqualRows
 from ermopt.formulations.certificates.priced_class import Band, PricedBands, relabelled
 from ermopt.formulations.evidence import Certificate
 from ermopt.formulations.models.scorecard_class import ScorecardClass
-from ermopt.formulations.problems.exhaustive import Exhaustive
 from ermopt.formulations.problems.kinds import Kind
 from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.problems.restrictions import Restrictions
@@ -25,13 +24,24 @@ def priced_relaxation(
     prices, no_gaps = np.maximum(-duals[-len(scales) :], 0) * scales, np.empty(0)
     slopes, constant = restrictions.minorant(prices, True, 0.0, 1.0, no_gaps)
     plain, unit, floor = relabelled(problem, restrictions.amounts.T @ slopes)
-    proof: Certificate = Exhaustive()
-    if plain.kind is Kind.SCORECARD:
-        needed = (program.dual_bound(duals) - constant - floor) / unit
-        proof = proof_of_relaxation(ScorecardClass.of(plain), needed)
-    elif plain.kind is Kind.FREE_IA:
-        relaxed = plain.program("auto")
-        found = backend.relax(relaxed, clock.left).duals
-        assert relaxed.certify is not None
-        proof = EqualRows() if found is None else relaxed.certify(found)
+    needed = (program.dual_bound(duals) - constant - floor) / unit
+    proof = _BOUNDS.get(plain.kind, _by_class)(plain, needed, backend, clock)
     return PricedBands(prices, True, (Band(1.0, 0.0, no_gaps, proof),))
+
+
+def _by_class(plain: Problem, needed: float, backend: Backend, clock: Clock) -> Certificate:
+    return plain.hypotheses.proof(plain, plain.hypotheses.best(plain))
+
+
+def _by_weights(plain: Problem, needed: float, backend: Backend, clock: Clock) -> Certificate:
+    return proof_of_relaxation(ScorecardClass.of(plain), needed)
+
+
+def _by_duals(plain: Problem, needed: float, backend: Backend, clock: Clock) -> Certificate:
+    program = plain.program("auto")
+    duals = backend.relax(program, clock.left).duals
+    return EqualRows() if duals is None or program.certify is None else program.certify(duals)
+
+
+# For the kinds that are NP-hard, a bound of `needed` that takes no search for the optimum.
+_BOUNDS = {Kind.SCORECARD: _by_weights, Kind.FREE_IA: _by_duals}

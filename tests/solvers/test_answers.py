@@ -11,7 +11,7 @@ import pytest
 import ermopt
 from ermopt import IAERM, ICERM, ApprovalRate, BadRate, FairERM, Parity, Sample, solve
 from ermopt.solvers import registry
-from ermopt.solvers.mixtures import single
+from ermopt.solvers.mixtures import whole_model
 from ermopt.solvers.scorecards import routes as scorecards
 
 
@@ -117,7 +117,7 @@ def test_a_milp_back_end_is_checked_as_far_as_its_relaxation(hypotheses, limits)
 
 
 def test_the_search_for_one_rule_ends_by_work_and_repeats(monkeypatch):
-    monkeypatch.setattr(single, "PROOF_STRETCHES", 1)
+    monkeypatch.setattr(whole_model, "STRETCHES", 1)
     random = np.random.default_rng(0)
     X, groups = random.normal(size=(300, 3)), random.random(300) < 0.4
     sample = Sample(X + groups[:, None], X.sum(axis=1) + random.normal(size=300) > 0, groups=groups)
