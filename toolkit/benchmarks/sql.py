@@ -5,18 +5,19 @@ import logging
 import os
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from functools import partial
+from dataclasses import replace
 from importlib.util import find_spec
 from math import ceil
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from time import perf_counter
 from typing import Any
 
 import duckdb
 import numpy as np
 
 from ermopt.benchmarks.rows import Row
-from ermopt.benchmarks.timing import Shelf, side_by_side, timed
+from ermopt.benchmarks.timing import Shelf, side_by_side
 from ermopt.formulations.classifiers.score import ScoreRule, tree_order
 from ermopt.formulations.classifiers.sql.dialects import DuckDB
 from ermopt.formulations.classifiers.terms import Term
@@ -29,7 +30,10 @@ from ermopt.instances.tables.table import Table
 from ermopt.solvers.learning.fit import fit
 
 ROWS = 1_000_000
-WIDTHS = (10, 30, 100)
+WIDTHS = (10, 100)
+_MOST_TREES = (
+    40  # PostgreSQL's JIT takes minutes to compile a few hundred, however they are written
+)
 _SAMPLE_ROWS = 5000
 _MODELS = {"additive": "points", "trees": "trees"}
 _JOBS = ("private", "government", "self-employed", "retired", "student", "other")
@@ -38,23 +42,33 @@ _log = logging.getLogger(__name__)
 
 def compare_sql(shelf: Shelf, rows: int = ROWS, widths: tuple[int, ...] = WIDTHS) -> Iterator[Row]:
     """Time each model on DuckDB, and on the PostgreSQL that ``ERMOPT_POSTGRES`` names."""
-    cases = [(f"{width} columns", mixed_columns(width)) for width in widths]
-    for name, problem in [*cases, *shelf("credit-ic", "adult-ic")]:
-        rules = {label: fit(problem, model).classifier for model, label in _MODELS.items()}
+    for width in widths:
+        problem = mixed_columns(width)
+        rules = {label: _fitted(problem, model) for model, label in _MODELS.items()}
         for engine, database in _databases(problem.sample.X, rows):
             for label, rule in rules.items():
-                assert isinstance(rule, ScoreRule)
-                yield from _race(f"{name}, {label}, {engine}", database, engine, rule)
+                yield from _race(f"{width} columns, {label}, {engine}", database, engine, rule)
+
+
+def _fitted(problem: ICERM, model: str) -> ScoreRule:
+    rule = fit(problem, model).classifier
+    assert isinstance(rule, ScoreRule)
+    if rule.trees is None:
+        return rule
+    rule = replace(rule, trees=replace(rule.trees, roots=rule.trees.roots[:_MOST_TREES]))
+    return replace(rule, cutoff=float(np.floor(np.median(rule.score(problem.sample.X))) + 0.5))
 
 
 def _race(case: str, database: Any, engine: str, rule: ScoreRule) -> Iterator[Row]:
-    def approved(text: str) -> int:
-        return int(database.execute(f"SELECT SUM({text}) FROM applicants").fetchone()[0])
+    def timed(text: str) -> tuple[float, int]:
+        start = perf_counter()
+        (approved,) = database.execute(f"SELECT SUM({text}) FROM applicants").fetchone()
+        return perf_counter() - start, approved
 
-    theirs, expected = timed(partial(approved, by_hand(rule)), warm=False)
+    theirs, expected = timed(by_hand(rule))
     for dialect in (engine, None):
         text = rule.to_sql(dialect)
-        ours, count = timed(partial(approved, text), warm=False)
+        ours, count = timed(text)
         if count != expected:
             raise RuntimeError(f"{case}: the SQL approves {count}, and the bare CASEs {expected}")
         name = f"{case}{'' if dialect else ', no dialect'} ({len(text) / 1000:.0f} kB)"
