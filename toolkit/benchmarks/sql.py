@@ -31,9 +31,7 @@ from ermopt.solvers.learning.fit import fit
 
 ROWS = 1_000_000
 WIDTHS = (10, 100)
-_MOST_TREES = (
-    40  # PostgreSQL's JIT takes minutes to compile a few hundred, however they are written
-)
+_MOST_TREES = 40  # a few hundred take PostgreSQL minutes on these rows
 _SAMPLE_ROWS = 5000
 _MODELS = {"additive": "points", "trees": "trees"}
 _JOBS = ("private", "government", "self-employed", "retired", "student", "other")

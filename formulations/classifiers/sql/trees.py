@@ -44,7 +44,8 @@ def sum_of_trees(dialect: Dialect, trees: Trees, coordinates: Sequence[Coordinat
     def written(node: int) -> str:
         if trees.axes[node] < 0:
             return literal(least[node])
-        coordinate, threshold = coordinates[trees.axes[node]], float(trees.values[node])
+        coordinate = coordinates[int(trees.axes[node])]
+        threshold = float(trees.values[node])
         children = trees.left[node], trees.right[node]
         # If a child is itself the least leaf, an unseen value needs no arm of its own.
         leaves = (
