@@ -9,6 +9,7 @@ import numpy as np
 
 from ermopt.formulations.certificates.tree import ProofTree
 from ermopt.formulations.classes.free.pair_programs import PairProgram, as_pairs, two_sided_milp
+from ermopt.formulations.problems.constraints import Rows
 from ermopt.formulations.problems.restrictions import Restrictions
 from ermopt.formulations.programs.builder import MAX_NONZEROS, Builder
 from ermopt.formulations.programs.program import Program

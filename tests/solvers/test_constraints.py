@@ -11,7 +11,8 @@ import ermopt
 from ermopt import ICERM, ApprovalRate, BadRate, InputError, Linear, Parity, examples, solve, verify
 from ermopt.formulations.certificates.verification import conclude
 from ermopt.instances import generators
-from ermopt.solvers.mixtures import whole_model
+from ermopt.solvers.interface import Clock
+from ermopt.solvers.mixtures import rounding, whole_model
 from ermopt.solvers.registry import find
 
 
@@ -77,7 +78,7 @@ def test_fixing_the_agreed_points_claims_no_optimum(monkeypatch):
     problem = ICERM(sample, ["fixed"], constraints=[ApprovalRate(at_most=3 / 8)])
     assert solve(problem).figures["errors"] == 6
     monkeypatch.setattr(whole_model, "MOST_POINTS", 0)
-    *_, answer = find("columns").run(problem, single.Clock())
+    *_, answer = find("columns").run(problem, Clock())
     solution = conclude(problem.for_checker(), answer)
     assert solution.status == "feasible" and solution.bound <= 6 / 8
 
@@ -288,9 +289,9 @@ def test_the_known_mixtures_on_adult(constraint, errors):
 
 
 def test_one_rule_is_found_when_the_undecided_points_are_too_many_for_a_milp(monkeypatch):
-    monkeypatch.setattr(single, "_among_undecided", lambda *_: False)
+    monkeypatch.setattr(rounding, "_among_undecided", lambda *_: False)
     monkeypatch.setattr(whole_model, "MOST_POINTS", 0)
     problem = ICERM(*generators.gaussian_table(3000), constraints=[ApprovalRate(at_most=0.15)])
-    *_, answer = find("columns").run(problem, single.Clock())
+    *_, answer = find("columns").run(problem, Clock())
     solution = conclude(problem.for_checker(), answer)
     assert solution.verified and solution.gap < 1e-3
