@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ermopt.formulations.certificates.duals import EqualRows
@@ -14,6 +15,7 @@ from ermopt.formulations.problems.solution import Answer
 from ermopt.formulations.programs.program import Program
 from ermopt.instances.errors import InputError
 from ermopt.solvers.branching.free_ia_milp import solve_free_ia
+from ermopt.solvers.graded.tiers import by_stacking
 from ermopt.solvers.interface import Backend, Clock
 from ermopt.solvers.mixtures import under_gamma
 from ermopt.solvers.mixtures.by_columns import by_columns
@@ -57,14 +59,12 @@ def _proved(answer: Answer, problem: Problem, clock: Clock) -> Iterator[Answer]:
         return
     # Some time is kept, so that the better proof is checked and handed over before the limit.
     spare = clock.share(0.75)
-    if problem.constraints:
-        *_, own = by_columns(plain_answer, problem, spare)
-    else:
-        own = plain_answer(problem, spare)
+    own = plain_answer(problem, spare)
     rules: Any = [rule for rule in (answer.classifier, own.classifier) if rule is not None]
     answers = [replace(answer, classifier=r, certificate=own.certificate) for r in rules or [None]]
     solutions = [conclude(given, each) for each in answers]
-    best = min(solutions, key=lambda s: (not s.verified, (s.objective or 0) // given.tolerance))
+    step = given.tolerance or 1.0
+    best = min(solutions, key=lambda s: (not s.verified, (s.objective or 0) // step))
     if best.checked_bound > found.checked_bound:
         yield answers[solutions.index(best)]
 
@@ -73,6 +73,8 @@ def _by_program(
     backend: Backend, problem: Problem, clock: Clock, formulation: Formulation | None
 ) -> Iterator[Answer]:
     """Solve a formulation's program; by default, with the search that suits the problem."""
+    if problem.tier_shares:
+        return by_stacking(partial(_by_program, backend, formulation=None), problem, clock)
     if problem.constraints and problem.fairness is None and not problem.is_cut:
         formulation = None  # only the plain one is valid, and it needs a bound of its own
     if formulation is None and problem.needs_columns:

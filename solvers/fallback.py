@@ -14,4 +14,5 @@ def fallback(problem: Problem) -> Answer:
     found = [(evaluate(fresh, rule), rule) for rule in problem.hypotheses.quick_rules(problem)]
     allowed = [(finding.value, rule) for finding, rule in found if finding.holds]
     rule = min(allowed, key=lambda pair: pair[0])[1] if allowed else None
-    return Answer(rule, EqualRows() if EqualRows().suits(problem) else None)
+    has_proof = problem.loss is None and EqualRows().suits(problem)
+    return Answer(rule, EqualRows() if has_proof else None)

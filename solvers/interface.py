@@ -22,6 +22,7 @@ from ermopt.solvers.interruption import interruption
 from ermopt.solvers.tally import tally
 
 _log = logging.getLogger(__name__)
+QP_CURE = "use highs, cvxpy-clarabel or ortools-pdlp, with no integer variable"
 
 
 def check_options(name: str, function: Callable[..., object], options: Mapping[str, Any]) -> None:
@@ -200,6 +201,8 @@ class Backend:
         Whether two calls may run at once, in threads.
     proving : dict
         Options for programs whose optimum is easy to find, and only has to be proved.
+    quadratic : bool
+        Whether it takes a program that has `squares`.
     """
 
     function: Callable[..., Result]
@@ -208,6 +211,7 @@ class Backend:
     concurrent: bool = False
     proving: Mapping[str, Any] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)
+    quadratic: bool = False
 
     def __post_init__(self) -> None:
         check_options("This back end", self.function, self.options)
@@ -219,11 +223,14 @@ class Backend:
         if seconds <= 0:
             return Result("time limit")
         # Tolerances are absolute, so very small or very large costs are brought near 1.
-        largest = np.abs(program.costs).max()
+        squares = program.squares
+        largest = max(np.abs(program.costs).max(), 0 if squares is None else squares.max())
         factor = 1.0 if not largest or 0.1 <= largest <= 1e7 else 2.0 ** -np.frexp(largest)[1]
         # The point is checked, and the duals are priced, with the dust still in.
         matrix = without_dust(program.matrix)
         scaled = replace(program, costs=program.costs * factor, matrix=matrix, offset=0.0)
+        if squares is not None:
+            scaled = replace(scaled, squares=squares * factor)
         tally.count(variables=len(program.costs), constraints=len(program.limits))
         result = self.function(scaled, None if seconds == inf else seconds, **self.options)
         tally.count(iterations=result.iterations, nodes=result.nodes)

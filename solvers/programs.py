@@ -17,7 +17,7 @@ from ermopt.formulations.programs.program import Program, Residuals, row_scales
 from ermopt.formulations.settings import number
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError
-from ermopt.solvers.interface import Backend, Clock, Result
+from ermopt.solvers.interface import QP_CURE, Backend, Clock, Result
 from ermopt.solvers.registry import find
 from ermopt.solvers.solve import grace, solve_or_stop
 from ermopt.solvers.worker import in_worker
@@ -108,6 +108,8 @@ def solve_program(
     if chosen.backend is None or chosen.backend.integer < whole:
         kind = "a MILP" if whole else "an LP"
         raise InputError(f"{chosen.name} cannot solve this program; use {kind} solver, as highs.")
+    if program.squares is not None and (whole or not chosen.backend.quadratic):
+        raise InputError(f"{chosen.name} cannot solve this program; {QP_CURE}.")
     if not chosen.installed():
         raise InputError(f"{chosen.name} is not installed; install it, or use highs.")
     # The worker needs only the numbers; and an added row can make an LP's optimum fractional.
@@ -150,7 +152,7 @@ def _recomputed(program: Program, result: Result, solver: str) -> ProgramResult:
     bound = program.dual_bound(0 * program.limits if duals is None else duals)
     if x is None:
         return ProgramResult("unknown", None, None, None, bound, "checked", None, solver, claim)
-    objective, residuals = float(program.costs @ x + program.offset), program.residuals(x, duals)
+    objective, residuals = program.value(x), program.residuals(x, duals)
     # In step with the costs, which may all be tiny.
     allowed = _TOLERANCE * max(abs(objective), float(abs(program.costs).max(initial=0)))
     proof: Literal["checked", "solver"] = "checked"
@@ -169,7 +171,7 @@ def check_rule(problem: Problem, rule: Classifier, time_limit: float | None = 10
 
     Parameters
     ----------
-    problem : ICERM, IAERM or FairERM
+    problem : Problem
     rule : Classifier
         Such as ``program.decode(x)``.
     time_limit : float, optional
@@ -184,7 +186,7 @@ def check_rule(problem: Problem, rule: Classifier, time_limit: float | None = 10
     >>> solution.verified, solution.objective, solution.bound
     (True, 0.375, 0.25)
     """
-    require_problem(problem, "check_rule")
+    require_problem(problem, "check_rule", graded=True)
     if not isinstance(rule, Classifier):
         raise InputError("check_rule takes a problem and then a rule, such as program.decode(x).")
     if isinstance(rule, Mixture) and not problem.allows_mixtures:

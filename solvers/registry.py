@@ -6,10 +6,10 @@ from importlib.metadata import entry_points
 from typing import Any
 
 from ermopt.formulations.problems.formulation import Formulation, formulation_for
-from ermopt.formulations.problems.kinds import CUTS, FAIR, STRATEGIC, Kind
+from ermopt.formulations.problems.kinds import CUTS, FAIR, GRADED, STRATEGIC, Kind
 from ermopt.formulations.problems.problem import Problem
 from ermopt.instances.errors import InputError, listing, suggestion
-from ermopt.solvers.backends.cvxpy import cvxpy_solvers, run_cvxpy
+from ermopt.solvers.backends.cvxpy import QUADRATIC_ENGINES, cvxpy_solvers, run_cvxpy
 from ermopt.solvers.backends.highs import PROVING_HIGHS, run_highs
 from ermopt.solvers.backends.ortools import run_ortools
 from ermopt.solvers.backends.pulp import Variables, cbc_path, pulp_solvers, run_pulp
@@ -18,7 +18,8 @@ from ermopt.solvers.interface import Backend, Result, Solver, check_options
 from ermopt.solvers.routes import ALGORITHMS, route_for
 
 _solvers: dict[str, Solver] = {}
-_PROVING = "tree", "weights", "columns"  # these do with a proof what a MILP solver does without
+# These do with a proof what a MILP solver does without.
+_PROVING = "tree", "weights", "columns", "stack"
 
 
 def register(solver: Solver) -> Solver:
@@ -100,6 +101,8 @@ def choose(
         options["formulation"] = formulation = formulation_for(problem, stated)
         if not can_solve(solver, problem, formulation):
             kind = "a MILP" if formulation.integer else "an LP"
+            if problem.kind is Kind.SQUARED_AMOUNTS:
+                kind = "a QP"
             raise InputError(
                 f"The formulation {stated!r} needs {kind} solver, such as highs; use one."
             )
@@ -108,7 +111,7 @@ def choose(
         solves = solver.solves
         if problem.constraints:
             solves += ", without these constraints"
-        elif problem.objective.by_row and problem.fairness is not None:
+        elif problem.fairness is not None and problem.objective.by_row:
             solves += ", and takes a cost for each row under gamma only on a list"
         raise InputError(f"{name} cannot take this problem, as it solves {solves}; use {able}.")
     if not solver.installed():
@@ -121,7 +124,9 @@ def can_solve(solver: Solver, problem: Problem, formulation: Formulation | None)
     """Whether a solver takes a problem, by a given formulation or in its own way."""
     if formulation is None:
         return solver.takes(problem)
-    return solver.backend is not None and solver.backend.integer >= formulation.integer
+    if solver.backend is None or solver.backend.integer < formulation.integer:
+        return False
+    return solver.backend.quadratic or problem.kind is not Kind.SQUARED_AMOUNTS
 
 
 def _automatic(problem: Problem, formulation: str | None, options: dict[str, Any]) -> str:
@@ -135,7 +140,8 @@ def _automatic(problem: Problem, formulation: str | None, options: dict[str, Any
 
 
 def _program_solver(name: str, backend: Backend, **fields: Any) -> Solver:
-    fields.setdefault("kinds", frozenset(Kind) if backend.integer else _LINEAR)
+    kinds = frozenset(Kind) - _QUADRATIC if backend.integer else _LINEAR
+    fields.setdefault("kinds", kinds | _QUADRATIC if backend.quadratic else kinds)
     return Solver(name, partial(by_backend, backend), backend=backend, **fields)
 
 
@@ -156,7 +162,9 @@ def _discovered(library: str) -> list[Solver]:
     for engine, takes in engines.items():
         integer = takes is not Variables.CONTINUOUS
         # Whether these give duals is unknown, so HiGHS supplies a MILP solver's.
-        backend = Backend(partial(run, engine), integer, _HIGHS if integer else None)
+        relaxer = _HIGHS if integer else None
+        quadratic = library == "cvxpy" and engine in QUADRATIC_ENGINES
+        backend = Backend(partial(run, engine), integer, relaxer, quadratic=quadratic)
         solver = _program_solver(f"{library}-{engine.lower()}", backend)
         if takes is Variables.INTEGER:
             solver = _program_solver(solver.name, backend, kinds=_ALL_INTEGER)
@@ -170,17 +178,18 @@ def _load_plugins() -> None:
         plugin.load()
 
 
-_HIGHS = Backend(run_highs, True, concurrent=True, proving=PROVING_HIGHS)
+_HIGHS = Backend(run_highs, True, concurrent=True, proving=PROVING_HIGHS, quadratic=True)
 _GLOP = Backend(partial(run_ortools, "GLOP"))
-_LINEAR = CUTS | FAIR - {Kind.LISTED_RULE}
-_ALL_INTEGER = STRATEGIC | {Kind.LISTED_RULE}
+_QUADRATIC = frozenset({Kind.SQUARED_AMOUNTS})
+_LINEAR = CUTS | FAIR - {Kind.LISTED_RULE} | GRADED - _QUADRATIC
+_ALL_INTEGER = STRATEGIC | {Kind.LISTED_RULE, Kind.TIERS}
 for _solver in (
     *ALGORITHMS.values(),
     _program_solver("highs", _HIGHS),
     _program_solver(
-        "cvxpy-highs", Backend(partial(run_cvxpy, "HIGHS"), True, proving=PROVING_HIGHS)
+        "cvxpy-highs", Backend(partial(run_cvxpy, "HIGHS"), True, proving=PROVING_HIGHS, quadratic=True)
     ),
-    _program_solver("cvxpy-clarabel", Backend(partial(run_cvxpy, "CLARABEL"))),
+    _program_solver("cvxpy-clarabel", Backend(partial(run_cvxpy, "CLARABEL"), quadratic=True)),
     _program_solver("pulp-highs", Backend(partial(run_pulp, "HiGHS"), True, proving=PROVING_HIGHS)),
     _program_solver(
         "pulp-cbc",
@@ -188,7 +197,7 @@ for _solver in (
         installed=lambda: cbc_path() is not None,
     ),
     _program_solver("ortools-glop", _GLOP),
-    _program_solver("ortools-pdlp", Backend(partial(run_ortools, "PDLP"))),
+    _program_solver("ortools-pdlp", Backend(partial(run_ortools, "PDLP"), quadratic=True)),
     _program_solver("ortools-scip", Backend(partial(run_ortools, "GSCIP"), True, _GLOP)),
     _program_solver(
         "ortools-cpsat",

@@ -6,13 +6,15 @@ from typing import NamedTuple
 
 from ermopt.formulations.certificates.duals import EqualRows
 from ermopt.formulations.models.scorecard_class import ScorecardClass
-from ermopt.formulations.problems.kinds import CUTS, FAIR, HULLS, STRATEGIC, Kind
+from ermopt.formulations.problems.kinds import AMOUNTS, CUTS, FAIR, HULLS, STRATEGIC, Kind
 from ermopt.formulations.problems.listing import MAX_SUMS
 from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.problems.restrictions import Restrictions
 from ermopt.formulations.problems.solution import Answer
 from ermopt.instances.reporting.network import Network
 from ermopt.solvers.branching.free_ia import by_tree
+from ermopt.solvers.graded.amounts import by_splitting
+from ermopt.solvers.graded.tiers import by_stacking
 from ermopt.solvers.interface import Clock, Solver
 from ermopt.solvers.mincut import matching, maxflow
 from ermopt.solvers.mincut.routes import by_cut, worth_compiling
@@ -53,6 +55,8 @@ def _is_large_table(problem: Problem) -> bool:
 
 
 ROUTES = (
+    Route("stack", "the outcomes are tiers", lambda problem: problem.kind is Kind.TIERS),
+    Route("split", "the outcomes are amounts", lambda problem: problem.kind in AMOUNTS),
     Route(
         "hull",
         "gamma is the only limit, on a list, a minimum cut or a learner; or one rule is wanted "
@@ -74,9 +78,13 @@ def route_for(problem: Problem) -> Route:
     return next(route for route in ROUTES if route.accepts(problem))
 
 
+def _by_route(problem: Problem, clock: Clock) -> Iterator[Answer]:
+    return ALGORITHMS[route_for(problem).solver].run(problem, clock)
+
+
 def plain_answer(problem: Problem, clock: Clock) -> Answer:
     """Answer a class's main question, for a problem with no limits, by the route of ``auto``."""
-    *_, answer = ALGORITHMS[route_for(problem).solver].run(problem, clock)
+    *_, answer = _by_route(problem, clock)
     return answer
 
 
@@ -124,11 +132,19 @@ ALGORITHMS = {
         Solver(
             "columns",
             lambda problem, clock: by_columns(plain_answer, problem, clock),
-            takes=lambda problem: not problem.is_plain,
+            takes=lambda problem: not problem.is_plain and problem.loss is None,
             solves="IC and IA ERM under side constraints; fair ERM",
             isolated=_may_branch,
             kinds=FAIR,
         ),
+        Solver(
+            "stack",
+            partial(by_stacking, _by_route),
+            takes=lambda problem: problem.kind is Kind.TIERS,
+            isolated=lambda problem: bool(problem.constraints) or _has_many_edges(problem),
+            kinds={Kind.TIERS},
+        ),
+        Solver("split", by_splitting, isolated=_has_many_edges, kinds=AMOUNTS),
         Solver("tree", by_tree, kinds={Kind.FREE_IA}),
         Solver("weights", by_weights, isolated=_never, kinds={Kind.SCORECARD}),
         Solver(

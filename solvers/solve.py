@@ -36,7 +36,7 @@ def solve(
 
     Parameters
     ----------
-    problem : ICERM, IAERM or FairERM
+    problem : ICERM, IAERM, FairERM, TierERM or AmountERM
     solver : str
         A name from ``ermopt solvers``. ``auto`` picks the fastest exact one.
     time_limit : float, optional
@@ -57,7 +57,7 @@ def solve(
     >>> ermopt.solve(ermopt.examples.savings(), "highs").objective
     0.25
     """
-    require_problem(problem, "solve")
+    require_problem(problem, "solve", graded=True)
     problem.refuse_idle_limits()
     if extension not in ("filled", "paper"):
         raise InputError(f'extension is {extension!r}; use "filled" or "paper".')

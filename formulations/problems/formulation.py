@@ -102,7 +102,8 @@ def formulation_for(problem: Problem, name: str) -> Formulation:
     able = formulations_of(problem)
     if name not in able:
         refuse_unknown_formulation(name)
-    if problem.constraints and "plain" in able:
+    # The programs for tiers have their limits in them already.
+    if problem.constraints and problem.loss is None and "plain" in able:
         return _under_constraints(problem, name, able["plain"])
     if not able:
         raise InputError(

@@ -29,12 +29,17 @@ class Kind(Enum):
     TWO_LIMIT_RULE = "one unlisted fair rule with between_gamma"
     PRICED_MIXTURE = "other fair mixtures"
     PRICED_RULE = "other fair rules"
+    TIERS = "tiers"
+    QUANTILE_AMOUNTS = "amounts by absolute or quantile loss"
+    SQUARED_AMOUNTS = "amounts by squared loss"
 
 
 CUTS = frozenset({Kind.TABLE_CUT, Kind.GRAPH_CUT})
 LISTS = frozenset({Kind.SCORECARD, Kind.FINITE})
 STRATEGIC = CUTS | LISTS | {Kind.FREE_IA, Kind.OWN_CLASS}
-FAIR = frozenset(Kind) - STRATEGIC
+AMOUNTS = frozenset({Kind.QUANTILE_AMOUNTS, Kind.SQUARED_AMOUNTS})
+GRADED = AMOUNTS | {Kind.TIERS}  # the outcomes of all the others are yes or no
+FAIR = frozenset(Kind) - STRATEGIC - GRADED
 # Under gamma alone, the best mixtures of these are on one convex hull.
 HULLS = frozenset(
     {Kind.LISTED_MIXTURE, Kind.IC_MIXTURE, Kind.LEARNER_MIXTURE}
@@ -54,4 +59,10 @@ def in_words(kinds: Set[Kind]) -> str:
             parts.append(f"{name} except {' or '.join(lacks)}" if lacks else name)
         elif has:
             parts.append(", ".join(has))
-    return "everything" if kinds == set(Kind) else "; ".join(parts)
+    if kinds >= GRADED:
+        parts.append("tiers and amounts")
+    elif graded := [kind.value for kind in Kind if kind in GRADED & kinds]:
+        parts.append(", ".join(graded))
+    if len(missing := set(Kind) - set(kinds)) == 1:
+        return f"everything except {missing.pop().value}"
+    return "; ".join(parts) if missing else "everything"

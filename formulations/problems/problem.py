@@ -17,9 +17,11 @@ from ermopt.formulations.problems.constraints import Constraint, Limit
 from ermopt.formulations.problems.fairness import Fairness
 from ermopt.formulations.problems.formulation import formulation_for
 from ermopt.formulations.problems.hypothesis_class import HypothesisClass
-from ermopt.formulations.problems.kinds import CUTS, HULLS, LISTS, Kind
+from ermopt.formulations.problems.kinds import AMOUNTS, CUTS, HULLS, LISTS, Kind
+from ermopt.formulations.problems.losses import Loss
 from ermopt.formulations.problems.objective import Cost, Objective
 from ermopt.formulations.problems.response import Incentives, Response, as_marks
+from ermopt.formulations.problems.tier_share import TierShare
 from ermopt.formulations.programs.program import Program
 from ermopt.formulations.stored.fingerprint import of_relation, of_sample
 from ermopt.formulations.stored.schema import digest
@@ -43,8 +45,8 @@ _ROUNDING = 1e-14  # of the objective, for each unit of cost
 class Problem:
     """Least cost on a sample, within a class of rules and some limits, once people respond.
 
-    `ICERM`, `IAERM` and `FairERM` are the ways to write one. It holds only what was given: each
-    solver, and the checker, builds its own model of it.
+    `ICERM`, `IAERM`, `FairERM`, `TierERM` and `AmountERM` are the ways to write one. It holds only
+    what was given: each solver, and the checker, builds its own model of it.
 
     Attributes
     ----------
@@ -54,6 +56,8 @@ class Problem:
         What people do about a rule; None if they do nothing.
     objective : Objective
         What refusing and approving each row costs.
+    loss : Loss or None
+        In its place, if the outcomes are tiers or amounts, what each of those costs each row.
     constraints, fairness
         The limits: rows on the outcomes, and any on the index.
     randomized : bool
@@ -72,6 +76,7 @@ class Problem:
     incentives: Incentives = Incentives.AWARE
     false_positive: Cost = 1.0
     false_negative: Cost = 1.0
+    loss: Loss | None = field(default=None, repr=False)
     constraints: Sequence[Constraint] = ()
     fairness: Fairness | None = None
     randomized: bool = False
@@ -79,13 +84,15 @@ class Problem:
     must_reject: ArrayLike | Column | None = None
     seed: int = 0
     response: Response | None = field(init=False, repr=False)
-    objective: Objective = field(init=False, repr=False)
+    _objective: Objective | None = field(init=False, repr=False, default=None)
     _memo: dict[object, object] | None = field(init=False, repr=False, default=None)
 
     def __post_init__(self) -> None:
         self._check_settings()
         self._set(constraints=tuple(self.constraints), randomized=bool(self.randomized))
-        self._set(objective=Objective.of(self.sample, self.false_positive, self.false_negative))
+        if self.loss is None:
+            costs = self.false_positive, self.false_negative
+            self._set(_objective=Objective.of(self.sample, *costs))
         self._set(hypotheses=self.hypotheses.fitted_to(self))
         reporting = None if self.reporting is None else as_reporting(self.reporting)
         self._set(response=self.hypotheses.response(self.sample, reporting, self.incentives))
@@ -104,7 +111,12 @@ class Problem:
                 "Learner or another HypothesisClass."
             )
         given = self.constraints
-        if not isinstance(given, list | tuple) or not all(isinstance(c, Constraint) for c in given):
+        is_list = isinstance(given, list | tuple)
+        if self.loss is not None and not (is_list and len(self.tier_shares) == len(given)):
+            raise InputError("For tiers, constraints must be a list of TierShare.")
+        if is_list and self.loss is None and self.tier_shares:
+            raise InputError("TierShare is for TierERM; here, use ApprovalRate.")
+        if not is_list or not all(isinstance(c, Constraint) for c in given):
             raise InputError(
                 "constraints must be a list of ApprovalRate, BadRate, Parity or Linear."
             )
@@ -221,6 +233,8 @@ class Problem:
         if isinstance(rule, Mixture) and not (rule.single or rule.by_draw):
             return None
         approved, sample = self.outcomes(rule, truthful=True), self.sample
+        if self.loss is not None:
+            return {"loss": self.errors(approved) / sample.total}
         return {
             "error": self.errors(approved) / sample.total,
             "approved": float(sample.weights @ approved) / sample.total,
@@ -228,9 +242,33 @@ class Problem:
 
     # The objective
 
+    @property
+    def objective(self) -> Objective:
+        """What refusing and approving each row costs, for code that needs yes or no."""
+        if self._objective is None:
+            raise InputError(
+                f"This needs yes-or-no decisions, and the problem has {self.graded.scale.noun}; "
+                "give an ICERM, IAERM or FairERM."
+            )
+        return self._objective
+
+    @property
+    def graded(self) -> Loss:
+        """The `loss`, for code that needs one."""
+        if self.loss is None:
+            raise InputError("This needs tiers or amounts; give a TierERM or an AmountERM.")
+        return self.loss
+
     def errors(self, approved: Array) -> float:
         """Return the cost of one outcome a row, before it is divided by the total weight."""
+        if self.loss is not None:
+            return self.loss.total(approved)
         return self.objective.of_outcomes(approved)
+
+    @property
+    def least_objective(self) -> float:
+        """A bound that needs no proof: the objective if each row had its own best outcome."""
+        return 0.0 if self.loss is None else self.loss.floor / self.sample.total
 
     def error_and_index(self, p: Array, q: Array) -> tuple[Array, Array]:
         """Measure rules that have shares p of false positives and q of false negatives."""
@@ -240,13 +278,17 @@ class Problem:
     @property
     def unit(self) -> float:
         """The step between possible objectives; 0 if there is none."""
-        if self.fairness is not None or self.allows_mixtures or not self.objective.units.exact:
+        if self.loss is not None or self.fairness is not None or self.allows_mixtures:
+            return 0.0
+        if not self.objective.units.exact:
             return 0.0
         return 1 / self.objective.units.scale / self.sample.total
 
     @property
     def tolerance(self) -> float:
         """The largest gap that counts as closed."""
+        if self.loss is not None:
+            return (TOLERANCE * self.loss.at_stake + _ROUNDING * self.loss.size) / self.sample.total
         least, greatest = self.objective.extremes
         tolerance = TOLERANCE * least
         if self.unit:
@@ -259,6 +301,11 @@ class Problem:
     def limits(self) -> list[Limit]:
         """Each side of each constraint, on the sample."""
         return [limit for each in self.constraints for limit in each.limits(self.sample)]
+
+    @property
+    def tier_shares(self) -> list[TierShare]:
+        """The constraints on tiers."""
+        return [each for each in self.constraints if isinstance(each, TierShare)]
 
     @property
     def fair(self) -> Fairness:
@@ -352,6 +399,8 @@ class Problem:
         """
         self.refuse_idle_limits()
         program = formulation_for(self, formulation).build(self)
+        if integer and self.kind in AMOUNTS:
+            raise InputError("Amounts need not be whole; leave out integer, or use TierERM.")
         if integer and not program.integer.any():
             return replace(program, integer=~program.integer, integral=True)
         return program
@@ -382,6 +431,9 @@ class Problem:
         stated["reporting"] = None if self.response is None else of_relation(self.relation)
         if self.constraints:
             stated["constraints"] = [constraint.statement() for constraint in self.constraints]
+        if self.loss is not None:
+            del stated["y"]  # it follows from the loss
+            return stated | {"problem": self.incentives.value, "loss": self.loss.statement()}
         if not self.is_plain:
             stated["randomized"] = self.randomized
         if self.fairness is None or not self.objective.counts_errors:
@@ -405,7 +457,8 @@ _GIVEN = [each.name for each in fields(Problem) if each.init]
 
 def _as_given[T](value: T) -> T:
     """Copy the fields that were given, and none of the values cached beside them."""
-    if not isinstance(value, Problem | Response | Objective | Sample | Network | Graph | Encoding):
+    parts = Response | Objective | Loss | Sample | Network | Graph | Encoding
+    if not isinstance(value, Problem | parts):
         return value
     fresh = object.__new__(type(value))
     names = {each.name for each in fields(value)}

@@ -8,9 +8,17 @@ from ermopt.formulations.programs.program import Program
 from ermopt.instances.errors import InputError
 
 
-def require_problem(given: object, caller: str) -> None:
-    """Raise an `InputError` unless the public function `caller` was given a problem."""
+def require_problem(given: object, caller: str, graded: bool = False) -> None:
+    """Raise an `InputError` unless the public function `caller` was given a problem.
+
+    Its outcomes must be yes or no, unless the caller takes `graded` ones too.
+    """
     if isinstance(given, Problem):
+        if given.loss is not None and not graded:
+            raise InputError(
+                f"{caller} is for yes-or-no decisions, and this problem has "
+                f"{given.loss.scale.noun}; use solve, fit or evaluate."
+            )
         return
     if isinstance(given, Program):
         raise InputError(

@@ -31,6 +31,11 @@ class Builder:
         self._entries: list[list[Array]] = [[np.empty(0, int), np.empty(0, int), np.empty(0)]]
         self._width = self._height = 0
 
+    @property
+    def width(self) -> int:
+        """How many variables there are so far."""
+        return self._width
+
     def variables(
         self, name: str, costs: Array, lower: Any = 0.0, upper: Any = 1.0, integer: bool = False
     ) -> Array:

@@ -84,6 +84,8 @@ class Program:
         From an optimum that may be fractional to a whole one, if no row has been added.
     certify : callable
         The way from the relaxation's duals, d(objective)/d(limit), to a certificate.
+    squares : ndarray, optional
+        In a QP, the objective also has ``squares @ x**2``. None of them is negative.
 
     Examples
     --------
@@ -107,10 +109,16 @@ class Program:
     certify: Callable[[Array], Certificate] | None = None
     outcomes: Any = None
     rounded: Callable[[Array], Array] | None = None
+    squares: Array | None = None
 
     def __repr__(self) -> str:
         rows, variables = self.matrix.shape
         return f"Program({variables:,} variables, {self.integer.sum():,} integer, {rows:,} rows)"
+
+    def value(self, x: Array) -> float:
+        """Return the objective at a point."""
+        quadratic = 0.0 if self.squares is None else self.squares @ x**2
+        return float(self.costs @ x + quadratic + self.offset)
 
     def relaxed(self) -> Program:
         """Drop integrality."""
@@ -156,6 +164,8 @@ class Program:
         """
         from scipy import sparse
 
+        if self.squares is not None:
+            raise InputError("A QP's dual is no program of this form; use dual_bound.")
         low, high = np.isfinite(self.lower), np.isfinite(self.upper)
         eye, height = sparse.identity(len(low), format="csc"), len(self.limits)
         costs = np.concatenate([-self.limits, -self.lower[low], self.upper[high]])
@@ -188,6 +198,7 @@ class Program:
             self.upper[variables],
             self.integer[variables],
             integral=self.integral,
+            squares=None if self.squares is None else self.squares[variables],
         )
 
     def violation(self, x: Array) -> float:
@@ -201,17 +212,25 @@ class Program:
         r"""Return the lower bound that any duals prove, once given the right sign.
 
         .. math:: \text{offset} + y^T b + \sum_j \min_{l_j \le x_j \le u_j} (c - A^T y)_j x_j
+
+        In a QP, each minimum takes in its variable's square too.
         """
         duals, reduced, corner = self._priced(duals)
         finite = np.isfinite(corner)
         if np.abs(reduced[~finite]).max(initial=0) > _NO_COST * np.abs(self.costs).max(initial=0):
             return -inf
-        return float(self.offset + duals @ self.limits + reduced[finite] @ corner[finite])
+        bound = self.offset + duals @ self.limits + reduced[finite] @ corner[finite]
+        if self.squares is not None:
+            bound += self.squares[finite] @ corner[finite] ** 2
+        return float(bound)
 
     def residuals(self, x: Array, duals: Array | None = None) -> Residuals:
         """Return the worst breach of primal and dual feasibility, and of complementarity."""
         if duals is None:
             return Residuals(self.violation(x))
+        if self.squares is not None:  # its conditions are those of its tangent LP
+            tangent = replace(self, costs=self.costs + 2 * self.squares * x, squares=None)
+            return tangent.residuals(x, duals)
         signed, reduced, corner = self._priced(duals)
         finite = np.isfinite(corner)
         unmet = np.append(duals - signed, reduced[~finite])
@@ -222,10 +241,13 @@ class Program:
         return Residuals(self.violation(x), *worst)
 
     def _priced(self, duals: Array) -> tuple[Array, Array, Array]:
-        """Return the duals with the right sign, the reduced costs, and the bound each favours."""
+        """Return the duals with the right sign, the reduced costs, and each variable's best."""
         duals = np.where(self.equal, duals, np.minimum(duals, 0))
         reduced = self.costs - self.matrix.T @ duals
-        return duals, reduced, np.where(reduced > 0, self.lower, self.upper)
+        best = np.where(reduced > 0, self.lower, self.upper).astype(float)
+        if self.squares is not None:
+            np.divide(-reduced, 2 * self.squares, out=best, where=self.squares > 0)
+        return duals, reduced, np.clip(best, self.lower, self.upper)
 
     def names(self) -> list[str]:
         """Name the variables by block and position. No user's text gets into a name."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ermopt.instances.errors import TooLargeError
+from ermopt.instances.errors import InputError, TooLargeError
 
 MAX_PULP_NONZEROS = 5_000_000
 
@@ -28,13 +28,18 @@ def to_cvxpy(program: Any) -> Any:
         constraints.append(program.matrix[rows] @ x <= program.limits[rows])
     if (rows := program.equal).any():
         constraints.append(program.matrix[rows] @ x == program.limits[rows])
-    return cvxpy.Problem(cvxpy.Minimize(program.costs @ x + program.offset), constraints)
+    objective = program.costs @ x + program.offset
+    if program.squares is not None:
+        objective += program.squares @ cvxpy.square(x)
+    return cvxpy.Problem(cvxpy.Minimize(objective), constraints)
 
 
 def to_pulp(program: Any) -> tuple[Any, list[Any]]:
     """Return the model and its variables in order."""
     import pulp
 
+    if program.squares is not None:
+        raise InputError("PuLP has no quadratic objective; use CVXPY, OR-Tools or HiGHS.")
     if program.matrix.nnz > MAX_PULP_NONZEROS:  # it makes a Python object of each
         raise TooLargeError(
             f"The program has {program.matrix.nnz:,} nonzeros, over PuLP's limit here of "
@@ -82,6 +87,11 @@ def to_ortools(program: Any) -> Any:
         (model.linear_constraint_matrix.coefficients, entries.data),
     ):
         target.extend(values.tolist())
+    if program.squares is not None:
+        squared, terms = np.flatnonzero(program.squares), model.objective.quadratic_coefficients
+        terms.row_ids.extend(squared.tolist())
+        terms.column_ids.extend(squared.tolist())
+        terms.coefficients.extend(program.squares[squared].tolist())
     return mathopt.Model.from_model_proto(model)
 
 
@@ -107,6 +117,10 @@ def to_highs(program: Any, named: bool = False) -> Any:
         matrix.data,
         program.integer.astype(np.int32),
     )
+    if program.squares is not None:  # HiGHS halves its Hessian
+        diagonal, form = np.arange(len(program.squares), dtype=np.int32), highspy.HessianFormat
+        size = len(diagonal)
+        highs.passHessian(size, size, form.kTriangular, diagonal, diagonal, 2 * program.squares)
     for column, name in enumerate(program.names() if named else ()):
         highs.passColName(column, name)
     return highs

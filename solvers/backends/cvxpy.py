@@ -28,6 +28,10 @@ _OPTIONS = {
     "GLOP": ("parameters_proto", "time_limit_sec"),
     "PDLP": ("parameters_proto", "time_limit_sec"),
 }
+# Those that take a quadratic objective, as it is or as a cone.
+QUADRATIC_ENGINES = frozenset(
+    {"CLARABEL", "HIGHS", "OSQP", "SCS", "PIQP", "PROXQP", "GUROBI", "CPLEX", "MOSEK", "XPRESS"}
+)
 _SHARED_OPTIONS = "verbose", "use_quad_obj"
 # Where each MILP solver states its lower bound. One that is not listed proves none.
 _BOUNDS: dict[str, Callable[[Any], float]] = {

@@ -44,7 +44,7 @@ def own_threads(options: Mapping[str, Any]) -> Iterator[None]:
 
 def highs_work(info: Any) -> dict[str, Any]:
     """Read the counts of a `Result` from HiGHS's ``getInfo()``, where -1 means none."""
-    kinds = "simplex", "ipm", "crossover", "pdlp"
+    kinds = "simplex", "ipm", "crossover", "pdlp", "qp"
     iterations = sum(max(getattr(info, f"{kind}_iteration_count"), 0) for kind in kinds)
     nodes = info.mip_node_count
     return {"iterations": iterations, "nodes": nodes if nodes >= 0 else None}

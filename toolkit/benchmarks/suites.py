@@ -175,7 +175,7 @@ def instances(problems: Any) -> Iterator[Instance]:
     """Expand suite names, folders, problem files, problems, and dicts of problems by name."""
     if isinstance(problems, Mapping):
         for problem in problems.values():
-            require_problem(problem, "bench")
+            require_problem(problem, "bench", graded=True)
         yield from (Instance(str(name), partial(_given, p)) for name, p in problems.items())
     elif isinstance(problems, Instance):
         yield problems

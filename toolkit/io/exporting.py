@@ -35,7 +35,7 @@ def export(problem: Problem, path: str | Path, formulation: str | None = None) -
     >>> ermopt.export(ermopt.examples.savings(), "savings.lp")
     'objective = optimum / 8'
     """
-    require_problem(problem, "export")
+    require_problem(problem, "export", graded=True)
     suffix = Path(path).suffix.lower()
     if suffix == ".dimacs":
         return _export_cut(problem, path)

@@ -1,0 +1,1 @@
+"""Every rule of tiers or amounts that the response allows."""

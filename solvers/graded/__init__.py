@@ -1,0 +1,1 @@
+"""Tiers and amounts, by minimum cuts."""
