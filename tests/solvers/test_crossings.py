@@ -8,12 +8,12 @@ from functools import partial
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
-from stumps import Stump, Stumps
 
 import cases
 import ermopt
 from ermopt import IAERM, ICERM, FairERM, Sample, solve
 from ermopt.solvers.registry import find
+from stumps import Stump, Stumps
 
 ROWS, INDEX = 8, {"a": 5, "c": 8}
 CLASSES = ["free", "scorecards", "budget", "finite", "thresholds", "stumps", "listed stumps"]

@@ -15,7 +15,6 @@ from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.mixture import Mixture
 from ermopt.formulations.classifiers.score import ScoreRule
 from ermopt.formulations.describe import as_grid, as_text, figure_lines, printable
-from ermopt.formulations.erm import FairERM
 from ermopt.instances.errors import InputError
 from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.tables.dialect import Dialect
@@ -45,7 +44,7 @@ def demo(arguments: Namespace) -> int:
         solution = ermopt.solve(problem, solver)
         verified &= bool(ermopt.verify(problem, solution))
         lines = solution.lines()
-        if not isinstance(problem, FairERM):
+        if problem.fairness is None:
             plain = ermopt.plain_erm(problem)
             lines.append(
                 (
@@ -95,10 +94,9 @@ def solve(arguments: Namespace) -> int:
                 "once_they_do": plain.strategic_error,
             }
         solution = ermopt.solve(problem, **options)
-        if arguments.holdout is not None and solution.classifier is not None:
-            extra |= ermopt.holdout(
-                problem, arguments.holdout, getattr(problem, "seed", 0), **options
-            )
+        has_final_rule = solution.classifier is not None and solution.reason != "interrupted"
+        if arguments.holdout is not None and has_final_rule:
+            extra |= ermopt.holdout(problem, arguments.holdout, problem.seed, **options)
     answered = not solution.crashed and solution.status != "unknown"
     try:
         _show(arguments, solution.summary() | extra, solution.lines() + figure_lines(extra))
@@ -262,7 +260,7 @@ def frontier(arguments: Namespace) -> int:
         )
         result = ermopt.frontier(problem, arguments.points, **which)
     if arguments.scores:
-        if getattr(result, "score", None) is None:
+        if result.score is None:
             raise InputError(
                 "Only the ic and monotone classes under gamma alone have scores; leave out "
                 "--scores."
@@ -272,9 +270,9 @@ def frontier(arguments: Namespace) -> int:
             for k, s in enumerate(result.score.on_sample.tolist())
         )
         _save_csv(arguments.scores, ["row", "score"], rows)
-    fields: dict[str, Any] = {"least_gamma": result.least_gamma} if hasattr(result, "hull") else {}
+    fields: dict[str, Any] = {} if result.whole is None else {"least_gamma": result.least_gamma}
     fields["verified"] = result.verified
-    if getattr(result, "score", None) is not None:
+    if result.score is not None:
         fields["nested_rules"] = len(result.score.rates) + 1
     if not arguments.json:
         print(result, end="\n\n")
