@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from importlib import import_module
-from threading import Lock
+from threading import Lock, current_thread
 from time import monotonic
 from typing import Any
 
@@ -15,6 +15,7 @@ CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os
 
 _unregistered: list[Callable[..., Any]] = []
 _lock = Lock()
+_THREAD_NAME = "ermopt-core"
 _MOST_INTERPRETED = 600_000  # steps over all calls, since many small ones add up to a large one
 
 
@@ -117,7 +118,7 @@ def _compile[**P, R](function: Callable[P, R]) -> Callable[P, R]:
 
 @cache
 def _threads() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(CORES, thread_name_prefix="ermopt")
+    return ThreadPoolExecutor(CORES, thread_name_prefix=_THREAD_NAME)
 
 
 if hasattr(os, "register_at_fork"):  # threads do not survive a fork
@@ -125,7 +126,9 @@ if hasattr(os, "register_at_fork"):  # threads do not survive a fork
 
 
 def in_parallel[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    """Map over every core. The function must release the GIL, and must not call this."""
+    """Map over every core. The function must release the GIL."""
+    if current_thread().name.startswith(_THREAD_NAME):  # waiting for the pool from inside can hang
+        return [function(item) for item in items]
     return list(_threads().map(function, items))
 
 

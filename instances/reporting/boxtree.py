@@ -1,7 +1,7 @@
 """32-way trees of bounding corners, to find and remove the points below or above a query.
 
 A tree holds 16-bit codes, so one vector comparison an axis tests all of a node's children. A
-point that passes is then confirmed on its exact coordinates.
+point that passes with a tie is then confirmed on its exact coordinates.
 """
 
 from typing import NamedTuple
@@ -13,23 +13,26 @@ from ermopt.instances.compiled.kernels import Kernel, helper, in_slices
 from ermopt.instances.compiled.lanes import LANES, lanes_at_most, least_lane, lowest_bit
 
 _EMPTY = 32767
+_MOST_LAYERS = 7  # LANES ** 7 is more points than an int32 can number
 
 
-class Cloud(NamedTuple):
-    """Points, and their codes on a grid."""
+class CodedPoints(NamedTuple):
+    """Points, their codes on a grid, and their blocks. Only points of one block are compared."""
 
     points: Array
     codes: Array
+    blocks: Array  # of type int32, and numbered from 0
+    block_count: int
 
 
 class Forest(NamedTuple):
-    """Trees over some of a cloud's points. A slot is ``node * LANES + lane``."""
+    """Trees over some points. A slot is ``node * LANES + lane``."""
 
     boxes: Array  # by node, axis and lane: the least code under that lane
     links: Array  # by slot: a child node, or the complement (~) of a point
     live: Array  # by node: a bit for each lane that still holds something
     stale: Array  # by node: whether it lost a point since its parent's box was made
-    roots: Array
+    roots: Array  # by block: its tree's top node, or -1 if it has no point
     points: Array
     flip: int  # -1 in trees searched for points above the query, which store complements; else 0
 
@@ -42,22 +45,16 @@ class Scratch(NamedTuple):
     slots: Array
 
 
-def plant(
-    cloud: Cloud, members: Array, above: bool, trees: Array | None = None, nearest: bool = True
-) -> Forest:
-    """Index `members`, given in curve order: in one tree, or each in its entry of `trees`.
+def build(coded: CodedPoints, members: Array, above: bool, nearest: bool = True) -> Forest:
+    """Index `members`, given by block and then in curve order, in one tree for each block.
 
     A search meets near matches first; or without `nearest`, far ones, which are quicker to find.
     """
     step = 1 if above == nearest else -1
-    members, sizes = members[::step], np.array([len(members)])
-    if trees is not None:
-        sizes = np.bincount(trees)
-        small = trees.astype(np.min_scalar_type(len(sizes)))  # NumPy sorts these by radix
-        members = members[np.argsort(small[::step], kind="stable")]
-    pack = _pack.sized(len(members) * cloud.codes.shape[1] * 4)
-    parts = pack(cloud.codes, members.astype(np.int64), sizes, -int(above))
-    return Forest(*parts, cloud.points, -int(above))
+    flip = -int(above)
+    pack = _pack.sized(len(members) * coded.codes.shape[1] * 4)
+    ordered = np.ascontiguousarray(members[::step], np.int64)
+    return Forest(*pack(coded, ordered, flip), coded.points, flip)
 
 
 def scratch(forest: Forest, most: int) -> Scratch:
@@ -67,8 +64,8 @@ def scratch(forest: Forest, most: int) -> Scratch:
     return Scratch(code[64:65], np.empty((24, 2), np.int64)[8:16], slots[16:-16])
 
 
-def search(forest: Forest, queries: Cloud, rows: Array, most: int) -> Array:
-    """Find up to `most` points of the first tree for each of `rows`, padding with -1."""
+def search(forest: Forest, queries: CodedPoints, rows: Array, most: int) -> Array:
+    """Find up to `most` points for each of `rows`, padding with -1."""
     found = np.empty((len(rows), most), np.int32)
     run = _search.sized(len(rows) * (50 + 4 * len(forest.boxes)))
     in_slices(
@@ -85,14 +82,18 @@ def compiled() -> bool:
 
 
 @helper
-def collect(forest: Forest, tree: int, queries: Cloud, row: int, space: Scratch) -> int:
+def collect(forest: Forest, queries: CodedPoints, row: int, space: Scratch) -> int:
     """Put the slots of matching points in ``space.slots`` until it is full; return how many."""
     boxes, links, live, stale, roots, points, flip = forest
     code, path, slots = space
-    axes, sign = code.shape[1], 1.0 + 2 * flip
+    node = roots[queries.blocks[row]]
+    if node < 0:
+        return 0
+    axes = code.shape[1]
+    sign = -1.0 if flip else 1.0
     for axis in range(axes):
         code[0, axis] = queries.codes[row, axis] ^ flip
-    count, depth, node = 0, 0, roots[tree]
+    count = depth = 0
     mask = lanes_at_most(boxes, node, code, 0) & live[node]
     while count < len(slots):
         if not mask:
@@ -105,15 +106,21 @@ def collect(forest: Forest, tree: int, queries: Cloud, row: int, space: Scratch)
                 stale[child], stale[node] = False, True
             mask &= mask - 1
             continue
-        slot = node * LANES + lowest_bit(mask)
+        lane = lowest_bit(mask)
+        slot = node * LANES + lane
         if links[slot] >= 0:
             path[depth, 0], path[depth, 1] = node, mask
             depth, node = depth + 1, int(links[slot])
             mask = lanes_at_most(boxes, node, code, 0) & live[node]
             continue
-        point, confirmed = ~links[slot], True
+        confirmed = True
         for axis in range(axes):
-            confirmed &= sign * points[point, axis] <= sign * queries.points[row, axis]
+            confirmed &= boxes[node, axis, lane] < code[0, axis]
+        if not confirmed:
+            point = ~links[slot]
+            confirmed = True
+            for axis in range(axes):
+                confirmed &= sign * points[point, axis] <= sign * queries.points[row, axis]
         slots[count] = slot
         count += int(confirmed)
         mask &= mask - 1
@@ -140,20 +147,28 @@ def _tighten(boxes: Array, live: Array, node: int, lane: int, child: int) -> Non
 
 @Kernel
 def _pack(
-    codes: Array, members: Array, sizes: Array, flip: int
+    coded: CodedPoints, members: Array, flip: int
 ) -> tuple[Array, Array, Array, Array, Array]:
+    codes, blocks = coded.codes, coded.blocks
+    sizes = np.zeros(coded.block_count, np.int64)
+    for member in members:
+        sizes[blocks[member]] += 1
     nodes = len(members) // (LANES - 1) + 1
     for size in sizes:  # each layer of each tree may end in a node that is not full
-        nodes += 1 if size <= LANES else 7
+        nodes += min(size, 1) if size <= LANES else _MOST_LAYERS
     boxes = np.empty((nodes, codes.shape[1], LANES), np.int16)
     links, live = np.empty(nodes * LANES, np.int32), np.zeros(nodes, np.int64)
-    roots, node, packed = np.empty(len(sizes), np.int64), 0, 0
-    for tree in range(len(sizes)):
-        first, count, leaves = packed, sizes[tree], True
+    roots = np.full(len(sizes), -1, np.int64)
+    node = packed = 0
+    while packed < len(members):
+        block = blocks[members[packed]]
+        first = packed
+        count = sizes[block]
+        leaves = True
         packed += count
         while leaves or count > 1:
             layer = node
-            for start in range(first, first + max(count, 1), LANES):
+            for start in range(first, first + count, LANES):
                 lanes = min(LANES, first + count - start)
                 live[node] = (1 << lanes) - 1
                 if lanes < LANES:
@@ -171,13 +186,13 @@ def _pack(
                         _tighten(boxes, live, node, lane, start + lane)
                 node += 1
             first, count, leaves = layer, node - layer, False
-        roots[tree] = node - 1
+        roots[block] = node - 1
     return boxes, links, live, np.zeros(nodes, np.bool_), roots
 
 
 @Kernel
-def _search(forest: Forest, queries: Cloud, rows: Array, space: Scratch, found: Array) -> None:
+def _search(forest: Forest, queries: CodedPoints, rows: Array, space: Scratch, found: Array) -> None:
     for k in range(len(rows)):
-        count = collect(forest, 0, queries, rows[k], space)
+        count = collect(forest, queries, rows[k], space)
         for j in range(found.shape[1]):
             found[k, j] = ~forest.links[space.slots[j]] if j < count else -1

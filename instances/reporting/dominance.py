@@ -8,7 +8,7 @@ import numpy as np
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import TooLargeError
 from ermopt.instances.reporting import boxtree
-from ermopt.instances.reporting.boxtree import Cloud, Forest, plant, search
+from ermopt.instances.reporting.boxtree import CodedPoints, Forest, build, search
 from ermopt.instances.reporting.grid import Grid, curve_order
 from ermopt.instances.tables.rows import RowSet
 
@@ -41,8 +41,8 @@ class Dominance:
         if not small:
             found = self._equal(queries)
             if len(rest := np.flatnonzero(found < 0)):
-                cloud = self._cloud(queries if len(rest) == len(queries) else queries.take(rest, 0))
-                found[rest] = search(self._tree, cloud, np.arange(len(rest)), 1)[:, 0]
+                coded = self._coded(queries if len(rest) == len(queries) else queries.take(rest, 0))
+                found[rest] = search(self._tree, coded, np.arange(len(rest)), 1)[:, 0]
             return found
         found = np.full(len(queries), -1)
         for start, matches in self._blocks(queries):
@@ -80,11 +80,11 @@ class Dominance:
                 rows, points = np.divmod(np.flatnonzero(matches), len(self.points))
                 yield rows + start, points
             return
-        cloud, waiting, room = self._cloud(queries), np.arange(len(queries)), 16
+        coded, waiting, room = self._coded(queries), np.arange(len(queries)), 16
         while len(waiting):  # a query that fills its room is asked again with more
             overfull = []
             for rows in np.array_split(waiting, 1 + len(waiting) * room // 2**23):
-                found = search(self._tree, cloud, rows, room)
+                found = search(self._tree, coded, rows, room)
                 full = found[:, -1] >= 0
                 overfull.append(rows[full])
                 found = found[~full]
@@ -96,7 +96,7 @@ class Dominance:
         if self._is_small(self.points):
             counts = [matches.sum(1) for _, matches in self._blocks(self.points)]
             return self.points[np.concatenate(counts) == 1] if counts else self.points
-        found = search(self._tree, self._cloud(self.points), np.arange(len(self.points)), 2)
+        found = search(self._tree, self._coded(self.points), np.arange(len(self.points)), 2)
         return self.points.compress(found[:, 1] < 0, axis=0)
 
     def _equal(self, queries: Array) -> Array:
@@ -123,9 +123,9 @@ class Dominance:
                 matches &= compare(axis, block[:, k, None])
             yield start, matches
 
-    def _cloud(self, points: Array) -> Cloud:
+    def _coded(self, points: Array) -> CodedPoints:
         points = np.ascontiguousarray(points)
-        return Cloud(points, self._grid.codes(points))
+        return CodedPoints(points, self._grid.codes(points), np.zeros(len(points), np.int32), 1)
 
     @cached_property
     def _rows(self) -> RowSet:
@@ -137,5 +137,5 @@ class Dominance:
 
     @cached_property
     def _tree(self) -> Forest:
-        cloud = self._cloud(self.points)
-        return plant(cloud, curve_order(cloud.codes, self.fixed), self.above, nearest=False)
+        coded = self._coded(self.points)
+        return build(coded, curve_order(coded.codes, self.fixed), self.above, nearest=False)

@@ -1,0 +1,270 @@
+"""Hochbaum's pseudoflow algorithm, highest label first, on a list of pairs that can grow.
+
+A pair joins a positive point to a negative one, and can carry any amount from the first to the
+second. The points are numbered with the positives first. The pairs that carry something form a
+forest, so the flow cannot splinter however uneven the weights are. Only a root has an excess.
+
+Hochbaum, *The pseudoflow algorithm: a new algorithm for the maximum-flow problem* (2008).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ermopt.instances.arrays import Array
+from ermopt.instances.compiled.kernels import Kernel, helper
+
+NONE = -1
+
+
+class Pseudoflow(NamedTuple):
+    """A forest of pairs with their amounts. Every array has an entry for each point."""
+
+    positives: int
+    excess: Array  # its net weight, plus what enters, less what leaves
+    amount: Array  # on the pair with its parent
+    parent: Array
+    first_child: Array
+    next_sibling: Array
+    previous_sibling: Array
+
+    @classmethod
+    def empty(cls, net: Array) -> Pseudoflow:
+        """Start with each point as a tree of its own."""
+        positives = int(np.count_nonzero(net > 0))
+        links = np.full((4, len(net)), NONE, np.int32)
+        return cls(positives, net.astype(np.int64), np.zeros(len(net), np.int64), *links)
+
+
+class Pairs(NamedTuple):
+    """Each point's partners are ``partners[starts[point] : starts[point + 1]]``."""
+
+    starts: Array
+    partners: Array
+
+    @classmethod
+    def empty(cls, size: int) -> Pairs:
+        """Start with no pair among `size` points."""
+        return cls(np.zeros(size + 1, np.int64), np.empty(0, np.int32))
+
+
+class _Queues(NamedTuple):
+    """For each label, the roots with an excess that wait their turn, first in first out."""
+
+    first: Array
+    last: Array
+    following: Array  # by point
+
+
+@Kernel
+def with_pairs(pairs: Pairs, ones: Array, others: Array) -> Pairs:
+    """Add a pair of each of `ones` and its entry of `others`."""
+    size = len(pairs.starts) - 1
+    added = np.zeros(size, np.int32)
+    for k in range(len(ones)):
+        added[ones[k]] += 1
+        added[others[k]] += 1
+    starts = np.empty(size + 1, np.int64)
+    partners = np.empty(len(pairs.partners) + 2 * len(ones), np.int32)
+    filled = 0
+    for point in range(size):
+        starts[point] = filled
+        filled += int(added[point])
+        for k in range(pairs.starts[point], pairs.starts[point + 1]):
+            partners[filled] = pairs.partners[k]
+            filled += 1
+    starts[size] = filled
+    for k in range(len(ones)):
+        for point, partner in ((ones[k], others[k]), (others[k], ones[k])):
+            added[point] -= 1
+            partners[starts[point] + added[point]] = partner
+    return Pairs(starts, partners)
+
+
+@Kernel
+def maximize(flow: Pseudoflow, pairs: Pairs) -> None:
+    """Move excess along the pairs until none can reach a deficit.
+
+    A label is a lower bound on the pairs outside the forest between a point and any deficit.
+    """
+    size = len(flow.excess)
+    cut_off = size + 1
+    label = np.zeros(size, np.int32)
+    labelled = np.zeros(size + 2, np.int32)  # how many points have each label
+    labelled[0] = size
+    queues = _Queues(
+        np.full(size + 2, NONE, np.int32), np.empty(size + 2, np.int32), np.empty(size, np.int32)
+    )
+    for point in range(size):
+        if flow.excess[point] > 0:
+            if pairs.starts[point] < pairs.starts[point + 1]:
+                _enqueue(queues, point, 0)
+            else:
+                labelled[0] -= 1
+    next_pair = pairs.starts.copy()
+    next_child = np.empty(size, np.int32)
+    level = 0
+    while level >= 0:
+        root = queues.first[level]
+        if root == NONE:
+            level -= 1
+            continue
+        queues.first[level] = queues.following[root]
+        # No path to a deficit can cross a label that no point has.
+        gap = level > 0 and labelled[level - 1] == 0
+        point = root
+        partner = NONE
+        next_child[root] = flow.first_child[root]
+        while point != NONE:  # depth first, over the top of the tree that has the root's label
+            if point < flow.positives and level > 0 and not gap:
+                partner = _partner_at(pairs, next_pair, label, point, level - 1)
+                if partner != NONE:
+                    break
+            child = next_child[point]
+            while child != NONE and label[child] != level and not gap:
+                child = flow.next_sibling[child]
+            if child != NONE:
+                next_child[point] = flow.next_sibling[child]
+                next_child[child] = flow.first_child[child]
+                point = child
+                continue
+            labelled[label[point]] -= 1
+            label[point] = cut_off if gap else level + 1
+            labelled[label[point]] += 1
+            next_pair[point] = pairs.starts[point]
+            point = flow.parent[point]
+        if partner != NONE:
+            _hang(flow, point, partner)
+            _push(flow, root, queues, label)
+        elif not gap:
+            level += 1
+            _enqueue(queues, root, level)
+
+
+@Kernel
+def reached(flow: Pseudoflow, pairs: Pairs, forward: bool) -> Array:
+    """Mark the points that an excess can reach; or if not `forward`, that can reach a deficit."""
+    size = len(flow.excess)
+    seen = np.zeros(size, np.bool_)
+    stack = np.empty(size, np.int32)
+    sign = 1 if forward else -1
+    for root in range(size):
+        depth = _visit(seen, stack, 0, root) if sign * flow.excess[root] > 0 else 0
+        while depth:
+            depth -= 1
+            point = stack[depth]
+            if (point < flow.positives) == forward:
+                for k in range(pairs.starts[point], pairs.starts[point + 1]):
+                    depth = _visit(seen, stack, depth, pairs.partners[k])
+                continue
+            if flow.parent[point] != NONE and flow.amount[point] > 0:
+                depth = _visit(seen, stack, depth, flow.parent[point])
+            child = flow.first_child[point]
+            while child != NONE:
+                if flow.amount[child] > 0:
+                    depth = _visit(seen, stack, depth, child)
+                child = flow.next_sibling[child]
+    return seen
+
+
+@Kernel
+def return_excess(flow: Pseudoflow) -> None:
+    """Send back what a negative point has taken beyond its weight. This ends the search."""
+    for child in range(flow.positives):
+        root = flow.parent[child]
+        if root != NONE and flow.excess[root] > 0:
+            returned = min(flow.excess[root], flow.amount[child])
+            flow.amount[child] -= returned
+            flow.excess[root] -= returned
+            flow.excess[child] += returned
+
+
+@helper
+def attach(flow: Pseudoflow, child: int, parent: int, amount: int) -> None:
+    """Make a root the child of a point in another tree."""
+    sibling = flow.first_child[parent]
+    flow.parent[child] = parent
+    flow.amount[child] = amount
+    flow.first_child[parent] = child
+    flow.next_sibling[child] = sibling
+    flow.previous_sibling[child] = NONE
+    if sibling != NONE:
+        flow.previous_sibling[sibling] = child
+
+
+@helper
+def _detach(flow: Pseudoflow, child: int) -> None:
+    before, after = flow.previous_sibling[child], flow.next_sibling[child]
+    if before == NONE:
+        flow.first_child[flow.parent[child]] = after
+    else:
+        flow.next_sibling[before] = after
+    if after != NONE:
+        flow.previous_sibling[after] = before
+    flow.parent[child] = NONE
+
+
+@helper
+def _hang(flow: Pseudoflow, point: int, partner: int) -> None:
+    """Turn a tree over so that `point` is its top, and attach that to `partner`."""
+    amount = 0
+    while point != NONE:
+        old_parent, old_amount = flow.parent[point], flow.amount[point]
+        if old_parent != NONE:
+            _detach(flow, point)
+        attach(flow, point, partner, amount)
+        partner = point
+        point = old_parent
+        amount = old_amount
+
+
+@helper
+def _push(flow: Pseudoflow, point: int, queues: _Queues, label: Array) -> None:
+    """Move a point's excess up its tree, which splits wherever not all of it can pass."""
+    moving = flow.excess[point]
+    flow.excess[point] = 0
+    while moving > 0 and flow.parent[point] != NONE:
+        parent = flow.parent[point]
+        if point < flow.positives:
+            flow.amount[point] += moving
+        elif flow.amount[point] >= moving:
+            flow.amount[point] -= moving
+        else:
+            flow.excess[point] = moving - flow.amount[point]
+            moving = flow.amount[point]
+            _detach(flow, point)
+            _enqueue(queues, point, label[point])
+        point = parent
+    if flow.excess[point] <= 0 < flow.excess[point] + moving:
+        _enqueue(queues, point, label[point])
+    flow.excess[point] += moving
+
+
+@helper
+def _partner_at(pairs: Pairs, next_pair: Array, label: Array, point: int, wanted: int) -> int:
+    """Find a partner with the wanted label. Labels only rise, so none is looked at twice."""
+    for k in range(next_pair[point], pairs.starts[point + 1]):
+        if label[pairs.partners[k]] == wanted:
+            next_pair[point] = k
+            return int(pairs.partners[k])
+    next_pair[point] = pairs.starts[point + 1]
+    return NONE
+
+
+@helper
+def _enqueue(queues: _Queues, root: int, label: int) -> None:
+    if queues.first[label] == NONE:
+        queues.first[label] = root
+    else:
+        queues.following[queues.last[label]] = root
+    queues.last[label] = root
+    queues.following[root] = NONE
+
+
+@helper
+def _visit(seen: Array, stack: Array, depth: int, point: int) -> int:
+    if seen[point]:
+        return depth
+    seen[point] = True
+    stack[depth] = point
+    return depth + 1
