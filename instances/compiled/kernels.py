@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from importlib import import_module
+from math import inf
 from threading import Lock, current_thread
 from time import monotonic
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+LEAST_FOR_THREADS = 32_768
 
 _unregistered: list[Callable[..., Any]] = []
 _lock = Lock()
@@ -125,9 +127,13 @@ if hasattr(os, "register_at_fork"):  # threads do not survive a fork
     os.register_at_fork(after_in_child=_threads.cache_clear)
 
 
-def in_parallel[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    """Map over every core. The function must release the GIL."""
-    if current_thread().name.startswith(_THREAD_NAME):  # waiting for the pool from inside can hang
+def in_parallel[T, R](function: Callable[[T], R], items: Iterable[T], size: float = inf) -> list[R]:
+    """Map over every core. The function must release the GIL.
+
+    `size` is how many points the work covers, if they may be too few to repay waking threads.
+    """
+    in_pool = current_thread().name.startswith(_THREAD_NAME)  # waiting for it from there can hang
+    if in_pool or size < LEAST_FOR_THREADS:
         return [function(item) for item in items]
     return list(_threads().map(function, items))
 

@@ -20,7 +20,7 @@ class CodedPoints(NamedTuple):
     """Points, their codes on a grid, and their blocks. Only points of one block are compared."""
 
     points: Array
-    codes: Array
+    codes: Array  # they may have one more axis, in front, on which no two are tied
     blocks: Array  # of type int32, and numbered from 0
     block_count: int
 
@@ -55,6 +55,11 @@ def build(coded: CodedPoints, members: Array, above: bool, nearest: bool = True)
     pack = _pack.sized(len(members) * coded.codes.shape[1] * 4)
     ordered = np.ascontiguousarray(members[::step], np.int64)
     return Forest(*pack(coded, ordered, flip), coded.points, flip)
+
+
+def recode_first_axis(forest: Forest, codes: Array) -> None:
+    """Give the points new codes on the first axis, one for each point, in trees that lost none."""
+    _recode_first_axis.sized(len(forest.links))(forest, codes)
 
 
 def scratch(forest: Forest, most: int) -> Scratch:
@@ -119,7 +124,7 @@ def collect(forest: Forest, queries: CodedPoints, row: int, space: Scratch) -> i
         if not confirmed:
             point = ~links[slot]
             confirmed = True
-            for axis in range(axes):
+            for axis in range(points.shape[1]):
                 confirmed &= sign * points[point, axis] <= sign * queries.points[row, axis]
         slots[count] = slot
         count += int(confirmed)
@@ -188,6 +193,20 @@ def _pack(
             first, count, leaves = layer, node - layer, False
         roots[block] = node - 1
     return boxes, links, live, np.zeros(nodes, np.bool_), roots
+
+
+@Kernel
+def _recode_first_axis(forest: Forest, codes: Array) -> None:
+    boxes, links = forest.boxes, forest.links
+    for node in range(len(boxes)):  # a node comes after its children
+        lane = 0
+        while forest.live[node] >> lane:
+            link = links[node * LANES + lane]
+            if link < 0:
+                boxes[node, 0, lane] = codes[~link] ^ forest.flip
+            else:
+                boxes[node, 0, lane] = least_lane(boxes, link, 0)
+            lane += 1
 
 
 @Kernel

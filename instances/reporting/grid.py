@@ -9,6 +9,9 @@ from ermopt.instances.arrays import Array
 from ermopt.instances.compiled.kernels import Kernel, in_slices
 
 _KNOTS = 256
+_BATCH = 64
+_SAMPLED = np.arange(4 * _KNOTS) * 0.6180339887498949 % 1  # shares of the rows: even, aperiodic
+_QUANTILES = np.linspace(0, len(_SAMPLED) - 1, _KNOTS).astype(int)
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,9 +25,9 @@ class Grid:
     @classmethod
     def fit(cls, points: Array) -> Grid:
         """Take the quantiles of a sample of the points, of which there must be some."""
-        picks = np.arange(4 * _KNOTS) * 0.6180339887498949 % 1 * len(points)  # evenly, aperiodic
-        sample = np.sort(points[picks.astype(np.intp)].T)
-        knots = sample[:, np.linspace(0, 4 * _KNOTS - 1, _KNOTS).astype(int)].copy()
+        sample = points.take((_SAMPLED * len(points)).astype(np.intp), 0).T.copy()
+        sample.sort()
+        knots = sample.take(_QUANTILES, 1)
         # Otherwise the outermost points would share a code with every query beyond them.
         _widen.sized(points.size * 2)(knots, points)
         slopes = 254 / np.maximum(np.diff(knots, append=knots[:, -1:]), 1e-300)
@@ -74,15 +77,25 @@ def _widen(knots: Array, points: Array) -> None:
 
 @Kernel
 def _sketch(knots: Array, slopes: Array, middles: Array, points: Array, codes: Array) -> None:
-    for row in range(len(points)):
+    values = np.empty(_BATCH)
+    places = np.empty(_BATCH, np.uint64)
+    for start in range(0, len(points), _BATCH):
+        count = min(_BATCH, len(points) - start)
         for axis in range(points.shape[1]):
-            value, knot = points[row, axis], np.uint64(0)
-            for depth in range(8):  # bisection without branches
+            own = knots[axis]
+            for k in range(count):
+                values[k] = points[start + k, axis]
+                places[k] = 0
+            for depth in range(8):  # many bisections in step, so that none waits for its last load
                 step = np.uint64(128 >> depth)
-                knot += step * np.uint64(knots[axis, knot + step] <= value)
-            past = value - knots[axis, knot]
-            between = 256 * int(knot) + 1 + int(min(max(past, 0.0) * slopes[axis, knot], 254.0))
-            codes[row, axis] = (past > 0) * between + (past == 0) * middles[axis, knot] - 32768
+                for k in range(count):
+                    places[k] += step * np.uint64(own[places[k] + step] <= values[k])
+            for k in range(count):
+                knot = places[k]
+                past = values[k] - own[knot]
+                between = 256 * int(knot) + 1 + int(min(max(past, 0.0) * slopes[axis, knot], 254.0))
+                code = (past > 0) * between + (past == 0) * middles[axis, knot]
+                codes[start + k, axis] = code - 32768
 
 
 @Kernel

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ermopt.instances.arrays import Array
-from ermopt.instances.compiled.kernels import Kernel, in_parallel
+from ermopt.instances.compiled.kernels import LEAST_FOR_THREADS, Kernel, in_parallel
 from ermopt.instances.compiled.lanes import LANES
 from ermopt.instances.reporting.boxtree import (
     CodedPoints,
@@ -16,21 +16,14 @@ from ermopt.instances.reporting.boxtree import (
 )
 from ermopt.solvers.mincut.pseudoflow import Pseudoflow, attach
 
-SWEPT_AXES = 2  # up to so many, a sweep along the first axis finds a maximum flow
 _CHOICES = 8  # partners to look at, of which the hardest to match otherwise is taken
 _GRADES = 256  # of height. Points of one grade stay in curve order, which the cache rewards
-_LEAST_TO_HALVE = 8192
 _TAKEN = 2**62
 
 
 def fill_greedily(coded: CodedPoints, flow: Pseudoflow) -> None:
     """Add to a flow until no excess lies below a deficit."""
     positives, negatives = np.flatnonzero(flow.excess > 0), np.flatnonzero(flow.excess < 0)
-    if coded.points.shape[1] <= SWEPT_AXES:
-        # The points are in order of the last axis, so the first partner found is the lowest on it.
-        choosers = positives[np.lexsort((-coded.points[positives, 0], coded.blocks[positives]))]
-        pair_off(coded, flow, choosers, build(coded, negatives, above=True), 1)
-        return
     height = np.einsum("ij->i", coded.codes, dtype=np.int32)
     grade = ((height - height.min()) * ((_GRADES - 1) / max(np.ptp(height), 1))).astype(np.uint8)
 
@@ -39,7 +32,7 @@ def fill_greedily(coded: CodedPoints, flow: Pseudoflow) -> None:
         in_turn = choosers[np.argsort(ease, kind="stable")]
         pair_off(coded, flow, in_turn, build(coded, others, above), _CHOICES)
 
-    if len(height) >= _LEAST_TO_HALVE:
+    if len(height) >= LEAST_FOR_THREADS:
         # A high positive has only high partners, and a low negative only low ones. So the two
         # halves share no point, and each can have a core.
         high = height > np.median(height[::16])

@@ -35,6 +35,11 @@ class Pseudoflow(NamedTuple):
         links = np.full((4, len(net)), NONE, np.int32)
         return cls(positives, net.astype(np.int64), np.zeros(len(net), np.int64), *links)
 
+    def pairs(self) -> tuple[Array, Array]:
+        """List the forest's pairs: each child, and its parent."""
+        children = np.flatnonzero(self.parent != NONE).astype(np.int32)
+        return children, self.parent[children]
+
 
 class Pairs(NamedTuple):
     """Each point's partners are ``partners[starts[point] : starts[point + 1]]``."""
@@ -82,8 +87,8 @@ def with_pairs(pairs: Pairs, ones: Array, others: Array) -> Pairs:
 
 
 @Kernel
-def maximize(flow: Pseudoflow, pairs: Pairs) -> None:
-    """Move excess along the pairs until none can reach a deficit.
+def maximize(flow: Pseudoflow, pairs: Pairs, hopeful: Array) -> None:
+    """Move excess along the pairs until none can reach a deficit, as the `hopeful` points can now.
 
     A label is a lower bound on the pairs outside the forest between a point and any deficit.
     """
@@ -91,16 +96,18 @@ def maximize(flow: Pseudoflow, pairs: Pairs) -> None:
     cut_off = size + 1
     label = np.zeros(size, np.int32)
     labelled = np.zeros(size + 2, np.int32)  # how many points have each label
-    labelled[0] = size
     queues = _Queues(
         np.full(size + 2, NONE, np.int32), np.empty(size + 2, np.int32), np.empty(size, np.int32)
     )
     for point in range(size):
+        if not hopeful[point]:
+            label[point] = cut_off
+            continue
+        labelled[0] += 1
         if flow.excess[point] > 0:
-            if pairs.starts[point] < pairs.starts[point + 1]:
-                _enqueue(queues, point, 0)
-            else:
-                labelled[0] -= 1
+            _enqueue(queues, point, 0)
+        elif flow.parent[point] != NONE and not hopeful[flow.parent[point]]:
+            _detach(flow, point)  # the pair carries nothing, or the parent would be hopeful too
     next_pair = pairs.starts.copy()
     next_child = np.empty(size, np.int32)
     level = 0
@@ -142,29 +149,19 @@ def maximize(flow: Pseudoflow, pairs: Pairs) -> None:
 
 
 @Kernel
-def reached(flow: Pseudoflow, pairs: Pairs, forward: bool) -> Array:
-    """Mark the points that an excess can reach; or if not `forward`, that can reach a deficit."""
-    size = len(flow.excess)
-    seen = np.zeros(size, np.bool_)
-    stack = np.empty(size, np.int32)
-    sign = 1 if forward else -1
-    for root in range(size):
-        depth = _visit(seen, stack, 0, root) if sign * flow.excess[root] > 0 else 0
+def spread(flow: Pseudoflow, pairs: Pairs, forward: bool, seeds: Array, seen: Array) -> None:
+    """Mark in `seen` the seeds and all that they can reach; or if not `forward`, that reach them."""
+    stack = np.empty(len(seen), np.int32)
+    for seed in seeds:
+        depth = visit(seen, stack, 0, seed)
         while depth:
             depth -= 1
             point = stack[depth]
             if (point < flow.positives) == forward:
                 for k in range(pairs.starts[point], pairs.starts[point + 1]):
-                    depth = _visit(seen, stack, depth, pairs.partners[k])
-                continue
-            if flow.parent[point] != NONE and flow.amount[point] > 0:
-                depth = _visit(seen, stack, depth, flow.parent[point])
-            child = flow.first_child[point]
-            while child != NONE:
-                if flow.amount[child] > 0:
-                    depth = _visit(seen, stack, depth, child)
-                child = flow.next_sibling[child]
-    return seen
+                    depth = visit(seen, stack, depth, pairs.partners[k])
+            else:
+                depth = visit_along_flow(flow, seen, stack, depth, point)
 
 
 @Kernel
@@ -262,9 +259,23 @@ def _enqueue(queues: _Queues, root: int, label: int) -> None:
 
 
 @helper
-def _visit(seen: Array, stack: Array, depth: int, point: int) -> int:
+def visit(seen: Array, stack: Array, depth: int, point: int) -> int:
+    """Mark a point and put it on the stack, unless it was seen; return the stack's depth."""
     if seen[point]:
         return depth
     seen[point] = True
     stack[depth] = point
     return depth + 1
+
+
+@helper
+def visit_along_flow(flow: Pseudoflow, seen: Array, stack: Array, depth: int, point: int) -> int:
+    """Visit each point whose pair with `point` carries something; return the stack's depth."""
+    if flow.parent[point] != NONE and flow.amount[point] > 0:
+        depth = visit(seen, stack, depth, flow.parent[point])
+    child = flow.first_child[point]
+    while child != NONE:
+        if flow.amount[child] > 0:
+            depth = visit(seen, stack, depth, child)
+        child = flow.next_sibling[child]
+    return depth
