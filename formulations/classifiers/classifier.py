@@ -7,15 +7,19 @@ from typing import Any
 import numpy as np
 
 from ermopt.formulations.classifiers.advice import Reason
-from ermopt.formulations.classifiers.sql import refuse_long_sql
+from ermopt.formulations.classifiers.sql.dialects import Dialect, dialect_for
+from ermopt.formulations.classifiers.sql.layout import bracketed, decision, finished
 from ermopt.instances.arrays import Array
-from ermopt.instances.errors import InputError
+from ermopt.instances.errors import InputError, suggestion
 from ermopt.instances.reporting.binding import Relation
 from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.reporting.network import Network
 from ermopt.instances.tables.columns import Column
 from ermopt.instances.tables.levels import replaced
 from ermopt.instances.tables.table import Table
+
+OUTPUTS = ("decision", "score", "probability")
+NOBODY_APPROVED = "the rule refuses everyone"
 
 
 class Classifier(ABC):
@@ -83,50 +87,97 @@ class Classifier(ABC):
     def unseen(self, X: Any) -> Array:
         """Mark the rows with a blank or a category, in a fixed column, that the sample lacked.
 
-        Each is approved only if it would be with every value that the sample had.
+        Each is approved only if it would be with every value that the sample had. A new category
+        in a withheld column is marked too, and is decided like any other report.
         """
         encoding = getattr(self, "encoding", getattr(self, "relation", None))
-        if not isinstance(encoding, Encoding) or not encoding.fixed:
+        if not isinstance(encoding, Encoding):
             return np.zeros(len(Table.of(X)), bool)
-        return np.asarray(encoding.unseen(encoding.values(X)).any(axis=1))
+        return encoding.unseen_rows(X)
 
     def reasons(self, X: Any, most: int = 4) -> Table:
         """Name the columns that cost each refused row most, in ``reason_1``, ``reason_2``, ...
 
-        A column costs what the row's score would gain if that column alone were at its best.
+        A column costs what the row's score would gain if that column alone were at its best. If
+        no column gains alone, those are named that hold the row back together. If no values at
+        all would help, the one reason is ``the rule refuses everyone``.
         """
         if not isinstance(most, Integral) or not 1 <= most <= 1000:
             raise InputError(f"The number of reasons is {most!r}; ask for 1 to 1,000.")
         refused = np.flatnonzero(~self._predict(table := Table.of(X)))
         named = np.full((len(table), most), -1)
         if len(refused) and self.columns:
-            costs = self._shortfalls(table.take(refused))
+            costs = self._costs(table.take(refused))
             order = np.argsort(-costs, axis=1, kind="stable")[:, :most]
             named[refused, : order.shape[1]] = np.where(
                 np.take_along_axis(costs, order, 1) > 0, order, -1
             )
-        blank, words = np.full(len(table), np.nan), tuple(self.columns)
+        named[refused[named[refused, 0] < 0], 0] = len(self.columns)
+        blank, words = np.full(len(table), np.nan), (*self.columns, NOBODY_APPROVED)
         return Table(
             tuple(Column(f"reason_{k + 1}", blank, codes, words) for k, codes in enumerate(named.T))
         )
 
+    def _costs(self, refused: Table) -> Array:
+        costs = self._shortfalls(refused)
+        stuck = np.flatnonzero(~(costs > 0).any(axis=1))
+        if len(stuck):
+            costs[stuck] = self._joint_shortfalls(refused.take(stuck))
+        return costs
+
+    def _joint_shortfalls(self, table: Table) -> Array:
+        """Rank the columns that hold back rows which no single column can help."""
+        return np.zeros((len(table), len(self.columns)))
+
     def _shortfalls(self, table: Table) -> Array:
-        """Return what each column costs each row."""
+        """Return what each column alone costs each row."""
         if len(self.columns) == 1:
             return np.ones((len(table), 1))
         raise InputError(
             "This rule has no score to rank its columns by; use explain, or a rule from fit."
         )
 
-    def to_sql(self) -> str:
-        """Return one SQL expression that gives `predict`'s 0 or 1, from the rule's columns."""
-        text = f"CASE WHEN {self._sql()} THEN 1 ELSE 0 END"
-        refuse_long_sql(len(text))
-        return text
+    def outputs(self, X: Any) -> Table:
+        """Return each row's ``score`` and, if the rule has one, its ``probability``."""
+        raise self._lacks("score")
 
-    def _sql(self) -> str:
+    def to_sql(self, dialect: str | None = None, output: str = "decision") -> str:
+        """Return the rule as one SQL expression on its columns, with no subquery or alias.
+
+        Parameters
+        ----------
+        dialect : {"sqlite", "duckdb", "postgres", "mysql", "spark"}, optional
+            Without one, the text runs on SQLite, DuckDB and PostgreSQL alike.
+        output : {"decision", "score", "probability"}
+            The decision is `predict`'s 1 or 0, and the others are those of `outputs`.
+
+        Raises
+        ------
+        InputError
+            If the rule has no such output, or the dialect cannot spell one of its columns.
+        TooLargeError
+            If the text would have over 1,000,000 characters.
+        """
+        if output not in OUTPUTS:
+            raise InputError(f"The output is {output!r}; {suggestion(str(output), OUTPUTS)}")
+        engine = dialect_for(dialect, self.columns)
+        if output == "decision":
+            return finished(decision(self._sql(engine)))
+        write = self._score_sql if output == "score" else self._probability_sql
+        return finished(bracketed(write(engine)))
+
+    def _sql(self, dialect: Dialect) -> str:
         """Return the condition for approval."""
         raise InputError(f"This rule is {self}, which is code and has no SQL; use a rule from fit.")
+
+    def _score_sql(self, dialect: Dialect) -> str:
+        raise self._lacks("score")
+
+    def _probability_sql(self, dialect: Dialect) -> str:
+        raise self._lacks("probability")
+
+    def _lacks(self, output: str) -> InputError:
+        return InputError(f"This rule ({self}) gives no {output}; use a rule from fit.")
 
     def reason(self, person: Table) -> Reason:
         """Explain the decision on a table of one row."""

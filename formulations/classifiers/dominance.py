@@ -13,16 +13,12 @@ from ermopt.formulations.classifiers.advice import (
     nearest,
 )
 from ermopt.formulations.classifiers.monotone import MonotoneRule
-from ermopt.formulations.classifiers.sql import (
-    joined,
-    literal,
-    over_values,
-    refuse_long_sql,
-    with_required,
-)
+from ermopt.formulations.classifiers.sql.dialects import Dialect
+from ermopt.formulations.classifiers.sql.dominance import DominanceWriter
 from ermopt.formulations.classifiers.trees import PendingTrees, Trees
 from ermopt.formulations.stored.schema import POINTS, REAL, optional, record, require, stored
 from ermopt.instances.arrays import Array
+from ermopt.instances.compiled.kernels import Kernel
 from ermopt.instances.reporting.binding import Relation
 from ermopt.instances.reporting.dominance import Dominance
 from ermopt.instances.reporting.encoding import BLANK, Axis, Encoding
@@ -160,9 +156,10 @@ class DominanceRule(MonotoneRule):
         return as_changes(encoding, truth, best)
 
     def _shortfalls(self, table: Table) -> Array:
+        values = self.encoding.values(table)
         if self.fill is None:
-            return super()._shortfalls(table)
-        values, trees = self.encoding.values(table), self.fill.fitted
+            return self._with_required_first(np.zeros(values.shape), values)
+        trees = self.fill.fitted
         points, costs = self.encoding.place(values), np.zeros(values.shape)
         cases, now = np.concatenate([self.accepted, self.refused]), trees.scores(points)
         for k in range(len(self.columns)):
@@ -174,39 +171,26 @@ class DominanceRule(MonotoneRule):
                 costs[:, k] = np.maximum(costs[:, k], trees.scores(changed) - now)
         return self._with_required_first(costs, values)
 
-    def _sql(self) -> str:
-        rule, encoding = self.for_storage(), self.encoding
-        refuse_long_sql(8 * (rule.accepted.size + rule.refused.size))
+    def _joint_shortfalls(self, table: Table) -> Array:
+        """Compare each row with the approved case that it falls short of in fewest columns."""
+        points, cases = self.encoding.points(table), self.floor.outermost()
+        costs = np.zeros((len(table), len(self.columns)))
+        if not len(cases):
+            # Only the trees can approve, and they may do so for better values in any column.
+            return costs + (self.fill is not None and self.fill.fitted.highest > self.cutoff)
+        closest = np.zeros(len(points), np.int64)
+        _find_closest.sized(points.size * len(cases))(points, cases, closest)
+        for k, axis in enumerate(self.encoding.axes):
+            cases_above = len(cases) - np.searchsorted(np.sort(cases[:, k]), points[:, k], "right")
+            short = points[:, k] < cases[closest, k]
+            costs[:, axis.feature] = np.maximum(costs[:, axis.feature], short * cases_above)
+        return costs
 
-        def coordinates(values: list[str]) -> list[str]:
-            written = []
-            for place, (k, sign, by_sign) in enumerate(encoding.axes):
-                if not sign:
-                    cases = (
-                        f"WHEN {values[k]} {test} 0 THEN {n}"
-                        for test, n in zip("<=>", by_sign, strict=True)
-                    )
-                    value = f"CASE {' '.join(cases)} END"
-                blank = BLANK * (sign if place < 2 * encoding.fixed else 1)
-                written.append(
-                    f"COALESCE({f'{sign} * ({values[k]})' if sign else value}, {literal(blank)})"
-                )
-            return written
-
-        def any_of(points: Array, test: str) -> str:
-            cases = (
-                " AND ".join(f"v{k} {test} {literal(v)}" for k, v in enumerate(p))
-                for p in points.tolist()
-            )
-            return joined("\n OR ", [f"({case})" for case in cases], "1 = 0")
-
-        condition = any_of(rule.accepted, ">=")
-        if rule.fill is not None:
-            condition += (
-                f"\n OR (NOT {any_of(rule.refused, '<=')}\n AND {rule.fill.fitted.to_sql()} > "
-                f"{literal(rule.cutoff)})"
-            )
-        return with_required(encoding, over_values(encoding, coordinates, condition))
+    def _sql(self, dialect: Dialect) -> str:
+        rule = self.for_storage()
+        fill = None if rule.fill is None else rule.fill.fitted
+        cases = rule.accepted, rule.refused
+        return DominanceWriter(dialect, rule.encoding, *cases, fill, rule.cutoff).condition()
 
     def ic_violations(self, relation: Relation) -> int:
         if super().ic_violations(relation):
@@ -231,3 +215,17 @@ class DominanceRule(MonotoneRule):
             else "a monotone rule, expecting inflation,"
         )
         return f"{kind} on {len(self.columns)} columns"
+
+
+@Kernel
+def _find_closest(points: Array, cases: Array, closest: Array) -> None:
+    """For each point, find the case that is above it on the fewest axes, but on at least one."""
+    for row in range(len(points)):
+        fewest = points.shape[1] + 1
+        for case in range(len(cases)):
+            above = 0
+            for axis in range(points.shape[1]):
+                above += cases[case, axis] > points[row, axis]
+            if 0 < above < fewest:
+                fewest = above
+                closest[row] = case

@@ -19,13 +19,13 @@ from ermopt.instances.arrays import Array
 from ermopt.instances.errors import TooLargeError
 from ermopt.solvers.backends.highs import run_highs
 from ermopt.solvers.branching.ascent import Ascent
-from ermopt.solvers.branching.clusters import fractional
 from ermopt.solvers.branching.cycles import Cycles
 from ermopt.solvers.branching.forest import Forest
 from ermopt.solvers.branching.free_ia_milp import solve_free_ia
 from ermopt.solvers.branching.incumbent import Incumbent
 from ermopt.solvers.branching.relaxation import Relaxation, Solved
 from ermopt.solvers.branching.search import least_step
+from ermopt.solvers.branching.split import fractional
 from ermopt.solvers.interface import Backend, Clock
 
 _HIGHS = Backend(run_highs, True, concurrent=True)
@@ -139,7 +139,7 @@ class _Run:
     def _cut_and_branch(
         self, cycles: Cycles, relaxation: Relaxation, root: Solved
     ) -> Iterator[Answer]:
-        def planted() -> Forest:
+        def new_forest() -> Forest:
             assert root.x is not None
             return Forest(pairs, self.free, root.x, root.duals, self._unit, self._step, self._clock)
 
@@ -157,9 +157,9 @@ class _Run:
             if left < 0 or (len(gains) > 1 and stalled):
                 break
             if monotonic() > self._clock.start + 1 and self.is_due():
-                self._take_tree(planted())
+                self._take_tree(new_forest())
                 yield self.answer()
-        self._take_tree(forest := planted())
+        self._take_tree(forest := new_forest())
         while not self.closed and self._clock.left > 0 and forest.grow(self.best):
             self._progress(forest.bound)
             if self._clock.limited and forest.is_stuck:

@@ -205,7 +205,7 @@ def test_hedge_meets_gamma_and_stops_on_its_gap(make, cap):
 
 
 def test_the_printed_hedge_fails_and_the_corrected_one_keeps_theorems_4_1_and_4_2():
-    pool = Candidates(np.array([0.10, 0.12, 0.50]), np.array([0.10, 0.05, 0.0]), None)
+    pool = Candidates(np.array([0.10, 0.12, 0.50]), [np.array([0.10, 0.05, 0.0])], None)
     problem = FairERM(Sample([0], [0]), alpha=0, a=5, c=8, gamma=0.05)
     printed = hedge.by_theorem(pool, problem, Clock(), 0.03, 20, seed=0)
     assert printed.trace["error"][-1] == pytest.approx(0.30, abs=0.01)
@@ -247,7 +247,7 @@ def test_a_learner_bounds_only_what_it_produced(solver, costs):
 
 def test_a_mixture_predicts_the_same_in_any_batch_and_after_loading(tmp_path):
     problem = examples.fair_scores()
-    solution, scores = solve(problem), problem.scores.numbers
+    solution, scores = solve(problem), problem.sample.X.columns[0].numbers
     ermopt.save(solution, tmp_path / "s.json")
     whole = solution.classifier.predict(scores)
     assert (
