@@ -1,22 +1,33 @@
-"""Minimum cuts on a table, as a weighted matching of conflicts that are never listed.
+"""Minimum cuts on a table, as a weighted matching of conflicts that are never all listed.
 
-A greedy pass, hardest point first, matches nearly everything. Phases of Dinic's algorithm do the
-rest. They start from the positives and the negatives in turn, and whatever a phase cannot reach
-is settled for good, so each works on less than the one before.
+A greedy pass matches nearly everything. Then each round finds a maximum flow on the pairs listed
+so far, and lists some conflicts that cross its cut. When none does, the cut is the table's own.
 """
+
+from functools import partial
 
 import numpy as np
 
 from ermopt.instances.arrays import Array
-from ermopt.instances.compiled.kernels import CORES, in_parallel
-from ermopt.instances.reporting.boxtree import Cloud, plant, scratch, search
-from ermopt.instances.reporting.grid import Grid, curve_order
+from ermopt.instances.compiled.kernels import in_parallel
+from ermopt.instances.reporting.boxtree import CodedPoints
 from ermopt.instances.reporting.order import Flow, Order, TableOrder
 from ermopt.solvers.interface import Clock
-from ermopt.solvers.mincut.augment import Arcs, label_levels, send
+from ermopt.solvers.mincut import sweep
+from ermopt.solvers.mincut.crossings import LOG, Crossings
+from ermopt.solvers.mincut.greedy import fill_greedily
+from ermopt.solvers.mincut.parts import arranged, free_axes, parts_of
+from ermopt.solvers.mincut.pseudoflow import (
+    Pairs,
+    Pseudoflow,
+    maximize,
+    return_excess,
+    spread,
+    with_pairs,
+)
 
-POSITIVE, NEGATIVE = 0, 1
-_CHOICES = 8  # partners to look at, of which the hardest to match otherwise is taken
+_DOMINANT = 2 / 3  # a part with this share of the points has all the cores to itself
+_STEPS = 20  # of a kernel, for each point
 
 
 def cut(order: Order, net: Array, clock: Clock, blocks: Array | None = None) -> tuple[Array, Flow]:
@@ -25,106 +36,71 @@ def cut(order: Order, net: Array, clock: Clock, blocks: Array | None = None) -> 
     With `blocks`, each block is a problem of its own.
     """
     assert isinstance(order, TableOrder)
-    points, fixed = order.within(blocks)
-    cloud = Cloud(points, Grid.fit(points).codes(points))
-    curve = curve_order(cloud.codes, fixed)
-    gaining = (net > 0)[curve]
-    sides = [curve.compress(gaining), curve.compress(~gaining)]
-    fewer = int(len(sides[NEGATIVE]) < len(sides[POSITIVE]))
-    for side in (fewer, 1 - fewer):
-        before, others = (
-            len(sides[side]),
-            plant(cloud, sides[1 - side], side == POSITIVE, nearest=False),
-        )
-        sides[side] = sides[side].compress(search(others, cloud, sides[side], 1)[:, 0] >= 0)
-        if 2 * len(sides[side]) > before:  # conflicts are everywhere, so few more would drop out
-            break
+    points, blocks = free_axes(order, blocks)
+    positive = net > 0
+    accepted = positive.copy()  # which is right for a point in no conflict
+    parts = parts_of(blocks, positive)
     clock.built()
-    accepted = net > 0
 
-    def match(ids: Array) -> Flow:
-        matching = _Matching(Cloud(points.take(ids, 0), cloud.codes.take(ids, 0)), net[ids])
-        accepted[ids], flow = matching.solve()
+    def match(part: Array) -> Flow:
+        own_points = points if len(part) == len(points) else points.take(part, 0)
+        coded, places = arranged(own_points, blocks[part], positive[part])
+        ids = part[places]
+        accepted[ids], flow = _matched(coded, net[ids])
         return Flow(ids[flow.tails], ids[flow.heads], flow.amounts)
 
-    ids = np.concatenate(sides)
-    if not fixed or len(ids) < 4096:
-        return accepted, match(ids)
-    # Points that differ in a fixed column never conflict, so each core can take some of them.
-    keys = points[ids, 0]
-    shares = np.searchsorted(
-        np.unique(np.quantile(keys[::16], np.linspace(0, 1, 4 * CORES + 1), method="lower")), keys
-    )
-    parts = sorted((ids[shares == share] for share in np.unique(shares)), key=len, reverse=True)
-    return accepted, Flow.joined(*in_parallel(match, parts))
+    flows = []
+    if parts and len(parts[0]) > _DOMINANT * sum(map(len, parts)):
+        flows.append(match(parts.pop(0)))
+    return accepted, Flow.joined(*flows, *in_parallel(match, parts))
 
 
-class _Matching:
-    """The state of a matching between points in curve order, the positives first."""
+def _matched(coded: CodedPoints, net: Array) -> tuple[Array, Flow]:
+    """Return the points that an unspent positive can reach, and a maximum flow."""
+    if not len(net):
+        return np.zeros(0, bool), Flow.joined()
+    flow = Pseudoflow.empty(net)
+    if coded.points.shape[1] <= sweep.MOST_AXES:
+        source = sweep.sweep(coded, flow)
+    else:
+        source = _in_rounds(coded, net, flow)
+    children, parents = flow.pairs()
+    tails, heads = np.minimum(children, parents), np.maximum(children, parents)
+    amounts = flow.amount[children]
+    return source, Flow(tails, heads, amounts).select(amounts > 0)
 
-    def __init__(self, cloud: Cloud, net: Array) -> None:
-        self.cloud, self.spare = cloud, np.abs(net)
-        self.sides = [np.flatnonzero(net > 0), np.flatnonzero(net <= 0)]
-        self.height = np.einsum("ij->i", cloud.codes, dtype=np.int32)
-        self.flow = Flow.joined()
-        self.work = len(net) * (200 + len(net))
 
-    def solve(self) -> tuple[Array, Flow]:
-        """Return the points that an unspent positive can reach, and the flow."""
-        size, everyone, settled = len(self.spare), self.sides, []
-        out_of_reach = np.zeros(size, bool)
-        # Greedy serves the side with less to place; or if that is close, the one in smaller pieces.
-        supply, demand = (self.spare[side].sum(dtype=float) for side in everyone)
-        close = max(supply, demand) < 2 * min(supply, demand)
-        near = int(len(everyone[NEGATIVE]) < len(everyone[POSITIVE]) if close else demand > supply)
-        level = np.zeros(size, np.int32)
-        while self._send(near, level):
-            near = 1 - near
-            level = self._levels(near)
-            if near == POSITIVE:
-                for side in self.sides:
-                    out_of_reach[side] = level[side] < 0
-            self.sides = [side.compress(level[side] >= 0) for side in self.sides]
-            reached = level[self.flow.tails] >= 0
-            settled.append(self.flow.select(~reached))
-            self.flow = self.flow.select(reached)
-        self.flow = Flow.joined(self.flow, *settled)
-        self.sides = [side.compress(~out_of_reach[side]) for side in everyone]
-        return self._levels(POSITIVE) >= 0, self.flow
+def _in_rounds(coded: CodedPoints, net: Array, flow: Pseudoflow) -> Array:
+    """Fill an empty flow, and return the points that an excess can then reach."""
+    work = _STEPS * len(net)
+    fill_greedily(coded, flow)
+    pairs = with_pairs.sized(work)(Pairs.empty(len(net)), *flow.pairs())
+    source, sink = _sides(flow, pairs)
+    # The greedy pass leaves no conflict between two points that both have weight to spare.
+    crossings = Crossings(coded, net, unchecked=flow.excess == 0)
+    while True:
+        tails, heads = crossings.find(source, sink)
+        if not source[tails].any():
+            return_excess.sized(work)(flow)
+            return source
+        pairs = with_pairs.sized(work)(pairs, tails, heads)
+        mark = partial(spread.sized(work), flow, pairs)
+        mark(False, tails.compress(sink[heads]), sink)
+        if (source & sink).any():
+            maximize.sized(work)(flow, pairs, sink)
+            source, sink = _sides(flow, pairs)
+        else:
+            mark(True, heads.compress(source[tails]), source)
 
-    def _arcs(self, near: int, flow: Flow) -> Arcs:
-        return Arcs(flow[near], flow[1 - near], flow.amounts)
 
-    def _unspent(self, side: int) -> Array:
-        points = self.sides[side]
-        return points.compress(self.spare[points] > 0)
+def _sides(flow: Pseudoflow, pairs: Pairs) -> list[Array]:
+    """Mark the points that an excess can reach, and those that can reach a deficit."""
+    size = len(flow.excess)
 
-    def _levels(self, near: int) -> Array:
-        tree = plant(self.cloud, self.sides[1 - near], above=near == POSITIVE)
-        roots = self._unspent(near)[:: 1 - 2 * near].copy()  # those with the most partners first
-        arcs = self._arcs(near, self.flow)
-        return label_levels.sized(self.work)(tree, self.cloud, roots, arcs, scratch(tree, 64))
+    def reached(forward: bool) -> Array:
+        roots = np.flatnonzero(flow.excess > 0 if forward else flow.excess < 0)
+        seen = np.zeros(size, bool)
+        spread.sized(_STEPS * size)(flow, pairs, forward, roots.astype(np.int32), seen)
+        return seen
 
-    def _send(self, near: int, level: Array) -> bool:
-        """Run one phase; return False if no point on the far side has anything spare."""
-        ends, points = self._unspent(1 - near), self.sides[near]
-        if not len(ends) or not len(points):
-            return False
-        hardness = self.height * (1 - 2 * near)
-        ends = ends[np.argsort(level[ends] * np.int64(2**32) + hardness[ends])]
-        trees = plant(self.cloud, points, above=near == NEGATIVE, trees=level[points])
-        while len(ends):
-            used = len(self.flow.amounts)
-            room = used + len(points) + len(ends) + 1
-            flow = Flow(*(np.concatenate([part, np.empty(room, part.dtype)]) for part in self.flow))
-            state = (
-                level,
-                hardness,
-                self.spare,
-                self._arcs(near, flow),
-                used,
-                scratch(trees, _CHOICES),
-            )
-            used, done = send.sized(self.work)(trees, self.cloud, ends, *state)
-            self.flow, ends = flow.select(flow.amounts[:used] > 0), ends[done:]
-        return True
+    return in_parallel(reached, (True, False), size)
