@@ -1,10 +1,15 @@
 """What a certificate is, and what checking one finds."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from math import inf
+from threading import Lock
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ermopt.formulations.stored.schema import REAL, TEXT, UNBOUNDED, stored
+from ermopt.instances.errors import TooLargeError
 
 if TYPE_CHECKING:  # a problem's class and programs make certificates, which are about the problem
     from ermopt.formulations.problems.problem import Problem
@@ -24,6 +29,11 @@ class Check(NamedTuple):
     name: str
     residual: float
     tolerance: float = 0.0
+
+    @classmethod
+    def that(cls, holds: object, id: str, name: str) -> Check:
+        """Return a check of something that is either so or not."""
+        return cls(id, name, 0.0 if holds else 1.0)
 
     @property
     def holds(self) -> bool:
@@ -76,6 +86,11 @@ class Certificate(ABC):
         """Recompute the bound, as a share of the total weight; infinite if no rule is allowed."""
 
     @property
+    def repeats_search(self) -> bool:
+        """Whether checking it searches the class again, so that `verify` leaves it until last."""
+        return False
+
+    @property
     def holds_records(self) -> bool:
         """Whether it holds rows of the sample, and not just their numbers."""
         return False
@@ -83,3 +98,39 @@ class Certificate(ABC):
     def for_storage(self) -> Certificate:
         """Return the form to store."""
         return self
+
+
+class Work:
+    """Counts the steps of a check whose length a file decides, and ends it at a limit."""
+
+    def __init__(self, limit: float = inf) -> None:
+        self._limit = limit
+        self._spent = 0.0
+        self._lock = Lock()
+
+    @staticmethod
+    def current() -> Work:
+        """Return the count of the `verify` in progress. Outside one, there is no limit."""
+        return _work.get() or Work()
+
+    @contextmanager
+    def counting(self) -> Iterator[None]:
+        """Make this the `current` count."""
+        token = _work.set(self)
+        try:
+            yield
+        finally:
+            _work.reset(token)
+
+    def spend(self, steps: float) -> None:
+        """Count some steps, from any thread."""
+        with self._lock:
+            self._spent += steps
+        if self._spent > self._limit:
+            raise TooLargeError(
+                f"The certificate takes over {self._limit:,.0f} steps to check; if you trust "
+                "its source, raise max_work."
+            )
+
+
+_work: ContextVar[Work | None] = ContextVar("work", default=None)

@@ -1,17 +1,25 @@
-"""From a solver's answer to a solution, and checking a solution again. Nothing here solves."""
+"""From a solver's answer to a solution, and checking a solution again. Nothing here solves.
+
+Both rest on two findings. Running the rule gives the objective (`rules.evaluate`), and checking the
+certificate gives the bound (`recognition.proved_by`). `conclude` says what follows from the two.
+`verify` finds them again for a solution that it does not trust, and compares.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from math import inf
+from math import inf, isfinite
 from typing import Any
 
 import numpy as np
 
-from ermopt.formulations.certificates.duals import PairDuals, ReportDuals
 from ermopt.formulations.certificates.format1_fingerprint import fingerprints, misreadings
-from ermopt.formulations.certificates.rules import evaluate, seen_values
+from ermopt.formulations.certificates.recognition import has_fixed_columns, proved_by, recognise
+from ermopt.formulations.certificates.rules import evaluate, no_draw_decides
+from ermopt.formulations.certificates.stated import as_stated, compare
+from ermopt.formulations.classifiers.classifier import Classifier
+from ermopt.formulations.classifiers.mixture import Mixture
 from ermopt.formulations.describe import Described
-from ermopt.formulations.evidence import Certificate, Check, Finding
+from ermopt.formulations.evidence import Check, Finding, Work
 from ermopt.formulations.problems.fairness import slack
 from ermopt.formulations.problems.kinds import Kind
 from ermopt.formulations.problems.notes import notes_for
@@ -24,88 +32,14 @@ from ermopt.formulations.problems.solution import (
     Status,
     rounded_up,
 )
-from ermopt.instances.errors import InputError
-from ermopt.instances.reporting.encoding import Encoding
-from ermopt.instances.tables.dialect import BLANKS
+from ermopt.formulations.settings import number
+from ermopt.instances.errors import InputError, TooLargeError
 
-_ROUNDING = 1e-10
+MAX_WORK = 1e12
+_ROUNDING = 1e-12  # a bound this near to the objective is reported as equal to it
 _DRAWN_NOTE = "gamma limits the mean over the draw; the member drawn exceeds it."
-
-
-def conclude(problem: Problem, answer: Answer) -> Solution:
-    """Check an answer, and say no more of it than the checks show."""
-    proved, tolerance = _proved(problem, answer.certificate), problem.tolerance
-    found = None if answer.classifier is None else evaluate(problem, answer.classifier)
-    checked = bound = proved.value if proved.holds and proved.value > 0 else 0.0
-    checks, rounding = proved.checks, min(1e-12, tolerance)
-    status: Status = "infeasible" if checked == inf else "unknown"
-    if found is not None:
-        checks, status = found.checks + checks, "approximate"
-    if found is not None and found.holds:
-        excess = checked - found.value
-        checks += (Check("bound.valid", "the bound is no more than the error", excess, tolerance),)
-        if -rounding <= excess <= tolerance:
-            checked = bound = found.value
-        if (
-            answer.bound is not None
-            and _is_branched_on(problem, answer.certificate)
-            and abs(answer.bound) < inf
-            and -excess > tolerance
-        ):
-            claimed = rounded_up(answer.bound, problem.unit)
-            # A bound above an error that was really achieved shows the solver to be wrong.
-            if claimed <= found.value + tolerance:
-                bound = max(bound, found.value if claimed > found.value - rounding else claimed)
-        status = "optimal" if abs(found.value - bound) <= tolerance else "feasible"
-    figures = {**(found.figures if found else {}), **proved.figures}
-    notes = notes_for(problem, figures)
-    if getattr(answer.classifier, "by_draw", False):
-        drawn = (member["index"] for member in figures.get("members", ()) if member["drawn"])
-        notes += [
-            _DRAWN_NOTE for index in drawn if index > figures["gamma"] + slack(figures["gamma"])
-        ]
-    return Solution(
-        status=status,
-        objective=None if found is None else found.value,
-        bound=bound,
-        checked_bound=checked,
-        proof="solver" if bound > checked else "checked",
-        classifier=answer.classifier,
-        certificate=answer.certificate,
-        checks=checks,
-        source=problem,
-        claim=answer.claim,
-        figures=figures
-        | {key: value for key, value in answer.figures.items() if key not in figures},
-        notes=tuple(notes),
-        trace=answer.trace,
-        blanks=problem.sample.X.columns[0].origin.blanks,
-    )
-
-
-def _proved(problem: Problem, certificate: Certificate | None) -> Finding:
-    if certificate is None:
-        return Finding(0.0)
-    suits = Check(
-        "certificate.kind",
-        "the certificate is for this kind of problem",
-        float(not certificate.suits(problem)),
-    )
-    if not suits.holds:
-        return Finding(0.0, (suits,))
-    proved = problem.once(certificate.check)
-    return proved._replace(checks=(*proved.checks, suits))
-
-
-def _is_branched_on(problem: Problem, certificate: Certificate | None) -> bool:
-    """Whether the answer can be a MILP's. A plain cut has one only by a named formulation."""
-    if problem.constraints:
-        return not problem.randomized
-    if problem.fairness is not None:
-        return False
-    if problem.is_cut:
-        return not problem.compatible_only and isinstance(certificate, PairDuals | ReportDuals)
-    return problem.kind in (Kind.FREE_IA, Kind.SCORECARD)
+# An altered file can name anything: a row or a column that the problem does not have.
+_MISFITS = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError)
 
 
 @dataclass(frozen=True, repr=False)
@@ -115,7 +49,7 @@ class Verification(Described):
     Attributes
     ----------
     unchecked : tuple of str
-        What the solution states that cannot be recomputed.
+        What the solution states that was not recomputed.
     """
 
     checks: tuple[Check, ...]
@@ -133,18 +67,25 @@ class Verification(Described):
         return [check for check in self.checks if not check.holds]
 
     def lines(self) -> list[tuple[str, str]]:
-        rows = [
-            ("ok" if c.holds else "FAILED", f"{c.name} (residual {max(c.residual, 0):.3g})")
-            for c in self.checks
-        ]
+        rows = []
+        for check in self.checks:
+            label = "ok" if check.holds else "FAILED"
+            rows.append((label, f"{check.name} (residual {max(check.residual, 0):.3g})"))
         return rows + [("unchecked", what) for what in self.unchecked]
 
 
-def verify(problem: Problem, solution: Solution) -> Verification:
+def verify(problem: Problem, solution: Solution, *, max_work: float = MAX_WORK) -> Verification:
     """Recompute everything that a solution states, from the data and its certificate.
 
     A branch-and-bound solver's own bound cannot be recomputed. It is only held to be labelled as
     such, and to be no more than the error.
+
+    Parameters
+    ----------
+    problem : ICERM, IAERM or FairERM
+    solution : Solution
+    max_work : float
+        The most steps to spend on a certificate that repeats a search or walks a tree.
 
     Returns
     -------
@@ -161,76 +102,174 @@ def verify(problem: Problem, solution: Solution) -> Verification:
     require_problem(problem, "verify")
     if not isinstance(solution, Solution):
         raise InputError("verify takes a problem and then its solution; give those two.")
+    work = Work(inf if max_work == inf else number(max_work, "max_work"))
     problem = problem.for_checker()
-    claimed = solution.bound if solution.proof == "solver" else None
-    checks = [
-        _same_problem(problem, solution),
-        *(check for check in solution.checks if check.is_seal),
-    ]
+    checks = [_same_problem(problem, solution)]
+    checks += [check for check in solution.checks if check.is_seal]
+    unchecked = ["everything else, since a check has failed"]
     try:
-        with np.errstate(all="ignore"):
-            again = conclude(problem, Answer(solution.classifier, solution.certificate, claimed))
-    except ValueError, TypeError, LookupError, AttributeError, ArithmeticError:
-        # An altered file can name anything: a row or a column that the problem does not have.
-        checks.append(Check("answer.fits", "the classifier and certificate fit the problem", 1.0))
-        return Verification(_with_cause(problem, solution, checks))
+        with np.errstate(all="ignore"), work.counting():
+            unchecked = _check_answer(problem, solution, checks) or unchecked
+    except TooLargeError as error:
+        name = f"checking it stays within the limits: {error}"
+        checks.append(Check.that(False, "answer.size", name))
+    except _MISFITS:
+        name = "the classifier and certificate fit the problem"
+        checks.append(Check.that(False, "answer.fits", name))
+    if not _all_hold(checks) and _in_format_1(solution):
+        checks += _misreading(problem)
+    return Verification(tuple(checks), tuple(unchecked))
+
+
+def _check_answer(problem: Problem, solution: Solution, checks: list[Check]) -> list[str] | None:
+    """Add to `checks`, cheapest first. Return what is left unchecked; None if it stops early."""
+    rule, certificate = solution.classifier, solution.certificate
+
+    # 1. The rule is one that the problem can have. If not, it is never run.
+    if rule is not None:
+        recognised = recognise(problem, rule, _in_format_1(solution))
+        checks += recognised
+        if not _all_hold(recognised):
+            return None
+
+    # 2. Running it gives the objective.
+    found = None if rule is None else evaluate(problem, rule)
+
+    # 3. The certificate gives the bound. A search is repeated only if all else holds so far.
+    if certificate is not None and certificate.repeats_search:
+        so_far = [] if found is None else list(found.checks)
+        objective = None if found is None else found.value
+        so_far.append(as_stated(problem, "objective", solution.objective, objective))
+        if not _all_hold(checks + so_far):
+            checks += so_far
+            return None
+    proved = proved_by(problem, certificate)
+
+    # 4. What follows from the two is what the solution states.
+    word = solution.bound if solution.proof == "solver" else None
+    again = _solution(problem, Answer(rule, certificate, word), found, proved)
+    comparisons, unchecked = compare(problem, solution, again)
     checks += again.checks
-    for name in ("objective", "checked_bound", "bound", "status", "proof"):
-        difference = _difference(getattr(solution, name), getattr(again, name))
-        checks.append(
-            Check(
-                f"stated.{name}",
-                f"the {name.replace('_', ' ')} is as stated",
-                difference,
-                _ROUNDING,
-            )
-        )
-    stated, found = solution.figures, dict(again.figures)
-    if "if_nobody_lies" in stated:
-        found["if_nobody_lies"] = again.if_nobody_lies
-    differences = [_difference(stated[key], found[key]) for key in stated.keys() & found.keys()]
-    checks.append(
-        Check(
-            "stated.figures", "the other figures are as stated", max(differences, default=0.0), 1e-8
-        )
-    )
-    checks.append(
-        Check(
-            "stated.notes", "the notes are as stated", float(tuple(solution.notes) != again.notes)
-        )
-    )
-    unchecked = []
-    if _has_fixed_columns(problem) and solution.classifier:
-        if _in_format_1(solution):
-            unchecked.append("which values of the fixed columns the rule takes as seen")
-        else:
-            checks.append(seen_values(problem, solution.classifier))
-    if again.proof == "solver":
-        unchecked.append(f"the bound above {again.checked_bound:.10g}, which is the solver's word")
-    if solution.blanks is not None and again.blanks is not None:
-        other = set(solution.blanks) != set(again.blanks)
-        checks.append(Check("stated.blanks", "blanks are spelled as in the problem", float(other)))
-    elif set(solution.blanks or again.blanks or BLANKS) != set(BLANKS) or solution.blanks == ():
-        unchecked.append("how blanks are spelled in a file")
-    checks.append(Check("answer.exists", "there is an answer", float(again.status == "unknown")))
-    extra = [key for key in stated if key not in found] + ["trace"] * bool(solution.trace)
-    unchecked += [f"the solver's own figures: {', '.join(extra)}"] * bool(extra)
-    return Verification(
-        _with_cause(problem, solution, checks),
-        (*unchecked, "the solver's name, claim, reason and times"),
+    if type(rule) is Mixture and problem.allows_mixtures:
+        checks += _who_decides(problem, solution, rule, again)
+    checks += comparisons
+    checks.append(Check.that(again.status != "unknown", "answer.exists", "there is an answer"))
+    unchecked += _unchecked_in_rule(problem, solution)
+    return [*unchecked, "the solver's name, claim, reason and times"]
+
+
+def conclude(problem: Problem, answer: Answer) -> Solution:
+    """Check an answer, and say no more of it than the checks show."""
+    found = None if answer.classifier is None else evaluate(problem, answer.classifier)
+    return _solution(problem, answer, found, proved_by(problem, answer.certificate))
+
+
+def _solution(problem: Problem, answer: Answer, found: Finding | None, proved: Finding) -> Solution:
+    """Say what follows from the finding of a rule, if there is one, and of its certificate."""
+    checked_bound = proved.value if proved.holds and proved.value > 0 else 0.0
+    bound = checked_bound
+    status: Status
+    if found is None:
+        checks = proved.checks
+        status = "infeasible" if checked_bound == inf else "unknown"
+    elif not found.holds:
+        checks = found.checks + proved.checks
+        status = "approximate"
+    else:
+        excess = checked_bound - found.value
+        name = "the bound is no more than the error"
+        valid = Check("bound.valid", name, excess, problem.tolerance)
+        checks = (*found.checks, *proved.checks, valid)
+        if valid.holds and excess >= -_rounding(problem):
+            checked_bound = found.value
+        bound = checked_bound
+        if excess < -problem.tolerance:
+            bound = max(bound, _solvers_word(problem, answer.bound, found.value))
+        closed = abs(found.value - bound) <= problem.tolerance
+        status = "optimal" if closed else "feasible"
+
+    # A figure that was measured on the rule is never replaced by another's word for it.
+    figures = {} if found is None else dict(found.figures)
+    for key, value in proved.figures.items():
+        figures.setdefault(key, value)
+    notes = notes_for(problem, figures) + _note_on_the_draw(answer.classifier, figures)
+    for key, value in answer.figures.items():
+        figures.setdefault(key, value)
+    return Solution(
+        status=status,
+        objective=None if found is None else found.value,
+        bound=bound,
+        checked_bound=checked_bound,
+        proof="solver" if bound > checked_bound else "checked",
+        classifier=answer.classifier,
+        certificate=answer.certificate,
+        checks=checks,
+        source=problem,
+        claim=answer.claim,
+        figures=figures,
+        notes=tuple(notes),
+        trace=answer.trace,
+        blanks=problem.sample.X.columns[0].origin.blanks,
     )
 
 
-def _has_fixed_columns(problem: Problem) -> bool:
-    return (
-        problem.response is not None
-        and isinstance(problem.relation, Encoding)
-        and problem.relation.fixed > 0
-    )
+def _solvers_word(problem: Problem, claimed: float | None, objective: float) -> float:
+    """Return the bound that may be taken on a solver's word; 0 if there is none."""
+    if claimed is None or not isfinite(claimed) or not _needs_branching(problem):
+        return 0.0
+    claimed = rounded_up(claimed, problem.unit)
+    if claimed > objective + problem.tolerance:
+        return 0.0  # an error below it was really achieved, so the solver is wrong
+    return objective if claimed > objective - _rounding(problem) else claimed
 
 
-def _in_format_1(solution: Solution) -> bool:
-    return isinstance(solution.source, str) and solution.source.startswith(FORMAT_1_PREFIX)
+def _needs_branching(problem: Problem) -> bool:
+    """Whether it is one rule under constraints, free IA ERM that is no cut, or scorecards."""
+    if problem.constraints:
+        return not problem.randomized
+    return problem.kind in (Kind.FREE_IA, Kind.SCORECARD)
+
+
+def _rounding(problem: Problem) -> float:
+    return min(_ROUNDING, problem.tolerance)
+
+
+def _note_on_the_draw(rule: Classifier | None, figures: dict[str, Any]) -> list[str]:
+    if not isinstance(rule, Mixture) or not rule.by_draw or "members" not in figures:
+        return []
+    index = figures["members"][rule.drawn]["index"]
+    return [_DRAWN_NOTE] if index > figures["gamma"] + slack(figures["gamma"]) else []
+
+
+def _who_decides(
+    problem: Problem, solution: Solution, mixture: Mixture, again: Solution
+) -> list[Check]:
+    """Check the parts of a mixture that choose which of its rules decides."""
+    checks = []
+    # Only format 1 let a draw decide; a learner's solution of that time is a converted pickle.
+    may_draw = _in_format_1(solution) or not problem.hypotheses.exact
+    if not may_draw and not problem.constraints:  # under constraints, that is checked already
+        checks.append(no_draw_decides(mixture))
+    if problem.fairness is not None:
+        seeded = mixture.draw() is mixture.draw(problem.seed)
+        checks.append(Check.that(seeded, "rule.drawn", "the problem's seed draws the member named"))
+    if len(mixture.members) == 1 and mixture.single is not None:  # it is shown as that member
+        excess = again.figures["best_single_found"] - again.objective
+        name = "the rule that decides errs no more than the one member"
+        checks.append(Check("rule.shown", name, excess, problem.tolerance))
+    return checks
+
+
+def _unchecked_in_rule(problem: Problem, solution: Solution) -> list[str]:
+    rule, unchecked = solution.classifier, []
+    if rule is not None and _in_format_1(solution) and has_fixed_columns(problem):
+        unchecked.append("which values of the fixed columns the rule takes as seen")
+    if isinstance(rule, Mixture) and len(rule.members) > 1:
+        if rule.by_draw:
+            unchecked.append("whether the member drawn, which decides, meets the limits itself")
+        if problem.fairness is None:  # then the seed is no part of the fingerprint
+            unchecked.append("which member the seed draws")
+    return unchecked
 
 
 def _same_problem(problem: Problem, solution: Solution) -> Check:
@@ -238,27 +277,20 @@ def _same_problem(problem: Problem, solution: Solution) -> Check:
         same = solution.fingerprint in fingerprints(problem)
     else:
         same = solution.fingerprint == problem.fingerprint
-    return Check("problem.same", "the data and settings are the ones solved", float(not same))
+    return Check.that(same, "problem.same", "the data and settings are the ones solved")
 
 
-def _with_cause(problem: Problem, solution: Solution, checks: list[Check]) -> tuple[Check, ...]:
-    """If an old solution fails on data that was then misread, say so."""
-    failed = not all(check.holds for check in checks)
-    if failed and _in_format_1(solution) and (causes := misreadings(problem)):
-        name = (
-            f"the data was read as it is now; format 1 misread {', '.join(causes)}, so solve again"
-        )
-        checks = [*checks, Check("problem.misread", name, 1.0)]
-    return tuple(checks)
+def _in_format_1(solution: Solution) -> bool:
+    return isinstance(solution.source, str) and solution.source.startswith(FORMAT_1_PREFIX)
 
 
-def _difference(stated: Any, found: Any) -> float:
-    if stated == found:
-        return 0.0
-    if isinstance(stated, int | float) and isinstance(found, int | float):
-        return abs(stated - found) / max(abs(found), 1) if abs(stated - found) < inf else inf
-    if isinstance(stated, dict) and isinstance(found, dict) and stated.keys() == found.keys():
-        return _difference([stated[key] for key in found], list(found.values()))
-    if isinstance(stated, list) and isinstance(found, list) and len(stated) == len(found):
-        return max(map(_difference, stated, found, strict=True), default=0.0)
-    return 1.0
+def _misreading(problem: Problem) -> list[Check]:
+    """Explain the failure of an old solution, if its data was then misread."""
+    if not (causes := ", ".join(misreadings(problem))):
+        return []
+    name = f"the data was read as it is now; format 1 misread {causes}, so solve again"
+    return [Check.that(False, "problem.misread", name)]
+
+
+def _all_hold(checks: list[Check]) -> bool:
+    return all(check.holds for check in checks)

@@ -6,6 +6,7 @@ from typing import Protocol, override
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.evidence import Check
 from ermopt.formulations.models.enumeration import Best
+from ermopt.formulations.models.membership import reads_own_columns
 from ermopt.formulations.problems.hypothesis_class import HypothesisClass, in_class
 from ermopt.formulations.problems.listing import Listing
 from ermopt.formulations.problems.problem import Problem
@@ -43,7 +44,7 @@ class Modelled(HypothesisClass):
 
     @override
     def contains(self, problem: Problem, rule: Classifier) -> bool:
-        return problem.once(self.model).contains(rule)
+        return reads_own_columns(problem, rule) and problem.once(self.model).contains(rule)
 
     @override
     def listing(self, problem: Problem, amounts: Sparse) -> Listing:
@@ -60,7 +61,7 @@ class Modelled(HypothesisClass):
             compatible = Check("rule.ic", "the rule is incentive compatible", violations)
             return problem.outcomes(rule, truthful=True), [compatible, belongs]
         same = problem.relation.same_moves(rule.expects)
-        expected = Check("rule.moves", "the rule expects these moves", float(not same))
+        expected = Check.that(same, "rule.moves", "the rule expects these moves")
         return problem.outcomes(rule), [expected, belongs]
 
     def bars_lies(self, problem: Problem) -> bool:

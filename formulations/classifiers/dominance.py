@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -23,11 +24,26 @@ from ermopt.instances.reporting.binding import Relation
 from ermopt.instances.reporting.dominance import Dominance
 from ermopt.instances.reporting.encoding import BLANK, Axis, Encoding
 from ermopt.instances.reporting.unseen import by_unseen_columns, least_over
+from ermopt.instances.tables.rows import distinct_rows
 from ermopt.instances.tables.table import Table
+
+# Format 1 held single precision with its binary noise, so a migrated point is this far out.
+_SINGLE_PRECISION = 1e-6
+
+
+def _from_file(encoding: Encoding, *fields: Any) -> DominanceRule:
+    """Make a stored rule, whose points must be what `for_storage` and the SQL take them for."""
+    rule = DominanceRule(encoding, *fields)
+    for points in (rule.accepted, rule.refused):
+        require(len(distinct_rows(points)[0]) == len(points), "it lists a point twice")
+        placed = encoding.place(encoding.unplace(points))
+        require(np.allclose(placed, points, _SINGLE_PRECISION, 0), "a point is no report")
+    return rule
 
 
 @stored(
     "dominance_rule",
+    _from_file,
     columns=record(Encoding),
     accepted=POINTS,
     refused=POINTS,

@@ -70,7 +70,9 @@ class ListedRule(Classifier):
     @cached_property
     def _as_points(self) -> DominanceRule:
         assert isinstance(self.relation, Encoding)
-        points = (published := self.relation.published()).place(self.reports)
+        published = self.relation.published()
+        points = published.place(self.reports)
+        points = points[np.sort(distinct_rows(points)[0])]
         return DominanceRule(published, points, points[:0], None)
 
     def _outcome(self, table: Table) -> Array:
@@ -123,6 +125,11 @@ class ListedRule(Classifier):
         open_ = open_[(differs(open_, truth) & ~np.isnan(open_)).sum(axis=1) <= 1]
         best = nearest(truth[0], open_, reports, SUGGESTIONS)
         return Reason(False, because, as_changes(relation, truth[0], best))
+
+    def ic_violations(self, relation: Relation) -> int:
+        if not relation.same_moves(self.relation):  # `outcome` would let people make other moves
+            return 1
+        return super().ic_violations(relation)
 
     def for_storage(self) -> ListedRule:
         if not isinstance(self.relation, Network) or self.relation.idle is None:

@@ -61,6 +61,7 @@ class Mixture(Classifier):
             "its weights are no distribution",
         )
         require(self.weights[self.drawn] > 0, "the member drawn has no weight")
+        require(not (self.by_draw and self.single), "both a draw and a single rule decide")
         require(
             not any(isinstance(rule, Mixture) for rule in self.rules), "it holds another mixture"
         )

@@ -10,6 +10,7 @@ from ermopt.formulations.classifiers.sql.dialects import Dialect
 from ermopt.formulations.classifiers.sql.readers import reader_of
 from ermopt.formulations.stored.schema import FLAGS, record, require, stored
 from ermopt.instances.arrays import Array
+from ermopt.instances.reporting.binding import Relation
 from ermopt.instances.reporting.features import Feature
 from ermopt.instances.reporting.moves import Move
 from ermopt.instances.reporting.network import Network
@@ -61,6 +62,12 @@ class NodeRule(Classifier):
         if self._predict(person)[0]:
             return Reason(True, "this node is on the approved list")
         return Reason(False, "neither this node nor any it can report is approved")
+
+    def ic_violations(self, relation: Relation) -> int:
+        violations = super().ic_violations(relation)
+        if self.filled.any():
+            violations += self.unfilled().ic_violations(relation)
+        return violations
 
     def unfilled(self) -> NodeRule:
         return NodeRule(self.nodes, self.accepted & ~self.filled, np.zeros_like(self.filled))

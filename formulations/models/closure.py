@@ -11,6 +11,7 @@ from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.extension import Extension
 from ermopt.formulations.classifiers.listed import ListedRule
 from ermopt.formulations.models.enumeration import Best, Unions, refuse_to_enumerate
+from ermopt.formulations.models.membership import is_free_rule
 from ermopt.formulations.problems.listing import Listing
 from ermopt.formulations.problems.objective import Objective
 from ermopt.formulations.problems.problem import Problem
@@ -114,7 +115,7 @@ class Closure:
 
     def contains(self, classifier: Classifier) -> bool:
         """Whether a rule is one of these, if it is incentive compatible; which is checked apart."""
-        return True
+        return is_free_rule(self.problem.relation, classifier)
 
     def listing(self, eligible: Array, amounts: Sparse) -> Listing:
         """Add up, for each rule, the columns of `amounts` of the `eligible` rows approved."""

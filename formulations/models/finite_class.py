@@ -7,8 +7,10 @@ import numpy as np
 
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.column import CANDIDATE
+from ermopt.formulations.classifiers.dominance import DominanceRule
 from ermopt.formulations.classifiers.extension import Extension
 from ermopt.formulations.classifiers.listed import ListedRule
+from ermopt.formulations.classifiers.nodes import NodeRule
 from ermopt.formulations.models.enumeration import Best
 from ermopt.formulations.problems.listing import Listing
 from ermopt.formulations.problems.problem import Problem
@@ -132,15 +134,30 @@ class FiniteClass:
         return self.identify(classifier) is not None
 
     def identify(self, classifier: Classifier) -> str | None:
-        """Name an allowed candidate that a classifier agrees with."""
+        """Name an allowed candidate that a rule equals, on the list of reports and off it."""
+        extended = self.compatible_only and not self.complete
+        if type(classifier) not in ((DominanceRule, NodeRule) if extended else (ListedRule,)):
+            return None
         accepted = classifier.predict(self.types.relation.table(self.reports)).astype(bool)
-        if isinstance(classifier, ListedRule) and len(classifier.reports) != accepted.sum():
-            return None
         same = self.allowed[(self.choices[self.allowed] == accepted).all(axis=1)]
-        names = [self.names[k] for k in same]
-        if getattr(classifier, "name", "") not in ("", *names):  # it goes by another's name
+        if not len(same) or self._accepts_more(classifier, int(same[0])):
             return None
-        return names[0] if names else None
+        names = [self.names[k] for k in same]
+        if isinstance(classifier, ListedRule) and classifier.name not in ("", *names):
+            return None  # it goes by another's name
+        return names[0]
+
+    def _accepts_more(self, classifier: Classifier, candidate: int) -> bool:
+        """Whether a rule that agrees with a candidate on the list accepts anything else."""
+        if isinstance(classifier, ListedRule):
+            return len(classifier.reports) != int(self.choices[candidate].sum())
+        if isinstance(classifier, DominanceRule):
+            listed = classifier.encoding.points(self.types.relation.table(self.reports))
+            unlisted = find_rows(listed, classifier.accepted) < 0
+            return classifier.fill is not None or bool(unlisted.any())
+        assert isinstance(self.types.relation, Network)
+        nodes = self.types.relation.table(self.types.relation.everyone)
+        return bool((classifier.predict(nodes) > self._closed(candidate)).any())
 
     @cached_property
     def errors(self) -> Array:

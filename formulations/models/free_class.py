@@ -9,6 +9,7 @@ import numpy as np
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.listed import ListedRule
 from ermopt.formulations.models.enumeration import Best, Unions, refuse_to_enumerate
+from ermopt.formulations.models.membership import is_free_rule
 from ermopt.formulations.problems.listing import Listing
 from ermopt.formulations.problems.problem import Problem
 from ermopt.instances.arrays import Array, Sparse
@@ -75,8 +76,10 @@ class FreeClass:
         return Best(errors, ListedRule(self.types.relation, self.reports[chosen]))
 
     def contains(self, classifier: Classifier) -> bool:
-        """Whether a rule lists only reports that are rows of the sample."""
-        if not isinstance(classifier, ListedRule):
+        """Whether a rule is one of these. If `observed`, it lists only rows of the sample."""
+        if not self.observed:
+            return is_free_rule(self.types.relation, classifier)
+        if type(classifier) is not ListedRule:
             return False
         reports = self.types.relation.values(classifier.accepted)
         return bool((find_rows(self.types.values, reports) >= 0).all())

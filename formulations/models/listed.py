@@ -28,7 +28,7 @@ class ListedModel:
 
     def contains(self, classifier: Classifier) -> bool:
         """Whether a rule is one of these."""
-        return classifier in self.rules
+        return any(type(rule) is type(classifier) and rule == classifier for rule in self.rules)
 
     def listing(self, eligible: Array, amounts: Sparse) -> Listing:
         """Add up, for each rule, the columns of `amounts` of the rows that it approves."""

@@ -236,7 +236,10 @@ class ScorecardClass:
 
     def contains(self, classifier: Classifier) -> bool:
         """Whether a classifier is one of these scorecards."""
-        if not isinstance(classifier, Scorecard):
+        kind = Scorecard if self.budget is None else BudgetedScorecard
+        if not isinstance(classifier, Scorecard) or type(classifier) is not kind:
+            return False
+        if isinstance(classifier, BudgetedScorecard) and classifier.budget != self.budget:
             return False
         weights = classifier.weights
         inside = (self.least <= weights) & (weights <= self.most) & (weights % 1 == 0)
@@ -244,7 +247,6 @@ class ScorecardClass:
             inside.all()
             and np.count_nonzero(weights) <= self.max_columns
             and np.array_equal(classifier.worst, self._worst(weights))
-            and getattr(classifier, "budget", None) == self.budget
         )
 
     @cached_property

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from ermopt.formulations.evidence import Certificate, Finding
+from ermopt.formulations.evidence import Certificate, Finding, Work
 from ermopt.formulations.stored.schema import stored
 
 if TYPE_CHECKING:
@@ -18,5 +18,10 @@ class Exhaustive(Certificate):
     def suits(self, problem: Problem) -> bool:
         return problem.hypotheses.exact and problem.fairness is None
 
+    @property
+    def repeats_search(self) -> bool:
+        return True
+
     def check(self, problem: Problem) -> Finding:
+        Work.current().spend(len(problem.sample) + problem.hypotheses.list_size(problem))
         return Finding(problem.hypotheses.least_errors(problem) / problem.sample.total)

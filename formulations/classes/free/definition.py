@@ -17,6 +17,7 @@ from ermopt.formulations.classifiers.listed import ListedRule
 from ermopt.formulations.evidence import Certificate
 from ermopt.formulations.models.closure import Closure
 from ermopt.formulations.models.free_class import FreeClass
+from ermopt.formulations.models.membership import is_free_rule, reads_own_columns
 from ermopt.formulations.problems.directions import refuse_undirected
 from ermopt.formulations.problems.formulation import Formulation, offered
 from ermopt.formulations.problems.kinds import Kind
@@ -66,9 +67,11 @@ class AllRules(Modelled):
 
     @override
     def contains(self, problem: Problem, rule: Classifier) -> bool:
-        if not problem.responding.observed:
-            return True  # whatever meets the response, which is checked apart
-        return problem.once(FreeClass.of).contains(rule)
+        if not reads_own_columns(problem, rule):
+            return False
+        if problem.responding.observed:
+            return problem.once(FreeClass.of).contains(rule)
+        return is_free_rule(problem.relation, rule)  # which needs no model to be built
 
     @override
     def formulations(self, problem: Problem) -> list[Formulation]:
