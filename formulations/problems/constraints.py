@@ -6,10 +6,11 @@ from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property, partial
 from itertools import permutations
 from math import inf
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from ermopt.formulations.problems import intervals
 from ermopt.formulations.problems.groups import Groups
 from ermopt.formulations.programs.program import Program
 from ermopt.formulations.settings import number
@@ -73,6 +74,8 @@ class Limit:
         The quantity limited, from each person's outcome; None where that is undefined.
     loosest, tightest : float
         A limit that every rule meets, and the furthest that it can be taken the other way.
+    interval : callable, optional
+        Bounds the quantity on the population, at a confidence; None if it is about these rows.
     """
 
     quantity: str
@@ -82,6 +85,7 @@ class Limit:
     value: Callable[[Array], float | None]
     loosest: float
     tightest: float
+    interval: Callable[[intervals.Approvals, float], intervals.Interval] | None = None
 
     @property
     def at_most(self) -> bool:
@@ -108,6 +112,8 @@ class Limit:
 
 class Constraint(ABC):
     """A condition that is linear in people's outcomes, once they have responded."""
+
+    compares_groups: ClassVar[bool] = False
 
     @abstractmethod
     def limits(self, sample: Sample) -> list[Limit]:
@@ -186,7 +192,8 @@ class ApprovalRate(Constraint):
 
     def limits(self, sample: Sample) -> list[Limit]:
         shares = sample.weights / sample.total
-        return _on_a_sum("approval rate", shares, self.at_least, self.at_most)
+        sides = _on_a_sum("approval rate", shares, self.at_least, self.at_most)
+        return [replace(side, interval=intervals.approval_rate) for side in sides]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -219,7 +226,8 @@ class BadRate(Constraint):
         def rows_at(limit: float) -> Rows:
             return _rows(shares * (bad - limit), 0.0)
 
-        return [Limit("bad rate", "at_most", self.at_most, rows_at, value, 1.0, 0.0)]
+        limit = Limit("bad rate", "at_most", self.at_most, rows_at, value, 1.0, 0.0)
+        return [replace(limit, interval=intervals.bad_rate)]
 
 
 @dataclass(frozen=True)
@@ -241,6 +249,8 @@ class Parity(Constraint):
     >>> ermopt.solve(ermopt.ICERM(sample, ["understate"], constraints=[parity])).objective
     0.0
     """
+
+    compares_groups: ClassVar[bool] = True
 
     of: str = "approval"
     _: KW_ONLY
@@ -275,14 +285,16 @@ class Parity(Constraint):
         name, limits = self.of.replace("_", " "), []
         if self.difference is not None:
             rows = partial(rows_at, 1.0)
-            limits.append(
-                Limit(
-                    f"{name} difference", "difference", self.difference, rows, difference, 1.0, 0.0
-                )
+            limit = Limit(
+                f"{name} difference", "difference", self.difference, rows, difference, 1.0, 0.0
             )
+            interval = partial(intervals.rate_difference, rates=_RATES[self.of])
+            limits.append(replace(limit, interval=interval))
         if self.ratio is not None:
             rows = partial(rows_at, difference=0.0)
-            limits.append(Limit(f"{name} ratio", "ratio", self.ratio, rows, ratio, 0.0, 1.0))
+            limit = Limit(f"{name} ratio", "ratio", self.ratio, rows, ratio, 0.0, 1.0)
+            interval = partial(intervals.rate_ratio, rates=_RATES[self.of])
+            limits.append(replace(limit, interval=interval))
         return limits
 
     def _pairs(self, sample: Sample) -> tuple[Any, Array, Array]:

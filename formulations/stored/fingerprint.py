@@ -23,7 +23,8 @@ def of_table(table: Table | None) -> Any:
 def of_sample(sample: Sample) -> dict[str, Any]:
     """Return a sample's content."""
     tables = {"X": of_table(sample.X), "groups": of_table(sample.groups)}
-    return tables | {"y": sample.y, "weights": None if sample.unweighted else sample.weights}
+    content = tables | {"y": sample.y, "weights": None if sample.unweighted else sample.weights}
+    return content if sample.counts is None else content | {"counts": sample.counts}
 
 
 def of_relation(relation: Relation) -> dict[str, Any]:

@@ -49,11 +49,12 @@ _DIALECT: dict[str, Any] = dict.fromkeys(
     ("decimal", "thousands", "date_format", "encoding"), _TEXT
 ) | {"blanks": _TEXTS}
 _LAYOUT: dict[str, Any] = {"delimiter": _TEXT, "columns": _TEXTS}
+_ROLES = ("weight", "count", "must_accept", "must_reject")
 _SCHEMA: dict[str, Any] = {
     "": {"problem": _TEXT, "seed": (int,), "randomized": (bool,), "constraints": (list,)}
     | dict.fromkeys(("costs", "data", "features", "graph", "hypotheses", "fairness"), _TABLE),
     "costs": {"false_positive": _COST, "false_negative": _COST},
-    "data": dict.fromkeys(("path", "label", "weight", "must_accept", "must_reject"), _TEXT)
+    "data": dict.fromkeys(("path", "label", *_ROLES), _TEXT)
     | {"favourable": (str, int, float, bool), "group": _TEXTS, "sheet": _TEXT}
     | _DIALECT
     | _LAYOUT,
@@ -154,7 +155,7 @@ class ProblemFile:
             raise self._error(
                 f"the label {label!r} is also a feature; remove it from the features."
             )
-        roles = {key: data[key] for key in ("weight", "must_accept", "must_reject") if key in data}
+        roles = {key: data[key] for key in _ROLES if key in data}
         uncoded = [label, *roles.values(), *candidates, *features * ("graph" in self._top)]
         limits = Moves(self._top["features"]).limit_columns if self._section("features") else []
         used = list(dict.fromkeys([*features, *limits]))
@@ -166,6 +167,7 @@ class ProblemFile:
             y,
             columns.pop("weight", None),
             _part(table, groups) if groups else None,
+            counts=columns.pop("count", None),
         )
         hypotheses = (
             Finite(_part(table, candidates)) if candidates else self._hypotheses(name, features)
