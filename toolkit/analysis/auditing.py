@@ -6,27 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from ermopt.analysis.held_out import entropy_of
-from ermopt.analysis.probing import Model, probe
+from ermopt.analysis.decisions import Decisions, is_model, recorded
+from ermopt.analysis.gaming import gaming, misses_nobody, open_reports
+from ermopt.analysis.probing import Model
+from ermopt.analysis.rates import Meter, Rates
 from ermopt.analysis.spending import Spending
 from ermopt.formulations.classes.free.definition import IncentiveCompatible
 from ermopt.formulations.classifiers.advice import typed
-from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.describe import Described, figure_lines, shown
 from ermopt.formulations.erm import ICERM
 from ermopt.formulations.problems.entropy import Entropy
-from ermopt.formulations.problems.groups import Groups
 from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.problems.require import require_problem
-from ermopt.formulations.problems.response import counted_rows
 from ermopt.instances.arrays import Array, mask_of
 from ermopt.instances.errors import InputError
-from ermopt.instances.reporting.binding import Relation, bind
-from ermopt.instances.reporting.encoding import Encoding
+from ermopt.instances.reporting.binding import Relation
 from ermopt.instances.reporting.moves import Moves
-from ermopt.instances.reporting.network import Network
-from ermopt.instances.sample import Sample, approvals
-from ermopt.instances.tables.columns import Column
+from ermopt.instances.sample import Sample
 from ermopt.instances.tables.table import Table
 from ermopt.solvers.solve import solve, solved_rule
 
@@ -45,11 +41,14 @@ class Audit(Described):
         The rows that are refused, and can make a report that is approved.
     reports : Table or None
         That report, for each of them.
+    rates : Rates
+        The figures before gaming with their intervals, as `evaluate` gives them.
     """
 
     figures: dict[str, Any]
     gamers: Array
     reports: Table | None
+    rates: Rates
 
     def lines(self) -> list[tuple[str, str]]:
         figures = dict(self.figures)
@@ -104,26 +103,21 @@ def audit(
     if X is not None and (not hasattr(X, "dtypes") or len(X) != len(sample)):
         raise InputError(f"X is not a data frame of the sample's {len(sample)} rows; give one.")
     sample.refuse_misaligned(**{"the table given": X, "decisions": decisions})
-    model, relation = None, None
-    if problem.response is not None:
-        relation = problem.relation
-    if isinstance(problem.reporting, Moves):  # its decisions need not be monotone
-        relation = bind(problem.reporting.undirected(), sample.X, counted_rows(sample))
-    if hasattr(decisions, "predict") or callable(decisions):
+    model, relation = None, open_reports(problem)
+    if is_model(decisions):
         frame = sample.frame if X is None else X
         model = Model(decisions, favourable, sample.X, frame, relation)
         accepted = model.approves(np.arange(len(sample)))
     else:
-        accepted = approvals(Column.of(decisions, "decisions"), favourable)
+        accepted = recorded(sample, decisions, favourable)
     if len(accepted) != len(sample):
-        raise InputError(
-            f"There are {len(accepted)} decisions for {len(sample)} rows; give one each."
-        )
-    p, q = (weight / sample.total for weight in sample.mistakes(accepted))
+        raise InputError(f"The model gave {len(accepted)} decisions for {len(sample)} rows.")
+    meter = Meter.of(problem, entropy)
+    rates = meter.measure(Decisions.of(accepted))
     figures: dict[str, Any] = {
         "rows": len(sample),
         "refused": int((~accepted).sum()),
-        **_error("error", problem, accepted),
+        **_error("error", problem, rates),
     }
     gamers, reports = np.empty(0, np.intp), None
     if relation is not None:
@@ -131,64 +125,20 @@ def audit(
         reports = relation.table(lies)
         figures["can_game"] = len(gamers)
         everyone_can = len(gamers) == figures["refused"]
-        figures["can_game_is_exact"] = everyone_can or _misses_nobody(problem, model)
-        figures |= _gaming_figures(problem, relation, accepted, gamers, lies)
-    entropy = entropy or entropy_of(problem)
-    figures["index"] = entropy.of_shares(p, q).item()
-    if sample.groups is not None:
-        figures |= Groups.of(sample).decompose(accepted, entropy)._asdict()
-    return Audit(figures, gamers, reports)
-
-
-def _misses_nobody(problem: Problem, model: Model | None) -> bool:
-    """Whether the decision on every report is known, so that `gaming` finds all who can."""
-    relation = problem.relation
-    if isinstance(relation, Network):
-        nodes_seen = np.unique(relation.values(problem.sample.X))
-        return model is not None or len(nodes_seen) == len(relation.graph)
-    if model is None or not isinstance(model.model, Classifier):
-        return False
-    return not model.model.ic_violations(relation)
-
-
-def gaming(
-    relation: Relation,
-    X: Table,
-    accepted: Array,
-    model: Model | None,
-    budget: Spending | None = None,
-) -> tuple[Array, Array]:
-    """Find the refused rows that can make an approved report, and those reports."""
-    values, refused = relation.values(X), np.flatnonzero(~accepted)
-    parts, approved = [(refused[:0], values[:0])], values[accepted]
-    if model and len(refused):
-        if isinstance(rule := model.model, Classifier) and len(
-            (response := rule.respond(X.take(refused)))[0]
-        ):
-            approved = np.concatenate([approved, relation.values(response[1])])
-        if isinstance(relation, Encoding):
-            parts.append(probe(model, refused, relation, budget))
-        else:
-            approved = relation.everyone[
-                model.approves(np.zeros(len(relation.graph), int), relation.everyone)
-            ]
-    refused = np.setdiff1d(refused, parts[-1][0])
-    people = relation.people(X)[refused]
-    if budget is not None and isinstance(relation, Encoding):
-        found = budget.witness(relation, people, approved)
-    else:
-        found = relation.witness(people, approved)
-    rows, lies = refused[found >= 0], approved[found[found >= 0]]
-    if model and len(rows):  # the model may read columns that are not reported
-        confirmed = model.approves(rows, lies)
-        rows, lies = rows[confirmed], lies[confirmed]
-    rows, lies = (np.concatenate(side) for side in zip(*parts, (rows, lies), strict=True))
-    return rows[np.argsort(rows)], lies[np.argsort(rows)]
+        figures["can_game_is_exact"] = everyone_can or misses_nobody(problem, model)
+        figures |= _gaming_figures(meter, relation, accepted, gamers, lies)
+    figures["index"] = rates.index.value
+    if rates.between is not None:
+        figures["within"] = max(rates.index.value - rates.between.value, 0.0)
+        figures["between"] = rates.between.value
+        figures["groups"] = [group.values() for group in rates.groups]
+    return Audit(figures, gamers, reports, rates)
 
 
 def _gaming_figures(
-    problem: Problem, relation: Relation, accepted: Array, gamers: Array, lies: Array
+    meter: Meter, relation: Relation, accepted: Array, gamers: Array, lies: Array
 ) -> dict[str, Any]:
+    problem = meter.problem
     sample = problem.sample
     truths = relation.values(sample.X.take(gamers))
     changed = (truths != lies) & ~np.isnan(truths)
@@ -213,23 +163,23 @@ def _gaming_figures(
         raise InputError(f"No IC rule obeys the forced rows: {best.figures['conflict']}.")
     ideal = solved_rule(best, "try again").predict(sample.X).astype(bool)
     solved_rule(nearest, "try again")
+    gamed = accepted | mask_of(gamers, len(sample))
     return {
         "columns_misreported": [
             {"column": n, "rows": count} for n, count in by_column.most_common() if count
         ],
         "examples": examples,
-        **_error("error_once_gamed", problem, accepted | mask_of(gamers, len(sample))),
-        **_error("best_ic_error", problem, ideal),
+        **_error("error_once_gamed", problem, meter.measure(Decisions.of(gamed))),
+        **_error("best_ic_error", problem, meter.measure(Decisions.of(ideal))),
         "differs_from_best_ic": float(sample.weights @ (ideal != accepted)) / sample.total,
         "least_change_to_be_ic": nearest.objective,
     }
 
 
-def _error(name: str, problem: Problem, accepted: Array) -> dict[str, float]:
-    share = sum(problem.sample.mistakes(accepted)) / problem.sample.total
+def _error(name: str, problem: Problem, rates: Rates) -> dict[str, float]:
     if problem.objective.counts_errors:
-        return {name: share}
-    return {name: problem.errors(accepted) / problem.sample.total, f"{name}_share": share}
+        return {name: rates.error.value}
+    return {name: rates.error.value, f"{name}_share": rates.error_share.value}
 
 
 def _changes(truth: dict[str, Any], lie: dict[str, Any]) -> str:

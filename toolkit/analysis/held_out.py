@@ -1,43 +1,50 @@
 """How a problem's solution does on rows it has not seen."""
 
 from dataclasses import replace
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
-from ermopt.formulations.problems.entropy import Entropy
+from ermopt.analysis.evaluation import Evaluation, evaluate
 from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.problems.require import require_problem
 from ermopt.formulations.settings import number
 from ermopt.instances.arrays import Array, mask_of
 from ermopt.instances.errors import InputError
 from ermopt.instances.sample import Sample
+from ermopt.solvers.learning.fit import fit
 from ermopt.solvers.solve import solve, solved_rule
 
-_Z = NormalDist().inv_cdf(0.975)
+CURE = "loosen the problem, or hold out fewer rows"
 
 
 def holdout(
-    problem: Problem, fraction: float = 0.3, seed: int = 0, **options: Any
+    problem: Problem,
+    fraction: float = 0.3,
+    seed: int = 0,
+    *,
+    model: str | None = None,
+    **options: Any,
 ) -> dict[str, Any]:
-    """Solve without a random `fraction` of the rows, and measure the outcomes on those.
+    """Solve without a random `fraction` of the people, and `evaluate` the rule on those.
 
     Parameters
     ----------
     problem : ICERM, IAERM or FairERM
     fraction : float
     seed : int
+    model : {"auto", "linear", "additive", "trees"}, optional
+        If given, `fit` this model instead of solving.
     **options
-        Passed to `solve`.
+        Passed to `solve`, or to `fit`.
 
     Returns
     -------
     dict
         The held-out error, in the objective's units; if errors have costs, the plain share of them
         too; and the index: a fair problem's own, or else that of alpha = 2 and a = c = 1. Each has
-        a 95% interval: Wilson's for a share, and otherwise a bootstrap's. Then each constraint's
-        value and slack there; a budget is shared between the two parts by their weight.
+        a 95% interval. Then each limit's value, slack, interval and verdict there; a budget is
+        shared between the two parts by their weight.
 
     Examples
     --------
@@ -45,76 +52,69 @@ def holdout(
     90
     """
     require_problem(problem, "holdout")
-    sample, random = problem.sample, np.random.default_rng(seed)
-    rest, held = split(problem, fraction, random)
-    if problem.needs_columns:  # what is deployed is one rule
-        rest = replace(rest, randomized=False)
-    rule = solved_rule(solve(rest, **options), "loosen the problem, or hold out fewer rows")
-    accepted = problem.outcomes(getattr(rule, "deciding", rule))
-    test = sample.take(held)
-    p, q = (weight / test.total for weight in test.mistakes(accepted[held]))
-    effective = test.total**2 / (test.weights @ test.weights)
-    error, pull = p + q, _Z**2 / effective
-    middle, half = error + pull / 2, np.sqrt(pull * max(error * (1 - error), 0) + pull**2 / 4)
-    entropy = entropy_of(problem)
-    draws = random.dirichlet(effective * np.array([p, q, max(1 - error, 0)]) + 0.5, 4000)
-    low, high = (float((middle + side * half) / (1 + pull)) for side in (-1, 1))
-    figures: dict[str, Any] = {"held_out_rows": len(held)}
-    figures["held_out_error"] = {"value": error, "low": low, "high": high}
-    if not problem.objective.counts_errors:
-        figures["held_out_error_share"] = figures["held_out_error"]
-        costs = (problem.objective.stakes * (accepted != sample.y))[held]
-        mean = float(np.average(costs, weights=test.weights))
-        spread = _Z * np.linalg.norm(test.weights * (costs - mean)) / test.total
-        figures["held_out_error"] = {
-            "value": mean,
-            "low": max(mean - spread, 0.0),
-            "high": mean + spread,
-        }
-        if not problem.objective.by_row:
-            figures["held_out_error"] = _interval(mean, draws[:, :2] @ problem.objective.by_kind)
-    index = _interval(entropy.of_shares(p, q).item(), entropy.of_shares(*draws.T[:2]))
-    figures["held_out_index"] = index
-    if problem.constraints:
-        limits = only(problem, held).limits
-        figures["held_out_constraints"] = [limit.measured(accepted) for limit in limits]
+    rest, held = split(problem, fraction, seed)
+    if model is not None:
+        solution = fit(rest, model, seed=seed, **options)
+    elif problem.needs_columns:  # what is deployed is one rule
+        solution = solve(replace(rest, randomized=False), **options)
+    else:
+        solution = solve(rest, **options)
+    return held_out_figures(evaluate(held, solved_rule(solution, CURE)))
+
+
+def held_out_figures(found: Evaluation) -> dict[str, Any]:
+    """Return what `holdout` does, from an evaluation on the held-out rows."""
+    figures: dict[str, Any] = {"held_out_rows": found.rows}
+    figures["held_out_error"] = found.error.summary()
+    if found.in_costs:
+        figures["held_out_error_share"] = found.error_share.summary()
+    figures["held_out_index"] = found.index.summary()
+    if found.limits:
+        figures["held_out_constraints"] = [
+            {
+                "constraint": limit.name,
+                "value": limit.value,
+                "slack": limit.slack,
+                "low": limit.low,
+                "high": limit.high,
+                "verdict": limit.verdict,
+            }
+            for limit in found.limits
+        ]
     return figures
 
 
-def split(problem: Problem, fraction: float, random: np.random.Generator) -> tuple[Problem, Array]:
-    """Return the problem without a random fraction of its rows, and those rows."""
-    sample = problem.sample
-    forced = np.concatenate(problem.forced)  # the rule is told their outcomes
-    rows = random.permutation(np.setdiff1d(np.flatnonzero(sample.weights), forced))
-    held = rows[: round(number(fraction, "the held-out fraction") * len(rows))]
-    if not 0 < len(held) < len(rows):
+def split(problem: Problem, fraction: float, seed: int) -> tuple[Problem, Problem]:
+    """Return the problem without a random fraction of its people, and the problem on those.
+
+    Both keep every row, since a row without weight is as if absent.
+    """
+    sample, random = problem.sample, np.random.default_rng(seed)
+    forced = mask_of(np.concatenate(problem.forced), len(sample))  # the rule is told their outcomes
+    people = np.where(forced, 0, sample.people)
+    everyone = int(people.sum())
+    count = round(number(fraction, "the held-out fraction") * everyone)
+    if not 0 < count < everyone:
         raise InputError(
-            f"Holding out {fraction:g} of {len(rows):,} rows leaves a side empty; change it."
+            f"Holding out {fraction:g} of {everyone:,} rows leaves a side empty; change it."
         )
-    weights = sample.weights.copy()
-    weights[held] = 0  # a row without weight is as if absent
-    return _reweighted(problem, weights), held
+    if sample.counts is None:
+        held = mask_of(random.permutation(np.flatnonzero(people))[:count], len(sample))
+        parts = [sample.reweighted(sample.weights * rows) for rows in (~held, held)]
+    else:
+        drawn = _drawn(people, count, random)
+        parts = [sample.recounted(counts) for counts in (sample.people - drawn, drawn)]
+    return _on_part(problem, parts[0]), _on_part(problem, parts[1])
 
 
-def entropy_of(problem: Problem) -> Entropy:
-    """Return a fair problem's index, or else the usual one."""
-    return Entropy() if problem.fairness is None else problem.fairness.entropy
+def _drawn(people: Array, count: int, random: np.random.Generator) -> Array:
+    """Draw so many people out of rows that each stand for several."""
+    if people.sum() < 10**9:  # NumPy's limit; beyond it, each is drawn alone
+        return np.asarray(random.multivariate_hypergeometric(people, count))
+    return random.binomial(people, count / people.sum())
 
 
-def only(problem: Problem, rows: Array) -> Problem:
-    """Return the problem on some of its rows."""
-    return _reweighted(problem, problem.sample.weights * mask_of(rows, len(problem.sample)))
-
-
-def _reweighted(problem: Problem, weights: Array) -> Problem:
-    """Return the problem on part of its people, with their share of any budget."""
-    sample = problem.sample
-    shared = [each.for_share(weights.sum() / sample.total) for each in problem.constraints]
-    return replace(
-        problem, sample=Sample(sample.X, sample.y, weights, sample.groups), constraints=shared
-    )
-
-
-def _interval(value: float, draws: Array) -> dict[str, float]:
-    low, high = np.quantile(draws, [0.025, 0.975]).tolist()
-    return {"value": value, "low": min(low, value), "high": max(high, value)}
+def _on_part(problem: Problem, part: Sample) -> Problem:
+    """Return the problem on some of its people, with their share of any budget."""
+    shared = [each.for_share(part.total / problem.sample.total) for each in problem.constraints]
+    return replace(problem, sample=part, constraints=shared)

@@ -7,6 +7,8 @@ import numpy as np
 
 from ermopt.analysis.spending import Spending
 from ermopt.formulations.classifiers.classifier import Classifier
+from ermopt.formulations.classifiers.fitted import Fitted
+from ermopt.formulations.classifiers.threshold import Threshold
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError, listing
 from ermopt.instances.reporting.binding import Relation
@@ -44,9 +46,16 @@ class Model:
 
     def leaning(self, rows: Array, reports: Array | None = None) -> Array:
         """Return how near each row is to approval, as far as the model says."""
+        scores = self.scores(rows, reports)
+        return self.approves(rows, reports).astype(float) if scores is None else scores
+
+    def scores(self, rows: Array, reports: Array | None = None) -> Array | None:
+        """Return a rule's scores or an estimator's probabilities, if it has any."""
+        if isinstance(self.model, Classifier):
+            return scores_of(self.model, self._table(rows, reports))
         classes = [spelling(label) for label in getattr(self.model, "classes_", ())]
         if not hasattr(self.model, "predict_proba") or spelling(self.favourable) not in classes:
-            return self.approves(rows, reports).astype(float)
+            return None
         chances = np.asarray(self.model.predict_proba(self._input(rows, reports)))
         return chances[:, classes.index(spelling(self.favourable))]
 
@@ -65,9 +74,7 @@ class Model:
         else:
             frame = self._table(rows, reports).to_frame()
         if missing := [name for name in wanted if name not in frame.columns]:
-            raise InputError(
-                f"The model also reads {listing(missing)}; give audit the whole table as X."
-            )
+            raise InputError(f"The model also reads {listing(missing)}; give the whole table as X.")
         return frame.to_numpy() if on_arrays else frame[wanted or list(frame.columns)]
 
     def _frame(self, rows: Array, reports: Array | None) -> Any:
@@ -96,6 +103,19 @@ class Model:
                 series = series.cast(float) if any(isinstance(c, float) for c in cells) else series
                 frame = frame.with_columns(series.scatter(new, cells) if cells else series)
         return frame
+
+
+def scores_of(rule: Classifier, reports: Table) -> Array | None:
+    """Return the scores that a rule cuts, if it has any."""
+    if isinstance(rule, Threshold):
+        scores = reports.select(rule.columns)[0].without(rule.blank_codes).numeric()
+        return np.where(np.isnan(scores), -np.inf, scores)
+    if isinstance(rule, Fitted) and hasattr(rule.estimator, "predict_proba"):
+        return np.asarray(rule.estimator.predict_proba(rule.schema.input(reports))[:, -1])
+    try:
+        return rule.outputs(reports)["score"].numeric().copy()
+    except InputError:
+        return None
 
 
 def probe(

@@ -1,146 +1,106 @@
-"""The figures of a reviewer's report: a rule on held-out rows, beside the alternatives."""
+"""For a rule that was fitted to all the rows: the same fit without some, beside alternatives."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from ermopt.analysis.auditing import gaming
-from ermopt.analysis.held_out import split
+from ermopt.analysis.decisions import run_model
+from ermopt.analysis.evaluation import Evaluation, evaluate
+from ermopt.analysis.gaming import open_reports
+from ermopt.analysis.held_out import CURE, split
 from ermopt.analysis.probing import Model
+from ermopt.analysis.rates import Meter, Rates
 from ermopt.formulations.classifiers.constant import Constant
 from ermopt.formulations.classifiers.score import ScoreRule
-from ermopt.formulations.classifiers.trees import boosted, chance
-from ermopt.formulations.problems.groups import Groups
+from ermopt.formulations.classifiers.trees import Trees, boosted, chance
 from ermopt.formulations.problems.problem import Problem
-from ermopt.formulations.problems.response import counted_rows
+from ermopt.formulations.problems.solution import Solution
 from ermopt.instances.arrays import Array
-from ermopt.instances.reporting.binding import bind
 from ermopt.instances.reporting.encoding import BLANK, Encoding
-from ermopt.instances.reporting.moves import Moves
-from ermopt.instances.sample import Sample
 from ermopt.solvers.learning.fit import fit
 from ermopt.solvers.solve import solved_rule
 
+OWN_CUTOFF = "cutoff"  # the figure of a solution whose cut-off the user set
+_FRACTION = 0.3
 _MOST_HELD_OUT = 20_000
-_BANDS = 10
+
+
+class Contender(NamedTuple):
+    """One rule's held-out figures."""
+
+    name: str
+    honest: Rates
+    responding: Rates
 
 
 class Review(NamedTuple):
-    """Tables for a report.
+    """The fit without the held-out rows, a constant rule, and a model that ignores the moves."""
 
-    Attributes
-    ----------
-    price : float
-        The rule's held-out error once people respond, less an unconstrained model's if none did.
-    """
-
-    rows: int
-    comparison: list[dict[str, Any]]
-    calibration: list[dict[str, Any]]
-    groups: list[dict[str, Any]]
-    price: float
+    refitted: Evaluation
+    contenders: list[Contender]
 
 
-def review(problem: Problem, model: str, seed: int = 0) -> Review:
-    """Fit a model again without 30% of the rows, and measure it on those."""
-    sample = problem.sample
-    fraction = min(0.3, _MOST_HELD_OUT / np.count_nonzero(sample.weights))
-    rest, held = split(problem, fraction, np.random.default_rng(seed))
-    rule, test = solved_rule(fit(rest, model, seed=seed), "loosen the problem"), sample.take(held)
+def refitted(rest: Problem, solution: Solution, seed: int, **options: float | None) -> ScoreRule:
+    """Fit a solution's model to fewer rows. A user's cut-off is kept at its probability."""
+    rule = solution.classifier
     assert isinstance(rule, ScoreRule)
-    honest, outcomes = rule.predict(test.X) > 0, rule.outcome(test.X) > 0
-    reports = rule.encoding.table(rule.encoding.best_reports(rule.encoding.people(test.X)))
-    chances = rule.probability(test.X if rule.expects is None else reports)
+    again = solved_rule(fit(rest, rule.model, seed=seed, **options), CURE)
+    assert isinstance(again, ScoreRule)
+    if OWN_CUTOFF not in solution.figures:
+        return again
+    log_odds = rule.offset + rule.scale * rule.cutoff
+    return again.with_cutoff((log_odds - again.offset) / again.scale)
 
-    def row(name: str, before: Array, after: Array, scores: Array, gamed: Array) -> dict[str, Any]:
-        stakes = problem.objective.stakes[held]
-        errors = [
-            float(np.average(stakes * (each != test.y), weights=test.weights))
-            for each in (before, after)
-        ]
-        return {
-            "rule": name,
-            "error if nobody lies": errors[0],
-            "error once they do": errors[1],
-            "AUC if nobody lies": _auc(test, scores),
-            "AUC once they do": _auc(test, gamed),
-            "approved if nobody lies": float(np.average(before, weights=test.weights)),
-            "approved once they do": float(np.average(after, weights=test.weights)),
-        }
 
-    everyone = np.ones(len(sample), bool)
-    errors = [rest.errors(each) for each in (everyone, ~everyone)]
-    constant = np.full(len(test), errors[0] < errors[1])
-    comparison = [
-        row("this rule", honest, outcomes, rule.probability(test.X), chances),
-        row(f"constant: {Constant(bool(constant[0]))}", constant, constant, constant, constant),
-        row("unconstrained boosted trees", *_unconstrained(problem, rest.sample, test)),
+def review(problem: Problem, solution: Solution, **options: float | None) -> Review:
+    """Fit a solution's model again without 30% of the rows, and measure it on those."""
+    fraction = min(_FRACTION, _MOST_HELD_OUT / np.count_nonzero(problem.sample.weights))
+    rest, held = split(problem, fraction, problem.seed)
+    ours = evaluate(held, refitted(rest, solution, problem.seed, **options))
+    constant = Constant(bool(rest.objective.gains.sum() > 0))
+    same_for_all = evaluate(held, constant)
+    contenders = [
+        Contender("this fit", ours.honest, ours),
+        Contender(f"constant: {constant}", same_for_all.honest, same_for_all),
+        _unconstrained(rest, held),
     ]
-    groups = (
-        [] if test.groups is None else (each := Groups.of(test)).rates(each.approvals(outcomes))
-    )
-    price = comparison[0]["error once they do"] - comparison[2]["error if nobody lies"]
-    return Review(len(test), comparison, _calibration(test, chances), groups, price)
+    return Review(ours, contenders)
 
 
-def _unconstrained(
-    problem: Problem, train: Sample, test: Sample
-) -> tuple[Array, Array, Array, Array]:
-    """Return a free booster's decisions and probabilities, before and after people probe it."""
-    assert isinstance(problem.reporting, Moves)
-    relation = bind(problem.reporting.undirected(), problem.sample.X, counted_rows(problem.sample))
+@dataclass(frozen=True, eq=False)
+class _Booster(Model):
+    """Trees on the columns' values, which are `truths` in the rows that it is asked about."""
+
+    model: Trees
+    truths: Array
+    cutoff: float
+
+    def scores(self, rows: Array, reports: Array | None = None) -> Array:
+        values = self.truths[rows] if reports is None else reports
+        return chance(self.model.scores(np.fmax(values, BLANK)))
+
+    def approves(self, rows: Array, reports: Array | None = None) -> Array:
+        return self.scores(rows, reports) > self.cutoff
+
+
+def _unconstrained(rest: Problem, held: Problem) -> Contender:
+    """Measure a free booster, before and after people probe it."""
+    relation, train = open_reports(rest), rest.sample
     assert isinstance(relation, Encoding)
-    rows, cutoff = train.weights > 0, float(chance(np.array(problem.objective.break_even)))
-    X, weights = np.fmax(relation.values(train.X)[rows], BLANK), train.weights[rows]
+    rows = train.weights > 0
+    values = np.fmax(relation.values(train.X)[rows], BLANK)
     trees = boosted(
-        X,
+        values,
         train.y[rows],
-        weights / min(weights.mean(), 1),
-        X.shape[1],
+        train.weights[rows] * train.effective_size / train.total,
+        values.shape[1],
         max_iter=60,
-        max_leaf_nodes=int(np.clip(len(X) // 200, 4, 31)),
+        max_leaf_nodes=int(np.clip(len(values) // 200, 4, 31)),
     )
-
-    class Booster(Model):
-        def leaning(self, rows: Array, reports: Array | None = None) -> Array:
-            return chance(
-                trees.scores(np.fmax(truths[rows] if reports is None else reports, BLANK))
-            )
-
-        def approves(self, rows: Array, reports: Array | None = None) -> Array:
-            return self.leaning(rows, reports) > cutoff
-
-    truths, everyone = relation.values(test.X), np.arange(len(test))
-    model = Booster(None, 1, test.X, None, relation)
-    before, reports = model.approves(everyone), truths.copy()
-    gamers, lies = gaming(relation, test.X, before, model)
-    reports[gamers] = lies
-    return (
-        before,
-        model.approves(everyone, reports),
-        model.leaning(everyone),
-        model.leaning(everyone, reports),
-    )
-
-
-def _auc(sample: Sample, scores: Array) -> float | None:
-    from sklearn.metrics import roc_auc_score
-
-    return (
-        float(roc_auc_score(sample.y, scores, sample_weight=sample.weights))
-        if 0 < sample.y.mean() < 1
-        else None
-    )
-
-
-def _calibration(sample: Sample, chances: Array) -> list[dict[str, Any]]:
-    count = int(np.clip(len(sample) // 30, 2, _BANDS))
-    bands = np.searchsorted(np.quantile(chances, np.linspace(0, 1, count + 1)[1:-1]), chances)
-    return [
-        {
-            "rows": int(rows.sum()),
-            "predicted": float(np.average(chances[rows], weights=sample.weights[rows])),
-            "observed": float(np.average(sample.y[rows], weights=sample.weights[rows])),
-        }
-        for rows in (bands == band for band in np.unique(bands))
-    ]
+    counted = held.sample.weights > 0
+    table, cutoff = held.sample.X.take(counted), chance(np.array(rest.objective.break_even))
+    model = _Booster(trees, 1, table, None, relation, relation.values(table), float(cutoff))
+    run, meter = run_model(held, model), Meter.of(held)
+    honest, gamed = (meter.measure(each.among(counted)) for each in (run.honest, run.responding))
+    return Contender("unconstrained boosted trees", honest, gamed)

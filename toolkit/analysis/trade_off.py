@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ermopt.analysis.held_out import entropy_of, only, split
+from ermopt.analysis.evaluation import evaluate
+from ermopt.analysis.held_out import split
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.mixture import Mixture
 from ermopt.formulations.describe import as_grid, as_html_grid
@@ -20,7 +21,6 @@ from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.problems.require import require_problem
 from ermopt.formulations.problems.restrictions import Restrictions
 from ermopt.formulations.problems.solution import Solution
-from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError
 from ermopt.solvers.mixtures.frontier import HullFrontier, gamma_frontier
 from ermopt.solvers.mixtures.hull import Hull
@@ -190,9 +190,9 @@ def _point_by_point(problem: Problem, values: Any, place: int, holdout: float | 
     mixed = replace(problem, randomized=problem.randomized or problem.kind in CUTS)
     quantity = Restrictions.of(problem).limits[place].quantity
 
-    def parts(value: float) -> tuple[Problem, Array | None]:
+    def parts(value: float) -> tuple[Problem, Problem | None]:
         at = mixed.with_limit(place, value)
-        return (at, None) if holdout is None else split(at, holdout, np.random.default_rng(0))
+        return (at, None) if holdout is None else split(at, holdout, seed=0)
 
     @cache
     def solution_at(value: float) -> Solution:
@@ -212,7 +212,7 @@ def _point_by_point(problem: Problem, values: Any, place: int, holdout: float | 
         if quantity == "index":
             point.update(gamma=value, deterministic=solution.figures.get("best_single_found"))
         if holdout is not None and (held := parts(value)[1]) is not None:
-            point.update(_held_out(mixed.with_limit(place, value), solution.classifier, held))
+            point.update(_held_out(held, solution.classifier))
         points.append(point)
     return Frontier(problem, points, quantity, solution_at)
 
@@ -246,19 +246,15 @@ def _steps(problem: Problem, place: int, wanted: Any) -> list[float]:
     return list(np.linspace(start, end, count).tolist())
 
 
-def _held_out(problem: Problem, rule: Classifier | None, held: Array) -> dict[str, Any]:
+def _held_out(held: Problem, rule: Classifier | None) -> dict[str, Any]:
     """Measure a rule, or a mixture's mean, on held-out rows."""
-    there = only(problem, held)
-    limits, sample = there.limits, there.sample
+    limits = held.limits
     names = ["error", "index", *(f"{k} {limit.quantity}" for k, limit in enumerate(limits))]
-    values: list[Any] = [None] * len(names)
+    values: list[float | None] = [None] * len(names)
+    if isinstance(rule, Mixture):  # the point's own error is the mean over the draw
+        rule = replace(rule, single=None, by_draw=False)
     if rule is not None:
-        mixture = rule if isinstance(rule, Mixture) else Mixture((rule,), np.ones(1), 0)
-        shares, outcomes = mixture.weights, [problem.outcomes(each) for each in mixture.members]
-        p, q = np.transpose([sample.mistakes(each) for each in outcomes]) / sample.total
-        errors = np.array([there.errors(each) for each in outcomes]) / sample.total
-        means = (errors, entropy_of(problem).of_shares(p, q))
-        mean = np.average(outcomes, 0, shares)
-        values = [float(np.average(each, weights=shares)) for each in means]
-        values += [limit.measured(mean)["value"] for limit in limits]
+        found = evaluate(held, rule)
+        values = [found.error.value, found.index.value]
+        values += [limit.value for limit in found.limits[: len(limits)]]
     return {f"held_out_{name}".replace(" ", "_"): v for name, v in zip(names, values, strict=True)}

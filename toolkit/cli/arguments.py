@@ -13,14 +13,16 @@ from typing import Any, NoReturn
 import ermopt
 from ermopt.instances.errors import InputError, SolverCrashed, out_of_room
 
+_DEPLOYING = ("fit", "evaluate", "cutoffs")  # the commands in deploying.py
+
 
 def parser() -> argparse.ArgumentParser:
     """Describe the commands."""
     top = argparse.ArgumentParser(
         prog="ermopt",
         description="Classifiers that cannot be gamed, or are fair, solved exactly and proved.",
-        epilog="Exit status: 0 an answer; 1 infeasible, no answer or a failed check; "
-        "2 bad input or a full disk.",
+        epilog="Exit status: 0 an answer; 1 infeasible, no answer, a failed check or a broken "
+        "limit; 2 bad input or a full disk.",
     )
     top.add_argument("--version", action="version", version=f"ermopt {ermopt.__version__}")
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -49,6 +51,7 @@ def parser() -> argparse.ArgumentParser:
         "metavar": "KEY=VALUE",
         "help": "a solver's option",
     }
+    holdout = {"type": float, "nargs": "?", "const": 0.3, "metavar": "FRACTION"}
     command("demo", "solve the bundled examples, offline")
 
     add = command("init", "write a commented problem file for a table", "table")
@@ -62,14 +65,7 @@ def parser() -> argparse.ArgumentParser:
     add("--time-limit", type=float, metavar="SECONDS")
     add("--out", metavar="SOLUTION", help="save the rule and its certificate")
     add("--plot", metavar="FILE", help="save a picture")
-    add(
-        "--holdout",
-        type=float,
-        nargs="?",
-        const=0.3,
-        metavar="FRACTION",
-        help="also solve without some rows (0.3), and test on them",
-    )
+    add("--holdout", **holdout, help="also solve without some rows (0.3), and test on them")
     add("--compare", action="store_true", help="also fit plain ERM, and let people respond to it")
     add("--relaxation", action="store_true", help="solve only the program's linear relaxation")
 
@@ -77,6 +73,28 @@ def parser() -> argparse.ArgumentParser:
     add("--model", default="auto", metavar="NAME", help="auto, linear, additive or trees")
     add("--out", metavar="SOLUTION", help="save the rule and its certificate")
     add("--report", metavar="FILE.html", help="write a page for a reviewer")
+    add(
+        "--confidence",
+        type=_confidence,
+        default=argparse.SUPPRESS,
+        metavar="C",
+        help="that each limit holds on new rows (0.95); none holds them on the sample alone",
+    )
+    add("--cutoff", type=float, metavar="T", help="approve scores over this; see: ermopt cutoffs")
+    add("--holdout", **holdout, help="also fit without some rows (0.3), and test on them")
+
+    operands = "problem", "solution"
+    data = {"metavar": "TABLE", "help": "use these rows, laid out as the problem's own"}
+    add = command("evaluate", "judge a saved rule on any rows", *operands, json=True)
+    add("--data", **data)
+    add("--against", metavar="SOLUTION_OR_COLUMN", help="what the rule would replace")
+    add("--approves", metavar="VALUE", help="the decision that approves in that column")
+    add("--swaps", metavar="CSV", help="list the rows on which the two differ")
+    add("--report", metavar="FILE.html", help="write a page for a reviewer")
+
+    add = command("cutoffs", "list what each cut-off of a fitted score gives", *operands, json=True)
+    add("--data", **data)
+    add("--most", type=int, default=21, metavar="N", help="how many to list (21)")
 
     add = command("sql", "print a saved rule as one SQL expression", "solution")
     add(
@@ -175,6 +193,13 @@ def parser() -> argparse.ArgumentParser:
     return top
 
 
+def _confidence(text: str) -> float | None:
+    try:
+        return None if text.lower() == "none" else float(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError("give a number such as 0.95, or none") from None
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     for stream in (sys.stdout, sys.stderr):  # a console may lack the letters in users' text
@@ -205,7 +230,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _command(argv: Sequence[str] | None) -> int:
     try:
         arguments = parser().parse_args(argv)
-        status: int = getattr(import_module("ermopt.cli.commands"), arguments.command)(arguments)
+        module = "deploying" if arguments.command in _DEPLOYING else "commands"
+        status: int = getattr(import_module(f"ermopt.cli.{module}"), arguments.command)(arguments)
         return status
     finally:
         sys.stdout.flush()  # while a failure can still be reported, even after --help

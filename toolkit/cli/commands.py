@@ -3,25 +3,23 @@
 import sys
 import tomllib
 from argparse import Namespace
-from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import ermopt
+from ermopt.cli.shared import dialect_of, load_problem, save_csv, saved_solution, show
 from ermopt.cli.terminal import as_argument, progress, write_csv
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.mixture import Mixture
-from ermopt.formulations.classifiers.score import ScoreRule
 from ermopt.formulations.describe import as_grid, as_text, figure_lines, printable
 from ermopt.instances.errors import InputError
 from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.tables.dialect import Dialect
 from ermopt.instances.tables.reading import Source, open_table
 from ermopt.instances.tables.table import Table
-from ermopt.io.problem_file import ProblemFile
-from ermopt.io.writing import as_json, replacing
+from ermopt.io.writing import replacing
 
 
 def demo(arguments: Namespace) -> int:
@@ -66,7 +64,7 @@ def init(arguments: Namespace) -> int:
     if target.exists():
         raise InputError(f"{target} exists; remove it, or choose another name with --out.")
     text, choices = starter(
-        table, target, _dialect(arguments), arguments.label, arguments.favourable
+        table, target, dialect_of(arguments), arguments.label, arguments.favourable
     )
     with replacing(target) as draft:
         draft.write_text(text, encoding="utf-8")
@@ -84,7 +82,7 @@ def solve(arguments: Namespace) -> int:
         return _solve_relaxation(arguments, options)
     extra: dict[str, Any] = {}
     with progress("solving"):
-        problem = _load(arguments.problem, arguments.out, arguments.plot)[1]
+        problem = load_problem(arguments.problem, arguments.out, arguments.plot)[1]
         if ax := _canvas(arguments.plot):
             ermopt.plots.view_for(problem)
         if arguments.compare:
@@ -99,7 +97,7 @@ def solve(arguments: Namespace) -> int:
             extra |= ermopt.holdout(problem, arguments.holdout, problem.seed, **options)
     answered = not solution.crashed and solution.status != "unknown"
     try:
-        _show(arguments, solution.summary() | extra, solution.lines() + figure_lines(extra))
+        show(arguments, solution.summary() | extra, solution.lines() + figure_lines(extra))
     finally:  # a full disk or a closed pipe on standard output must not cost the answer
         with progress("saving"):
             if answered and arguments.out:
@@ -119,34 +117,12 @@ def _solve_relaxation(arguments: Namespace, options: dict[str, Any]) -> int:
             "and --compare."
         )
     with progress("solving"):
-        program = _load(arguments.problem)[1].program(options.pop("formulation", "auto"))
+        program = load_problem(arguments.problem)[1].program(options.pop("formulation", "auto"))
         result = ermopt.solve_program(program.relaxed(), **options)
     least = result.bound / program.total
     lines = [*result.lines(), ("error", f"at least {least:.10g}")]
-    _show(arguments, result.summary() | {"least_error": least}, lines)
+    show(arguments, result.summary() | {"least_error": least}, lines)
     return 0 if result.status == "optimal" else 1
-
-
-def fit(arguments: Namespace) -> int:
-    """Fit a rule to deploy."""
-    with progress("fitting"):
-        file, problem = _load(arguments.problem, arguments.out, arguments.report)
-        solution = ermopt.fit(problem, arguments.model, seed=file.seed)
-    rule = solution.classifier
-    points = rule.points() if isinstance(rule, ScoreRule) and rule.model == "additive" else None
-    table = {} if points is None else {"points": [points.row(k) for k in range(len(points))]}
-    usable = solution.verified and rule is not None and not solution.crashed
-    try:
-        _show(arguments, solution.summary() | table, solution.lines())
-        if points is not None and not arguments.json:
-            print(f"\n{points!r}", flush=True)
-    finally:  # as in solve
-        with progress("saving"):
-            if usable and arguments.out:
-                ermopt.save(solution, arguments.out)
-            if usable and arguments.report:
-                ermopt.report(problem, solution, arguments.report)
-    return 0 if usable else 1
 
 
 def sql(arguments: Namespace) -> int:
@@ -170,7 +146,7 @@ def verify(arguments: Namespace) -> int:
         "unchecked": result.unchecked,
     }
     fields["failed_checks"] = {check.name: check.residual for check in result.failed}
-    _show(arguments, fields, [*result.lines(), ("status", verdict)])
+    show(arguments, fields, [*result.lines(), ("status", verdict)])
     return 0 if result else 1
 
 
@@ -225,20 +201,20 @@ def explain(arguments: Namespace) -> int:
         f"{name} {'blank' if value is None else value}" for name, value in person.items()
     )
     heading = f"row {table.row_number(found[0])}", values
-    _show(arguments, {"row": person} | vars(reason), [heading, *reason.lines()])
+    show(arguments, {"row": person} | vars(reason), [heading, *reason.lines()])
     return 0
 
 
 def audit(arguments: Namespace) -> int:
     """Audit a column of decisions."""
     with progress("auditing"):
-        file, problem = _load(arguments.problem, arguments.out)
+        file, problem = load_problem(arguments.problem, arguments.out)
         result = ermopt.audit(problem, file.decisions(arguments.predictions, arguments.approves))
-    _show(arguments, result.figures, result.lines())
+    show(arguments, result.figures, result.lines())
     if arguments.out:
         reports = {} if result.reports is None else result.reports.to_dict()
         numbers = [problem.sample.X.row_number(row) for row in result.gamers]
-        _save_csv(arguments.out, ["row", *reports], zip(numbers, *reports.values(), strict=True))
+        save_csv(arguments.out, ["row", *reports], zip(numbers, *reports.values(), strict=True))
     return 0
 
 
@@ -246,14 +222,14 @@ def inspect(arguments: Namespace) -> int:
     """Describe a problem."""
     with progress("inspecting"):
         facts = ermopt.inspect(ermopt.load(arguments.problem), arguments.epsilon, arguments.delta)
-    _show(arguments, facts, figure_lines(facts))
+    show(arguments, facts, figure_lines(facts))
     return 0
 
 
 def frontier(arguments: Namespace) -> int:
     """Print error against gamma, or against a limit."""
     with progress("solving"):
-        problem = _load(arguments.problem, arguments.plot, arguments.scores)[1]
+        problem = load_problem(arguments.problem, arguments.plot, arguments.scores)[1]
         ax, which = (
             _canvas(arguments.plot),
             {"limit": arguments.limit, "holdout": arguments.holdout},
@@ -269,14 +245,14 @@ def frontier(arguments: Namespace) -> int:
             (problem.sample.X.row_number(k), s)
             for k, s in enumerate(result.score.on_sample.tolist())
         )
-        _save_csv(arguments.scores, ["row", "score"], rows)
+        save_csv(arguments.scores, ["row", "score"], rows)
     fields: dict[str, Any] = {} if result.whole is None else {"least_gamma": result.least_gamma}
     fields["verified"] = result.verified
     if result.score is not None:
         fields["nested_rules"] = len(result.score.rates) + 1
     if not arguments.json:
         print(result, end="\n\n")
-    _show(arguments, fields | {"points": result.records()}, figure_lines(fields))
+    show(arguments, fields | {"points": result.records()}, figure_lines(fields))
     if arguments.plot:
         _save_plot(arguments.plot, ermopt.plots.frontier(result, ax))
     return 0 if result.verified else 1
@@ -286,7 +262,9 @@ def export(arguments: Namespace) -> int:
     """Write a problem for another solver."""
     with progress("exporting"):
         relation = ermopt.export(
-            _load(arguments.problem, arguments.file)[1], arguments.file, arguments.formulation
+            load_problem(arguments.problem, arguments.file)[1],
+            arguments.file,
+            arguments.formulation,
         )
     print(printable(f"Wrote {arguments.file}; {relation}."))
     return 0
@@ -339,7 +317,7 @@ def _bench_baselines(arguments: Namespace) -> int:
     print(as_grid(records), flush=True)
     folder.mkdir(parents=True, exist_ok=True)
     rows = (list(record.values()) for record in records)
-    _save_csv(folder / "baselines.csv", list(records[0]), rows, private=False)
+    save_csv(folder / "baselines.csv", list(records[0]), rows, private=False)
     return 0
 
 
@@ -347,21 +325,6 @@ def _bench_folder(out: str | Path | None) -> Path:
     if out is None:
         raise InputError("bench needs a folder for its results; give one with --out.")
     return Path(out)
-
-
-def _load(path: str, *outputs: str | None) -> tuple[ProblemFile, Any]:
-    """Read a problem, and refuse before any work an output that is one of its own files."""
-    file = ProblemFile(path)
-    problem = file.problem()
-    targets = [Path(output).resolve() for output in outputs if output]
-    if len(set(targets)) < len(targets):
-        raise InputError(f"{outputs[0]} is named for two outputs; give each its own path.")
-    for output in filter(None, outputs):
-        if Path(output).exists() and any(Path(output).samefile(read) for read in file.read):
-            raise InputError(f"{output} is one of the problem's own files; choose another path.")
-        if not Path(output).resolve().parent.is_dir():
-            raise InputError(f"The folder of {output} does not exist; create it first.")
-    return file, problem
 
 
 def _options(arguments: Namespace) -> dict[str, Any]:
@@ -377,25 +340,11 @@ def _options(arguments: Namespace) -> dict[str, Any]:
     return options
 
 
-def _dialect(arguments: Namespace, **more: Any) -> Dialect:
-    keys = "decimal", "thousands", "date_format", "encoding", "sheet", "delimiter"
-    given = {key: getattr(arguments, key, None) for key in keys} | more
-    given["names"] = getattr(arguments, "columns", None) and arguments.columns.split(",")
-    return Dialect(**{key: value for key, value in given.items() if value is not None})
-
-
 def _saved_rule(arguments: Namespace) -> tuple[Classifier, Dialect]:
-    solution = ermopt.load_solution(arguments.solution)
-    if solution.classifier is None:
-        raise InputError(
-            f"{arguments.solution} is {solution.status}, so it has no rule; solve another problem."
-        )
-    if any(check.is_seal and not check.holds for check in solution.checks):
-        raise InputError(f"{arguments.solution} was altered after it was saved; solve again.")
-    rule = solution.classifier
+    solution, rule = saved_solution(arguments.solution)
     if getattr(arguments, "draw", False) and isinstance(rule, Mixture):
         rule = rule.draw()
-    return rule, _dialect(arguments, blanks=solution.blanks)
+    return rule, dialect_of(arguments, blanks=solution.blanks)
 
 
 def _reports(rule: Classifier, source: Source, more: list[str]) -> Table:
@@ -413,17 +362,6 @@ def _print_utf8() -> None:
     """What is printed for another program to read is UTF-8, whatever the console is."""
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(encoding="utf-8")
-
-
-def _show(arguments: Namespace, fields: dict[str, Any], lines: list[tuple[str, str]]) -> None:
-    print(as_json(fields) if arguments.json else as_text(lines), flush=True)
-
-
-def _save_csv(
-    path: str | Path, header: Sequence[str], rows: Iterable[Sequence[Any]], private: bool = True
-) -> None:
-    with replacing(path, private) as draft, draft.open("w", newline="", encoding="utf-8") as file:
-        write_csv(file, header, rows)
 
 
 def _canvas(path: str | None) -> Any:

@@ -4,6 +4,7 @@ import json
 import os
 from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from ermopt.instances.tables.columns import Column
 from ermopt.instances.tables.dialect import Dialect
 from ermopt.instances.tables.levels import Levels
 from ermopt.instances.tables.reading import open_table
+from ermopt.io.hints import is_identifier, leak, likely_codes
 
 _TEMPLATE = """\
 # "ic": a rule that no misreport can beat. "ia": the best rule once people respond to it.
@@ -26,6 +28,7 @@ label = {label}
 # The outcome that people want{guess}. The labels are {labels}.
 favourable = {favourable}
 {dialect}# weight = "a column of row weights"
+# count = "a column of how many people each row stands for"
 # group = "a column to report rates by"
 
 # Say how each column can be misreported. A column that is not listed is not used.
@@ -36,7 +39,8 @@ favourable = {favourable}
 #   {{ down = 1, up = 5 }}    anything within these limits, or a blank
 #   {{ up = "20%" }}          limits may be in percent, or each person's: {{ column = "name" }}
 # Add better = "higher" or "lower" to allow only rules that point that way, required = true to
-# refuse a blank, and order = ["low", "high"] for ordered text.
+# refuse a blank, order = ["low", "high"] for ordered text, and special = [-7] for codes such as
+# "no record".
 #
 # The directions below are the data's. The moves are guesses: that people can look worse than they
 # are, and never better. If a column can be inflated, set problem = "ia" and say by how much:
@@ -75,6 +79,7 @@ def starter(
         if value != getattr(Dialect, key)
     }
     features = [column for column in data if column is not outcome]
+    lines = _features(features, y)
     guess = (
         f"It takes {_toml(wanted)} in {_toml(outcome.name)} ({y.mean():.1%} of rows) as the "
         "outcome that people want. If they do not, draft it again with --favourable."
@@ -89,30 +94,77 @@ def starter(
         labels=" and ".join(_toml(levels[k]) for k in range(min(len(levels), 4))),
         favourable=_toml(wanted),
         dialect="".join(f"{key} = {_toml(value)}\n" for key, value in settings.items()),
-        features="\n".join([_feature(column, y) for column in features] + repeated),
+        features="\n".join([line.text for line in lines] + repeated),
     )
-    return text, [guess] * (not favourable) + [left_out] * bool(texts)
+    choices = [] if favourable else [guess]
+    if texts:
+        choices.append(left_out)
+    return text, choices + [line.hint for line in lines if line.hint]
 
 
-def _feature(column: Column, y: Array) -> str:
+class _Line(NamedTuple):
+    """A column's line in [features], and what to tell the user about it."""
+
+    text: str
+    hint: str = ""
+    leaks: bool = False
+
+    @property
+    def used(self) -> bool:
+        return not self.text.startswith("#")
+
+
+def _features(columns: list[Column], y: Array) -> list[_Line]:
+    sample = Sample(y, y)
+    lines = [_feature(column, sample) for column in columns]
+    if not any(line.used and not line.leaks for line in lines):
+        return lines  # without its leaks, the draft would have no column
+    return [
+        line._replace(text=f"# {line.text}", hint=f"{line.hint} It is left out.")
+        if line.used and line.leaks
+        else line
+        for line in lines
+    ]
+
+
+def _feature(column: Column, sample: Sample) -> _Line:
+    key = _toml(column.name)
+    if is_identifier(column, sample):
+        hint = f"{key} looks like an identifier, so it is left out."
+        return _Line(f'# {key} = "fixed"  # an identifier', hint)
+    codes = likely_codes(column)
+    text, hints = _move(column, sample, codes), []
+    if codes:
+        hints.append(
+            f"{key} holds {_toml(codes)}, which look like special codes and get points of their "
+            "own. If they are amounts, remove its special."
+        )
+    if (auc := leak(column, sample)) is not None:
+        text += "  # all but gives away the label"
+        hints.append(
+            f"{key} all but gives away the label (AUC {auc:.3f}); use it only if it is known "
+            "before the decision."
+        )
+    return _Line(text, " ".join(hints), leaks=auc is not None)
+
+
+def _move(column: Column, sample: Sample, codes: list[int]) -> str:
     key, levels = _toml(column.name), Levels.of(column)
     if column.words:
         shown = ", ".join(_toml(levels[k]) for k in range(min(len(levels), 6)))
         if len(levels.numbers) > len(levels.words):
             shown = "numbers, and text such as " + _toml(levels.words[0])
         return f'# {key} = "withhold"  # {len(levels):,} values: {shown}'
-    present = ~column.blank
-    if (
-        len(levels) < 2
-        or len(set(y[present])) < 2
-        or (len(levels) == len(column) > 20 and (np.diff(levels.numbers) == 1).all())
-    ):
-        return f'# {key} = "fixed"  # a constant or a row number'
-    direction, evident = evident_direction(column.numbers, Sample(y, y))
+    if len(levels) < 2:
+        return f'# {key} = "fixed"  # a constant'
+    if len(set(sample.y[~column.blank])) < 2:
+        return f'# {key} = "fixed"  # filled in for one label only'
+    amounts = np.where(np.isin(column.numbers, codes), np.nan, column.numbers)
+    direction, evident = evident_direction(amounts, sample)
     move, better = ("understate", "higher") if direction > 0 else ("overstate", "lower")
-    return f'{key} = {{ move = "{move}", better = "{better}" }}' + "  # the data barely say so" * (
-        not evident
-    )
+    special = f", special = {_toml(codes)}" if codes else ""
+    doubt = "" if evident else "  # the data barely say so"
+    return f'{key} = {{ move = "{move}", better = "{better}"{special} }}{doubt}'
 
 
 def _toml(value: object) -> str:
