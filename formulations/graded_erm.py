@@ -194,9 +194,10 @@ def _names(tiers: Sequence[Name] | None, count: int) -> tuple[Name, ...]:
         return ()
     is_list = np.ndim(np.array(tiers, object)) == 1
     names = tuple(n.item() if isinstance(n, np.generic) else n for n in tiers) if is_list else ()
-    usable = all(type(n) is str or (type(n) in (int, float) and abs(n) <= 2**53) for n in names)
+    are_numbers = all(type(n) in (int, float) and abs(n) <= 2**53 for n in names)  # type: ignore[arg-type]
+    usable = are_numbers or all(type(n) is str for n in names)
     if not usable or not len(names) == len(set(names)) == count:
         raise InputError(
-            f"costs has {count} tiers; give tiers as a list of {count} different names or numbers."
+            f"costs has {count} tiers; give tiers as a list of {count} different names, or of numbers."
         )
     return names

@@ -6,6 +6,7 @@ from ermopt.formulations.classes.finite import Finite
 from ermopt.formulations.classes.free.definition import IncentiveCompatible
 from ermopt.formulations.classes.thresholds import Thresholds
 from ermopt.formulations.erm import IAERM, ICERM, FairERM
+from ermopt.formulations.graded_erm import AmountERM, TierERM
 from ermopt.instances.generators import score_pool
 from ermopt.instances.reporting.graph import Graph
 from ermopt.instances.reporting.moves import Moves
@@ -55,6 +56,23 @@ def loans(rows: int = 2000, seed: int = 0) -> ICERM:
         groups={"region": np.where(north, "north", "south")},
     )
     return ICERM(sample, Moves({"income": "understate", "debt": "overstate"}))
+
+
+def credit_limits(rows: int = 2000, seed: int = 0) -> AmountERM:
+    """The people of `loans`, and the made-up credit, in thousands, that each turned out to bear."""
+    problem = loans(rows, seed)
+    X = problem.sample.X
+    means = X["income"].numbers / 5 * np.exp(-X["debt"].numbers / 40)
+    borne = means * np.random.default_rng([seed, 1]).gamma(8, 1 / 8, rows)
+    return AmountERM(X, borne.round(1), problem.reporting)
+
+
+def card_tiers(rows: int = 2000, seed: int = 0) -> TierERM:
+    """The `credit_limits` as four cards. Too much credit costs twice as much as too little."""
+    problem = credit_limits(rows, seed)
+    excess = np.array([0, 3, 6, 12]) - problem.graded.targets[:, None]
+    costs, names = np.maximum(2 * excess, -excess).round(1), ["none", "basic", "silver", "gold"]
+    return TierERM(problem.sample.X, costs, problem.responding.reporting, tiers=names)
 
 
 def fair_scores(rows: int = 2000, seed: int = 0) -> FairERM:

@@ -18,8 +18,7 @@ def evaluate_graded(problem: Problem, rule: Classifier) -> Finding:
         "best_constant_loss": loss.total(loss.best_constant) / sample.total,
     }
     if loss.scale.tiered:
-        tiers = int(loss.scale.greatest) + 1
-        shares = np.bincount(levels.astype(np.intp), sample.weights, tiers) / sample.total
+        shares = np.bincount(levels.astype(np.intp), sample.weights, loss.scale.count) / sample.total
         figures["tier_shares"] = shares.tolist()
     for share in problem.tier_shares:
         at_or_above = levels >= share.position(loss.scale)

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ermopt.formulations.evidence import Certificate, Check, Finding
+from ermopt.formulations.certificates.recognition import proved_by
+from ermopt.formulations.evidence import Certificate, Finding
 from ermopt.formulations.models.stack import Stack
 from ermopt.formulations.problems.kinds import Kind
 from ermopt.formulations.problems.problem import Problem
@@ -29,16 +30,14 @@ class StackedProof(Certificate):
     def check(self, problem: Problem) -> Finding:
         stack = problem.once(problem.hypotheses.model)
         assert isinstance(stack, Stack)
-        stacked = stack.problem.for_checker()
-        suits = Check(
-            "stack.kind", "the proof is about a minimum cut", float(not self.proof.suits(stacked))
-        )
-        if not suits.holds:
-            return Finding(problem.least_objective, (suits,))
-        found = self.proof.check(stacked)
+        found = proved_by(stack.problem.for_checker(), self.proof)
         rounding = _ROUNDING * problem.graded.size / problem.sample.total
         bound = stack.as_tiers(found.value) - rounding
-        return Finding(bound, (*found.checks, suits), found.figures)
+        return found._replace(value=bound)
+
+    @property
+    def repeats_search(self) -> bool:
+        return self.proof.repeats_search
 
     @property
     def holds_records(self) -> bool:

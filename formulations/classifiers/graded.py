@@ -1,6 +1,7 @@
 """What the rules share whose outcome is a tier or an amount."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, override
 
@@ -34,13 +35,30 @@ class Scale:
         require(self.least <= self.greatest, "its least outcome is over its greatest")
         if self.tiered:
             require(self.least == 0 and self.greatest % 1 == 0, "its tiers are not 0, 1, ...")
-        count = self.greatest + 1 if self.tiered else 0
-        require(len(self.names) in (0, count), "it has not one name a tier")
+        require(len(self.names) in (0, self.count), "it has not one name a tier")
 
     @property
     def noun(self) -> str:
         """What the outcomes are."""
         return "tiers" if self.tiered else "amounts"
+
+    @property
+    def count(self) -> int:
+        """How many tiers there are; 0 for amounts."""
+        return int(self.greatest) + 1 if self.tiered else 0
+
+    @property
+    def tiers(self) -> Sequence[Name]:
+        """The tiers as `predict` gives them."""
+        return self.names or range(self.count)
+
+    def rule_of_its_kind(self, rule: Classifier) -> GradedRule:
+        """Return a rule that gives amounts if these are amounts, or else just these tiers."""
+        if not isinstance(rule, GradedRule) or rule.scale.tiered != self.tiered:
+            raise InputError(f"This problem needs a rule that gives {self.noun}; give one.")
+        if self.tiered and rule.scale != self:
+            raise InputError("The rule's tiers are not the problem's; give the same in both.")
+        return rule
 
     def nearest(self, values: Array) -> Array:
         """Return the outcome nearest to each value. It never falls as the value rises."""
@@ -54,8 +72,7 @@ class Scale:
         positions = levels.astype(np.int64)
         if not self.names:
             return positions
-        is_mixed = len({isinstance(name, str) for name in self.names}) > 1
-        return np.array(self.names, object if is_mixed else None)[positions]
+        return np.array(self.names)[positions]
 
 
 class GradedRule(Classifier):
@@ -99,7 +116,7 @@ class GradedRule(Classifier):
     def to_sql(self, dialect: str | None = None, output: str = "decision") -> str:
         """Return `predict` as one SQL expression on the rule's columns."""
         if output != "decision":
-            raise self._lacks(output)
+            return super().to_sql(dialect, output)
         return finished(bracketed(self._outcome_sql(dialect_for(dialect, self.columns))))
 
     def _outcome_sql(self, dialect: Dialect) -> str:

@@ -51,7 +51,7 @@ class TierShare(Constraint):
 
     def position(self, scale: Scale) -> int:
         """Find its tier. It is an error to limit the lowest, as everyone is at or above that."""
-        tiers = scale.names or range(int(scale.greatest) + 1)
+        tiers = scale.tiers
         is_name = bool(scale.names) or isinstance(self.tier, Integral)
         if isinstance(self.tier, bool) or not is_name or self.tier not in tiers[1:]:
             raise InputError(

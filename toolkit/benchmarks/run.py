@@ -14,6 +14,7 @@ from tempfile import TemporaryFile
 from time import monotonic
 from typing import IO, Any
 
+import numpy as np
 import psutil
 
 import ermopt
@@ -24,10 +25,12 @@ from ermopt.formulations.certificates.priced_class import PricedList
 from ermopt.formulations.certificates.tree import ProofTree
 from ermopt.formulations.classes.scorecards.definition import Scorecards
 from ermopt.formulations.erm import IAERM, ICERM
+from ermopt.formulations.graded_erm import AmountERM, TierERM
 from ermopt.formulations.problems.constraints import ApprovalRate
 from ermopt.formulations.problems.kinds import CUTS
 from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.problems.solution import Solution
+from ermopt.formulations.problems.tier_share import TierShare
 from ermopt.instances import generators
 from ermopt.instances.compiled.kernels import always_compile
 from ermopt.instances.errors import InputError, TooLargeError
@@ -172,6 +175,8 @@ def _warm_up(job: Job, problem: Problem) -> None:
     if problem.constraints:
         quota: dict[str, Any] = {"constraints": [ApprovalRate(at_most=0.3)], "randomized": True}
         small += [kind(*generators.gaussian_table(100), **quota) for kind in (ICERM, IAERM)]
+    if problem.loss is not None:
+        small = _like_graded(problem)
     alike = (type(problem), ICERM) if problem.kind in CUTS else type(problem)  # IA can be a cut too
     options = {key: value for key, value in job.options.items() if key == "formulation"}
     for other in small:
@@ -180,6 +185,17 @@ def _warm_up(job: Job, problem: Problem) -> None:
         ):
             with suppress(Exception):  # only the real run's failures are results
                 list(checked_answers(job.solver, other, Clock(5.0), options))
+
+
+def _like_graded(problem: Problem) -> list[Problem]:
+    """Return small problems of tiers or amounts, on a table and on a graph."""
+    small: list[Problem] = []
+    for sample, reporting in (generators.gaussian_table(400), generators.geometric(60)):
+        costs = np.column_stack([sample.y, ~sample.y, ~sample.y])
+        cap = [TierShare(2, at_most=0.3)] if problem.constraints else []
+        small.append(TierERM(sample.X, costs, reporting, constraints=cap))
+        small += [AmountERM(sample.X, sample.y, reporting, loss=each) for each in ("squared", 0.5)]
+    return [each for each in small if each.kind is problem.kind]
 
 
 def _describe(solution: Solution) -> Row:

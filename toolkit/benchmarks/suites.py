@@ -163,6 +163,11 @@ SUITES: dict[str, list[Instance]] = {
     "small": _sized(slice(1)),
     "medium": _sized(slice(1, 4)),
     "large": _sized(slice(4, 6)),
+    "graded": [
+        Instance(f"{name}-{n}", partial(maker, n, seed=0), name, seed=0)
+        for name, maker in (("tiers", examples.card_tiers), ("amounts", examples.credit_limits))
+        for n in _ROWS[:4]
+    ],
     "shapes": [
         Instance(f"{s}-{n}", partial(_shaped, s, n), s, seed=0)
         for s in SHAPES
@@ -184,7 +189,7 @@ def instances(problems: Any) -> Iterator[Instance]:
             f"{type(problems).__name__}-{problems.fingerprint[:8]}", partial(_given, problems)
         )
     elif not isinstance(problems, Iterable | Path):
-        require_problem(problems, "bench")
+        require_problem(problems, "bench", graded=True)
     elif not isinstance(problems, str | Path):
         for item in problems:
             yield from instances(item)

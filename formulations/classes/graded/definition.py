@@ -12,7 +12,10 @@ from ermopt.formulations.classes.graded.amount_program import amount_program
 from ermopt.formulations.classes.graded.tier_program import tier_program
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.graded import GradedRule, GradedTableRule
+from ermopt.formulations.classifiers.graded_score import GradedScore
+from ermopt.formulations.classifiers.isotonic import IsotonicRule, NodeLevels
 from ermopt.formulations.evidence import Check
+from ermopt.formulations.models.membership import is_free_rule
 from ermopt.formulations.models.placement import Placement
 from ermopt.formulations.models.stack import Stack
 from ermopt.formulations.problems.directions import refuse_undirected
@@ -24,6 +27,7 @@ from ermopt.formulations.problems.response import Incentives, Response, counted_
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError
 from ermopt.instances.reporting.binding import Reporting
+from ermopt.instances.reporting.network import Network
 from ermopt.instances.sample import Sample
 
 
@@ -52,15 +56,18 @@ class GradedRules(HypothesisClass):
 
     @override
     def contains(self, problem: Problem, rule: Classifier) -> bool:
+        on_a_graph = isinstance(problem.relation, Network)
+        # A subclass could decide anything, so none counts.
+        if type(rule) not in ((NodeLevels,) if on_a_graph else (IsotonicRule, GradedScore)):
+            return False
+        if isinstance(rule, GradedScore) and not is_free_rule(problem.relation, rule.score):
+            return False
         return isinstance(rule, GradedRule) and rule.scale == problem.graded.scale
 
     @override
     def outcomes(self, problem: Problem, rule: Classifier, truthful: bool) -> Array:
         scale, X = problem.graded.scale, problem.sample.X
-        if not isinstance(rule, GradedRule) or rule.scale.tiered != scale.tiered:
-            raise InputError(f"This problem needs a rule that gives {scale.noun}; give one.")
-        if scale.tiered and rule.scale != scale:
-            raise InputError("The rule's tiers are not the problem's; give the same in both.")
+        rule = scale.rule_of_its_kind(rule)
         if (counted := counted_rows(problem.sample)) is None:
             return rule.levels(X, truthful)
         levels = np.full(len(X), float(scale.least))
