@@ -18,13 +18,17 @@ def evaluate_graded(problem: Problem, rule: Classifier) -> Finding:
         "best_constant_loss": loss.total(loss.best_constant) / sample.total,
     }
     if loss.scale.tiered:
-        shares = np.bincount(levels.astype(np.intp), sample.weights, loss.scale.count) / sample.total
+        shares = (
+            np.bincount(levels.astype(np.intp), sample.weights, loss.scale.count) / sample.total
+        )
         figures["tier_shares"] = shares.tolist()
     for share in problem.tier_shares:
         at_or_above = levels >= share.position(loss.scale)
         for limit in share.limits(sample):
             measured = figures.setdefault("constraints", [])
             name = f"the rule keeps the {limit.name}"
-            checks.append(Check(f"constraint.{len(measured)}", name, limit.rows.breach(at_or_above)))
+            checks.append(
+                Check(f"constraint.{len(measured)}", name, limit.rows.breach(at_or_above))
+            )
             measured.append(limit.measured(at_or_above))
     return Finding(loss.total(levels) / sample.total, tuple(checks), figures)

@@ -89,7 +89,11 @@ class GradedScore(GradedTableRule):
         return case(arms, dialect.double(scale.least))
 
     def __repr__(self) -> str:
-        model = {"linear": "a linear score", "additive": "a points table", "trees": "monotone trees"}
+        model = {
+            "linear": "a linear score",
+            "additive": "a points table",
+            "trees": "monotone trees",
+        }
         return f"{self.scale.noun} by {model[self.score.model]} on {len(self.columns)} columns"
 
 
