@@ -210,7 +210,9 @@ def _recode_first_axis(forest: Forest, codes: Array) -> None:
 
 
 @Kernel
-def _search(forest: Forest, queries: CodedPoints, rows: Array, space: Scratch, found: Array) -> None:
+def _search(
+    forest: Forest, queries: CodedPoints, rows: Array, space: Scratch, found: Array
+) -> None:
     for k in range(len(rows)):
         count = collect(forest, queries, rows[k], space)
         for j in range(found.shape[1]):

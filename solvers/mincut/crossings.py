@@ -11,11 +11,10 @@ from ermopt.solvers.mincut.pseudoflow import Pseudoflow
 
 # A point's side: an excess can reach it, or neither holds, or it can reach a deficit.
 _SOURCE, _MIDDLE, _SINK = range(3)
-_FEWEST_PARTNERS = 2
+_FEWEST_PARTNERS = 2  # that one search may list
 _MOST_PARTNERS = 32
 _REBUILD = 1 / 128  # the share of the points that must search to repay new trees
 _CROWD = 8  # searches that end at the same partner, on average
-LOG=[]
 
 
 class Crossings:
@@ -41,7 +40,7 @@ class Crossings:
         self._trees: dict[bool, Forest] = {}
 
     def find(self, source: Array, sink: Array) -> tuple[Array, Array]:
-        """Return some crossing pairs as tails and heads; for either cut, none only if it has none."""
+        """Return some crossing pairs, as tails and heads: at least one for a cut that has any."""
         positives = self._positives
         sides = _MIDDLE - source.view(np.int8) + sink.view(np.int8)
         codes = 2 * sides
@@ -69,7 +68,6 @@ class Crossings:
 
         found = in_parallel(partners, (True, False), size=len(codes))
         ones, others = (np.concatenate(ends, dtype=np.int32) for ends in zip(*found, strict=True))
-        LOG.append((len(seekers),[len(ones)]))
         self._unchecked[:] = False
         self._unchecked[ones] = True  # they may have more partners than were listed
         return np.minimum(ones, others), np.maximum(ones, others)
@@ -88,8 +86,9 @@ class Crossings:
         places = np.flatnonzero(found >= 0)
         ones, partners = rows[places // most], found.take(places)
         crowd = found[:, -1] >= 0
-        size = np.count_nonzero(crowd)
-        if size <= _CROWD * most or size <= _CROWD * np.count_nonzero(np.bincount(found[crowd, 0])):
+        nearest = found[:, 0].compress(crowd)
+        size = len(nearest)
+        if size <= _CROWD * most or size <= _CROWD * np.count_nonzero(np.bincount(nearest)):
             return ones, partners
         # The same few points are nearest to all, and a round would use up only those.
         shared = Pseudoflow.empty(np.where(self._net == 0, -1, self._net))

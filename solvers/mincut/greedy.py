@@ -18,7 +18,7 @@ from ermopt.solvers.mincut.pseudoflow import Pseudoflow, attach
 
 _CHOICES = 8  # partners to look at, of which the hardest to match otherwise is taken
 _GRADES = 256  # of height. Points of one grade stay in curve order, which the cache rewards
-_TAKEN = 2**62
+_TAKEN = 2**62  # an ease that no partner has
 
 
 def fill_greedily(coded: CodedPoints, flow: Pseudoflow) -> None:
@@ -64,7 +64,7 @@ def _pair_off(
 ) -> None:
     excess = flow.excess
     sign = 1 if others.flip else -1  # of the choosers' excess
-    ease = np.empty(len(space.slots), np.int64)
+    ease = np.empty(len(space.slots), np.int64)  # the more, the more points it conflicts with
     for chooser in choosers:
         count = len(space.slots)
         while excess[chooser] != 0 and count == len(space.slots):

@@ -88,8 +88,9 @@ def with_pairs(pairs: Pairs, ones: Array, others: Array) -> Pairs:
 
 @Kernel
 def maximize(flow: Pseudoflow, pairs: Pairs, hopeful: Array) -> None:
-    """Move excess along the pairs until none can reach a deficit, as the `hopeful` points can now.
+    """Move excess along the pairs until none can reach a deficit.
 
+    `hopeful` marks every point that can reach one now, and any point that can reach those marked.
     A label is a lower bound on the pairs outside the forest between a point and any deficit.
     """
     size = len(flow.excess)
@@ -150,7 +151,7 @@ def maximize(flow: Pseudoflow, pairs: Pairs, hopeful: Array) -> None:
 
 @Kernel
 def spread(flow: Pseudoflow, pairs: Pairs, forward: bool, seeds: Array, seen: Array) -> None:
-    """Mark in `seen` the seeds and all that they can reach; or if not `forward`, that reach them."""
+    """Mark in `seen` all that the seeds can reach; or if not `forward`, all that reach them."""
     stack = np.empty(len(seen), np.int32)
     for seed in seeds:
         depth = visit(seen, stack, 0, seed)
@@ -165,15 +166,46 @@ def spread(flow: Pseudoflow, pairs: Pairs, forward: bool, seeds: Array, seen: Ar
 
 
 @Kernel
-def return_excess(flow: Pseudoflow) -> None:
-    """Send back what a negative point has taken beyond its weight. This ends the search."""
-    for child in range(flow.positives):
+def regrow(flow: Pseudoflow, tails: Array, heads: Array) -> None:
+    """Fill an empty flow along a forest of pairs, from the leaves in.
+
+    Each point passes all its excess inward. Where that would take a negative amount, it is a root.
+    """
+    degree = np.zeros(len(flow.excess), np.int32)
+    partner_sum = np.zeros(len(flow.excess), np.int64)  # which for a leaf is its partner
+    for k in range(len(tails)):
+        for point, partner in ((tails[k], heads[k]), (heads[k], tails[k])):
+            degree[point] += 1
+            partner_sum[point] += partner
+    for start in range(len(degree)):
+        leaf = start
+        while degree[leaf] == 1:
+            parent = int(partner_sum[leaf])
+            amount = flow.excess[leaf] if leaf < flow.positives else -flow.excess[leaf]
+            if amount >= 0:
+                attach(flow, leaf, parent, amount)
+                flow.excess[parent] += flow.excess[leaf]
+                flow.excess[leaf] = 0
+            degree[leaf] = 0
+            degree[parent] -= 1
+            partner_sum[parent] -= leaf
+            leaf = parent
+
+
+@Kernel
+def feasible_amounts(flow: Pseudoflow) -> Array:
+    """Return the amounts, less whatever a root has sent or taken beyond its own weight."""
+    amounts = flow.amount.copy()
+    beyond = flow.excess.copy()
+    for point in range(flow.positives):
+        beyond[point] = -beyond[point]
+    for child in range(len(amounts)):
         root = flow.parent[child]
-        if root != NONE and flow.excess[root] > 0:
-            returned = min(flow.excess[root], flow.amount[child])
-            flow.amount[child] -= returned
-            flow.excess[root] -= returned
-            flow.excess[child] += returned
+        if root != NONE and beyond[root] > 0:
+            returned = min(beyond[root], amounts[child])
+            amounts[child] -= returned
+            beyond[root] -= returned
+    return amounts
 
 
 @helper

@@ -11,6 +11,7 @@ from ermopt.instances.reporting import boxtree
 from ermopt.instances.reporting.order import Flow, Order, TableOrder
 from ermopt.solvers.interface import Clock
 from ermopt.solvers.mincut import matching, maxflow
+from ermopt.solvers.mincut.warm_start import WarmStart
 
 type Cut = Callable[[Order, Array, Clock, Array | None], tuple[Array, Flow]]
 
@@ -27,6 +28,18 @@ def fastest_cut(order: Order) -> Cut:
         if isinstance(order, TableOrder) and worth_compiling(len(order))
         else maxflow.cut
     )
+
+
+def related_cuts(order: Order) -> Callable[[Array], tuple[Array, Flow]]:
+    """Return a function from net weights to their cut, which starts each from the one before."""
+    start = WarmStart()
+
+    def next_cut(net: Array) -> tuple[Array, Flow]:
+        if fastest_cut(order) is matching.cut:
+            return matching.cut(order, net, Clock(), start=start)
+        return maxflow.cut(order, net, Clock())
+
+    return next_cut
 
 
 def by_cut(cut: Cut, problem: Problem, clock: Clock) -> Iterator[Answer]:

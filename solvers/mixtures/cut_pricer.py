@@ -12,7 +12,7 @@ from ermopt.formulations.problems.restrictions import Restrictions
 from ermopt.formulations.programs.plain import selecting
 from ermopt.instances.arrays import Array, mask_of
 from ermopt.solvers.interface import Clock
-from ermopt.solvers.mincut.routes import fastest_cut
+from ermopt.solvers.mincut.routes import related_cuts
 from ermopt.solvers.mixtures.generation import Column
 from ermopt.solvers.mixtures.pricing import Lagrangian, PoolPricer
 
@@ -32,6 +32,7 @@ class CutPricer(PoolPricer):
         order = self.closure.order
         self.to_points = selecting(order.point, self.problem.eligible, len(order))
         self.sets: dict[bytes, Array] = {}
+        self._cut = related_cuts(order)
         self._last: PricedFlow | None = None
         self._last_for = restrictions
         self.add([self.column_of(order.above(mask_of(self.closure.required, len(order))))])
@@ -52,7 +53,7 @@ class CutPricer(PoolPricer):
         unit = float(np.abs(costs).sum() or 1) / room
         net = np.rint(-costs / unit).astype(np.int64)
         net[closure.required], net[closure.barred] = 2 * room, -2 * room
-        accepted, flow = fastest_cut(order)(order, net, Clock(), None)
+        accepted, flow = self._cut(net)
         self._last = PricedFlow(lagrangian.rows, flow.named(order), unit, lagrangian.with_errors)
         self._last_for = self.restrictions
         self.add([self.column_of(accepted)])
