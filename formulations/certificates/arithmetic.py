@@ -2,10 +2,13 @@
 
 import numpy as np
 
+from ermopt.formulations.models.closure import Closure
 from ermopt.instances.arrays import Array
 from ermopt.instances.reporting.order import Flow, Order
 from ermopt.instances.weights import Weights
 
+EPSILON = float(np.finfo(float).eps)
+MAX_PRICE = 1e100  # so that no product with a sum of weights overflows
 _ROOM = 2.0**61
 
 
@@ -24,8 +27,18 @@ def too_fine(parts: int, weights: Weights) -> bool:
 
 def bound_of(terms: Array, parts: int, weights: Weights) -> float:
     """Add up terms given in parts, round up to a whole unit, and convert to weight."""
-    total = int(terms.sum()) if np.abs(terms).sum(dtype=float) < 2 * _ROOM else 0
-    return (weights.lost - (-total // parts)) / weights.scale
+    could_wrap = np.abs(terms).sum(dtype=float) >= 2 * _ROOM
+    total = 0 if could_wrap else int(terms.sum())
+    units = -(-total // parts)  # rounded up
+    return (weights.lost + units) / weights.scale
+
+
+def least_terms(closure: Closure, refuse: Array, accept: Array) -> Array:
+    """Return each point's term: the lesser of the two, unless its outcome is forced."""
+    least: Array = np.minimum(refuse, accept)
+    least[closure.required] = accept[closure.required]
+    least[closure.barred] = refuse[closure.barred]
+    return least
 
 
 def on_points(order: Order, flow: Flow) -> tuple[Flow, int]:

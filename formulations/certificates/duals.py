@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ermopt.formulations.certificates.arithmetic import bound_of, too_fine, unsafe
+from ermopt.formulations.certificates.recognition import is_built_in
 from ermopt.formulations.evidence import Certificate, Check, Finding
 from ermopt.formulations.problems.kinds import CUTS, Kind
 from ermopt.formulations.problems.problem import Problem
@@ -26,6 +27,7 @@ from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.tables.rows import find_rows
 
 _FREE = CUTS | {Kind.FREE_IA}
+_BATCH = 4096  # positives whose reports are added up at once
 
 
 @stored("pair_duals", positives=WHOLES, negatives=WHOLES, duals=WHOLES, parts=WHOLE)
@@ -64,11 +66,12 @@ class PairDuals(Certificate):
         if unsafe(self.duals, i, j):
             return _INVALID
         reports = types.reports(positives, problem.responding.observed)
-        own, theirs = (types.incidence(reports, who).T.tocsr() for who in (positives, negatives))
+        own = types.incidence(reports, positives).T.tocsr()
+        theirs = types.incidence(reports, negatives).T.tocsr()
         duals = sparse.csr_array((self.duals, (i, j)), shape=(len(positives), len(negatives)))
         cheapest = np.empty(len(positives), np.int64)
-        for start in range(0, len(positives), 4096):
-            rows = slice(start, start + 4096)
+        for start in range(0, len(positives), _BATCH):
+            rows = slice(start, start + _BATCH)
             sums = (duals[rows] @ theirs).multiply(own[rows]) + own[rows]  # +1 keeps the zeros
             if not np.diff(sums.indptr).all():  # everyone can report the truth
                 return _INVALID
@@ -123,30 +126,34 @@ class ReportDuals(Certificate):
 
     def check(self, problem: Problem) -> Finding:
         types = problem.once(Problem.types)
-        i, j = types.of_row[self.positives], types.of_row[self.negatives]
+        i = types.of_row[self.positives]
+        j = types.of_row[self.negatives]
         reports = types.reports(np.flatnonzero(types.weights.net > 0), problem.responding.observed)
         v = self._among(reports, types.relation)
-        if (v < 0).any() or unsafe(self.entry_duals, 0 * i) or unsafe(self.duals, j, v):
+        # All the entry duals can meet on one report, so they are added up as if of one owner.
+        if (v < 0).any() or unsafe(self.entry_duals, np.zeros_like(i)) or unsafe(self.duals, j, v):
             return _INVALID
         negatives, column = np.unique(j, return_inverse=True)
         if len(v) and not types.incidence(reports, negatives)[v, column].all():
             return _INVALID
-        on_reports = (
-            totals(v, self.duals, len(reports)) - types.incidence(reports, i) @ self.entry_duals
-        )
-        return _bound(
-            problem, self.parts, (i, self.entry_duals), (j, self.duals), np.minimum(on_reports, 0)
-        )
+        positives, owner = np.unique(i, return_inverse=True)
+        entry_duals = totals(owner, self.entry_duals, len(positives))
+        on_reports = totals(v, self.duals, len(reports))
+        on_reports = on_reports - types.incidence(reports, positives) @ entry_duals
+        on_reports = np.minimum(on_reports, 0)
+        return _bound(problem, self.parts, (positives, entry_duals), (j, self.duals), on_reports)
 
     def _among(self, reports: Array, relation: Relation) -> Array:
         """Find the listed reports. Any match is sound, so each value goes to the nearest."""
-        named = self.reports.copy()
-        if self.encoding is not None and len(named):
-            named = relation.values(self.encoding.table(named))
-            for values, known in zip(named.T, map(np.unique, reports.T), strict=True):
-                if len(known := known[~np.isnan(known)]):
-                    nearest = known[np.searchsorted(known[:-1] / 2 + known[1:] / 2, values)]
-                    values[:] = np.where(np.isnan(values) | np.isin(values, known), values, nearest)
+        if self.encoding is None or not len(self.reports):
+            return find_rows(reports, self.reports)
+        named = relation.values(self.encoding.table(self.reports))
+        for values, column in zip(named.T, reports.T, strict=True):
+            known = np.unique(column[~np.isnan(column)])
+            if len(known):
+                midpoints = known[:-1] / 2 + known[1:] / 2
+                nearest = known[np.searchsorted(midpoints, values)]
+                values[:] = np.where(np.isnan(values) | np.isin(values, known), values, nearest)
         return find_rows(reports, named)
 
 
@@ -159,6 +166,8 @@ class EqualRows(Certificate):
         return problem.response is not None and problem.fairness is None
 
     def check(self, problem: Problem) -> Finding:
+        if not is_built_in(problem.hypotheses):
+            return Finding(0.0)  # its rules may tell rows apart by a column that has no move
         weights = problem.once(Problem.types).weights
         unavoidable = np.minimum(weights.positive, weights.negative)
         return Finding(bound_of(unavoidable, 1, weights) / problem.sample.total)
@@ -185,6 +194,5 @@ def _bound(
         np.minimum(np.maximum(net, 0) * parts, totals(*positives, len(net))),
         np.minimum(np.maximum(-net, 0) * parts - totals(*negatives, len(net)), 0),
     ]
-    return Finding(
-        bound_of(np.concatenate([*terms, *more]), parts, weights) / problem.sample.total, (_VALID,)
-    )
+    bound = bound_of(np.concatenate([*terms, *more]), parts, weights)
+    return Finding(bound / problem.sample.total, (_VALID,))

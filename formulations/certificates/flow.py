@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from ermopt.formulations.certificates.arithmetic import bound_of, on_points, too_fine
+from ermopt.formulations.certificates.arithmetic import bound_of, least_terms, on_points, too_fine
 from ermopt.formulations.evidence import Certificate, Check, Finding
 from ermopt.formulations.models.closure import Closure
 from ermopt.formulations.problems.kinds import CUTS
@@ -57,18 +55,14 @@ class FlowCertificate(Certificate):
         return cls(flow.select(flow.amounts > 0).named(closure.order), closure.weights.fine)
 
     def check(self, problem: Problem) -> Finding:
-        closure, weights = problem.once(Closure.of), problem.once(Closure.of).weights
+        closure = problem.once(Closure.of)
+        weights = closure.weights
         flow, invalid = on_points(closure.order, self.flow)
-        valid = Check(
-            "flow.valid",
-            "the flow runs along possible reports",
-            invalid + too_fine(self.parts, weights),
-        )
+        invalid += too_fine(self.parts, weights)
+        valid = Check("flow.valid", "the flow runs along possible reports", invalid)
         if not valid.holds:
             return Finding(0.0, (valid,))
         refuse = weights.positive * self.parts
         accept = weights.negative * self.parts + flow.outflow(len(refuse))
-        least = np.minimum(refuse, accept)
-        least[closure.required] = accept[closure.required]
-        least[closure.barred] = refuse[closure.barred]
+        least = least_terms(closure, refuse, accept)
         return Finding(bound_of(least, self.parts, weights) / problem.sample.total, (valid,))

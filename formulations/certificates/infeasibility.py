@@ -24,7 +24,8 @@ class ForcedPair(Certificate):
         return problem.kind in CUTS
 
     def check(self, problem: Problem) -> Finding:
-        order, (required, barred) = problem.once(Closure.of).order, problem.forced
+        order = problem.once(Closure.of).order
+        required, barred = problem.forced
         reaching = order.above(mask_of(order.point[self.accepted], len(order)))
         holds = (
             reaching[order.point[self.refused]]
@@ -36,7 +37,7 @@ class ForcedPair(Certificate):
             f"row {refused} must be refused, but can report its way "
             f"to row {accepted}, which must be accepted"
         )
-        conflict = Check("forced.conflict", "the two forced rows conflict", float(not holds))
+        conflict = Check.that(holds, "forced.conflict", "the two forced rows conflict")
         return Finding(inf, (conflict,), {"conflict": words})
 
 
@@ -46,11 +47,9 @@ class NoCandidate(Certificate):
     """Says that no candidate of a finite class is incentive compatible."""
 
     def suits(self, problem: Problem) -> bool:
-        return isinstance(problem.once(problem.hypotheses.model), FiniteClass)
+        return problem.listed and isinstance(problem.once(problem.hypotheses.model), FiniteClass)
 
     def check(self, problem: Problem) -> Finding:
-        finite = FiniteClass.of(problem)
-        return Finding(
-            inf,
-            (Check("class.empty", "no candidate is incentive compatible", len(finite.allowed)),),
-        )
+        allowed = len(FiniteClass.of(problem).allowed)
+        empty = Check("class.empty", "no candidate is incentive compatible", allowed)
+        return Finding(inf, (empty,))

@@ -4,17 +4,21 @@ from dataclasses import dataclass, replace
 from math import inf
 from typing import Any, NamedTuple
 
-import numpy as np
-
+from ermopt.formulations.certificates.arithmetic import EPSILON, MAX_PRICE
 from ermopt.formulations.certificates.nested_cuts import NestedCuts
 from ermopt.formulations.certificates.rules import evaluate
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.evidence import Certificate, Check, Finding
 from ermopt.formulations.models.envelope import Envelope
 from ermopt.formulations.problems.candidates import Candidates, Prices, all_candidates
-from ermopt.formulations.problems.fairness import Gammas
+from ermopt.formulations.problems.fairness import Gammas, slack
 from ermopt.formulations.problems.problem import Problem
+from ermopt.formulations.problems.restrictions import UNDERFLOW
 from ermopt.formulations.stored.schema import REAL, optional, record, stored
+
+_OPERATIONS = 32  # more than those that round, in measuring one rule
+_STEEPEST = 1e3  # stands in for a slope of the index that is infinite
+_LP_TOLERANCE = 1e-6  # of a mixture that a library's LP found
 
 type Region = tuple[Candidates | Envelope, tuple[Check, ...]]
 
@@ -62,11 +66,8 @@ class Produced:
 
     def region(self, problem: Problem) -> Region:
         """Run each of them."""
-        outcomes, member = (
-            map(problem.outcomes, self.classifiers),
-            self.classifiers.__getitem__,
-        )
-        return Candidates.of_outcomes(outcomes, problem, member), ()
+        outcomes = map(problem.outcomes, self.classifiers)
+        return Candidates.of_outcomes(outcomes, problem, self.classifiers.__getitem__), ()
 
 
 type Evidence = WholeClass | Produced | NestedCuts
@@ -106,47 +107,78 @@ class LagrangianCertificate(Certificate):
     def for_storage(self) -> LagrangianCertificate:
         return replace(self, fairest=self.fairest and self.fairest.unfilled().for_storage())
 
+    @property
+    def repeats_search(self) -> bool:
+        return isinstance(self.evidence, WholeClass)
+
     def check(self, problem: Problem) -> Finding:
         region, checks = self.evidence.region(problem)
-        multipliers = self.multipliers
-        signed = multipliers.error in (0, 1) and all(0 <= m <= 1e100 for m in multipliers)
-        signed &= self.fairest is None or multipliers in ((0, 0, 1), (0, 1, multipliers.between))
-        checks += (
-            Check("multipliers.signs", "the multipliers are not negative", float(not signed)),
-        )
+        name = "the multipliers are not negative"
+        checks += (Check.that(self._has_valid_multipliers, "multipliers.signs", name),)
         if not all(check.holds for check in checks):
             return Finding(0.0, checks)
-        figures: dict[str, Any] = {}
-        if multipliers.error:
-            figures["lambda"] = multipliers.index
-            if problem.fair.between_gamma is not None:
-                figures["between_lambda"] = multipliers.between
-            if problem.listed and problem.randomized and not problem.constraints:
-                single = region.least_error(problem.fair.gammas)
-                figures["deterministic_optimum"] = single if single < inf else None
-        if self.fairest is not None:
-            more, figures = self._least_limit(problem, region, self.fairest)
-            checks += more
-        return Finding(lagrangian_bound(problem, region, multipliers), checks, figures)
+        bound = lagrangian_bound(problem, region, self.multipliers)
+        if self.fairest is None:
+            return Finding(bound, checks, self._figures(problem, region))
+        least = self._least_limit(problem, region, self.fairest)
+        return Finding(bound, checks + least.checks, least.figures)
+
+    @property
+    def _has_valid_multipliers(self) -> bool:
+        error, index, between = self.multipliers
+        if error not in (0, 1) or not (0 <= index <= MAX_PRICE and 0 <= between <= MAX_PRICE):
+            return False
+        if self.fairest is None:
+            return True
+        # A bound on the least limit is read off at a price of 1 on that limit.
+        return error == 0 and (index == 1 or (index, between) == (0, 1))
+
+    def _figures(self, problem: Problem, region: Candidates | Envelope) -> dict[str, Any]:
+        if not self.multipliers.error:
+            return {}
+        figures: dict[str, Any] = {"lambda": self.multipliers.index}
+        if problem.limits_between_groups:
+            figures["between_lambda"] = self.multipliers.between
+        if problem.listed and problem.randomized and not problem.constraints:
+            single = region.least_error(problem.fair.gammas)
+            figures["deterministic_optimum"] = single if single < inf else None
+        return figures
 
     def _least_limit(
         self, problem: Problem, region: Candidates | Envelope, fairest: Classifier
-    ) -> tuple[tuple[Check, ...], dict[str, Any]]:
+    ) -> Finding:
         """Say how low gamma can be; or between_gamma, if that alone cannot be met."""
-        on_index = bool(self.multipliers.index)
-        found, limits = evaluate(problem, fairest), problem.fair.gammas
-        excused = ("fair.gamma", "fair.single", *["fair.between_gamma"] * (not on_index))
-        key = "least_gamma" if on_index else "least_between_gamma"
-        figures = {key: found.figures["index" if on_index else "between"]}
-        if not problem.randomized and isinstance(region, Candidates) and on_index:
-            proved = region.indices[region.meeting(limits._replace(index=inf))].min(initial=inf)
+        found = evaluate(problem, fairest)
+        excused = {"fair.gamma", "fair.single"}  # that they cannot be met is the claim
+        if self.multipliers.index:
+            key, achieved = "least_gamma", found.figures["index"]
+            others = Gammas(0.0, problem.fair.gammas.between)
         else:
-            proved = _dual_value(
-                problem, region, self.multipliers, Gammas(0.0, limits.between if on_index else 0.0)
-            )
-        if problem.hypotheses.exact:
-            figures[f"{key}_bound"] = float(proved)
-        return tuple(check for check in found.checks if check.id not in excused), figures
+            key, achieved = "least_between_gamma", found.figures["between"]
+            others = Gammas(0.0, 0.0)
+            excused.add("fair.between_gamma")
+        checks = [check for check in found.checks if check.id not in excused]
+        figures = {key: achieved}
+        if not problem.hypotheses.exact:
+            return Finding(achieved, tuple(checks), figures)
+
+        proved = _dual_value(problem, region, self.multipliers, others)
+        if isinstance(region, Candidates):
+            single = self._fairest_listed(problem, region)
+            if not problem.randomized and self.multipliers.index:
+                proved = single
+            name = "no rule of the class is fairer than the fairest"
+            allowed = slack(achieved) + _LP_TOLERANCE * achieved
+            checks.append(Check("fair.least", name, max(achieved - single, 0.0), allowed))
+        figures[f"{key}_bound"] = proved
+        return Finding(achieved, tuple(checks), figures)
+
+    def _fairest_listed(self, problem: Problem, listed: Candidates) -> float:
+        """Return the least that one rule of a list makes of the limit that cannot be met."""
+        if self.multipliers.index:
+            others_met = listed.meeting(problem.fair.gammas._replace(index=inf))
+            return float(listed.indices[others_met].min(initial=inf))
+        return inf if listed.between is None else float(listed.between.min())
 
 
 def lagrangian_bound(
@@ -165,16 +197,11 @@ def _dual_value(
     problem: Problem, region: Candidates | Envelope, multipliers: Multipliers, limits: Gammas
 ) -> float:
     """Minimise the Lagrangian, and round down by more than floats could have added."""
-    lowest, constant = region.lowest(multipliers.prices), multipliers.prices.of_limits(limits)
-    size = (
-        lowest
-        + constant
-        + (multipliers.index + multipliers.between) * min(sum(problem.fair.entropy.slopes), 1e3)
-    )
-    # Running sums of fractional weights lose a little with each row.
-    steps = 32 + (
-        len(problem.sample)
-        if isinstance(region, Candidates) and not problem.sample.unweighted
-        else 0
-    )
-    return float(lowest - constant - steps * np.finfo(float).eps * size)
+    lowest = region.lowest(multipliers.prices)
+    constant = multipliers.prices.of_limits(limits)
+    slope = min(sum(problem.fair.entropy.slopes), _STEEPEST)
+    size = abs(lowest) + constant + (multipliers.index + multipliers.between) * slope
+    operations = _OPERATIONS
+    if isinstance(region, Candidates) and not problem.sample.unweighted:
+        operations += len(problem.sample)  # running sums of fractional weights round at each row
+    return float(lowest - constant - operations * EPSILON * size - UNDERFLOW)

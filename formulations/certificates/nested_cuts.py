@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ermopt.formulations.certificates.arithmetic import on_points
+from ermopt.formulations.certificates.arithmetic import EPSILON, on_points
 from ermopt.formulations.evidence import Check
 from ermopt.formulations.models.closure import Closure
 from ermopt.formulations.models.envelope import Envelope, block_sizes, corner_steps
@@ -13,8 +13,11 @@ from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.stored.schema import POINTS, WHOLES, record, require, stored
 from ermopt.instances.arrays import Array
 from ermopt.instances.reporting.order import Flow
+from ermopt.instances.weights import Weights
 
-_ROUNDING = 4 * np.finfo(float).eps
+_ROUNDING = 4 * EPSILON
+_MOST_PLAY = 1e-8  # the share of the total weight that the flows may leave unrouted
+_SHORTEST, _LONGEST = 2.0**-20, 2.0**62  # of a line's run plus its rise
 
 
 @stored(
@@ -46,7 +49,7 @@ class NestedCuts:
     shallow_flow: Flow
 
     def suits(self, problem: Problem) -> bool:
-        return problem.kind in frozenset({Kind.IC_MIXTURE, Kind.IC_RULE})
+        return problem.kind in (Kind.IC_MIXTURE, Kind.IC_RULE)
 
     def __post_init__(self) -> None:
         require(len(self.ids) == len(self.blocks), "its arrays differ in length")
@@ -61,37 +64,43 @@ class NestedCuts:
 
     def region(self, problem: Problem) -> tuple[Envelope, tuple[Check, ...]]:
         """Check the flows, and draw the envelope that they prove."""
-        order, weights = problem.once(Closure.of).order, problem.once(Closure.of).weights
+        closure = problem.once(Closure.of)
+        order, weights = closure.order, closure.weights
         blocks = np.zeros(len(order), np.int64)
         blocks[order.locate(self.ids)] = self.blocks
-        invalid, play = 0, 0.0 if weights.exact else float(len(problem.sample))
-        for sign, slopes, named in (
-            (1, self.steep, self.steep_flow),
-            (-1, self.shallow, self.shallow_flow),
-        ):
+        invalid = 0
+        play = 0.0 if weights.exact else float(len(problem.sample))  # each row was rounded down
+        sides = (1, self.steep, self.steep_flow), (-1, self.shallow, self.shallow_flow)
+        for sign, lines, named in sides:
             flow, wrong = on_points(order, named)
-            invalid += wrong + int((blocks[flow.tails] != blocks[flow.heads]).sum())
-            lengths = slopes.sum(axis=0)
-            invalid += not (
-                (slopes >= 0).all() and ((lengths >= 2**-20) & (lengths <= 2**62)).all()
-            )
+            crossing = np.count_nonzero(blocks[flow.tails] != blocks[flow.heads])
+            invalid += wrong + int(crossing) + (not _are_lines(lines))
             if invalid:
                 break
-            # The flow is summed in whole numbers. What follows in floats is rounded up.
-            outflow, (run, rise) = flow.outflow(len(order)), slopes.take(blocks, axis=1)
-            gain, loss = run * weights.positive, rise * weights.negative
-            unrouted = sign * (gain - loss - outflow) + _ROUNDING * (gain + loss + np.abs(outflow))
-            play += float((np.maximum(unrouted, 0) / (run + rise)).sum())
+            play += _unrouted(weights, flow, lines.take(blocks, axis=1), sign)
+        play /= weights.total
         checks = (
-            Check(
-                "flow.valid", "the flows run along possible reports, within blocks", float(invalid)
-            ),
-            Check(
-                "flow.complete", "the flows carry every block's weight", play / weights.total, 1e-8
-            ),
+            Check("flow.valid", "the flows run along possible reports, within blocks", invalid),
+            Check("flow.complete", "the flows carry every block's weight", play, _MOST_PLAY),
         )
-        steps = corner_steps(
-            block_sizes(weights, blocks, self.steep.shape[1]), self.steep, self.shallow
-        )
-        envelope = Envelope.of(steps[:, np.argsort(np.arctan2(*steps))], problem, weights)
-        return replace(envelope, play=play / weights.total), checks
+        sizes = block_sizes(weights, blocks, self.steep.shape[1])
+        steps = corner_steps(sizes, self.steep, self.shallow)
+        steepest_first = np.argsort(np.arctan2(*steps))
+        envelope = Envelope.of(steps[:, steepest_first], problem, weights)
+        return replace(envelope, play=play), checks
+
+
+def _are_lines(lines: Array) -> bool:
+    lengths = lines.sum(axis=0)
+    return bool((lines >= 0).all() and ((lengths >= _SHORTEST) & (lengths <= _LONGEST)).all())
+
+
+def _unrouted(weights: Weights, flow: Flow, lines: Array, sign: int) -> float:
+    """Return the units by which a flow leaves points on the wrong side of their blocks' lines."""
+    run, rise = lines
+    # The flow is summed in whole numbers. What follows in floats is rounded up.
+    outflow = flow.outflow(len(run))
+    gain = run * weights.positive
+    loss = rise * weights.negative
+    unrouted = sign * (gain - loss - outflow) + _ROUNDING * (gain + loss + np.abs(outflow))
+    return float((np.maximum(unrouted, 0) / (run + rise)).sum())

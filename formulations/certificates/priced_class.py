@@ -13,15 +13,33 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ermopt.formulations.certificates.arithmetic import EPSILON, MAX_PRICE
+from ermopt.formulations.certificates.recognition import proved_by
 from ermopt.formulations.classifiers.classifier import Classifier
-from ermopt.formulations.evidence import Certificate, Check, Finding
+from ermopt.formulations.evidence import Certificate, Check, Finding, Work
 from ermopt.formulations.problems.listing import Listing
 from ermopt.formulations.problems.problem import Problem
-from ermopt.formulations.problems.restrictions import UNDERFLOW, Restrictions
+from ermopt.formulations.problems.restrictions import BY_LABEL, UNDERFLOW, Restrictions
 from ermopt.formulations.stored.schema import FLAG, REAL, REALS, many, record, stored
 from ermopt.instances.arrays import EXACT, Array
 
 ONLY_MIXTURES = "no single rule meets every limit"
+MAX_BANDS = 1000
+_NARROWEST_BAND = 1e-9
+_MOST_GAP = 1e3  # as `Restrictions.gaps` gives them; a far tangent would lose its digits
+_OPERATIONS = 1e4  # more than those that round in a minorant, besides one for each row
+_FINEST_COST = 2**36  # the most units that a row of a relabelled problem weighs
+
+
+def valid_prices(restrictions: Restrictions, prices: Array, with_errors: bool) -> Check:
+    """Check that each row of the limits has a price, and that errors count once or not at all."""
+    valid = (
+        len(restrictions.limits) > 0
+        and prices.shape == restrictions.rows.limits.shape
+        and ((prices >= 0) & (prices < MAX_PRICE)).all()
+        and with_errors in (False, True)
+    )
+    return Check.that(valid, "prices.valid", "each constraint has a price of 0 or more")
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,22 +48,22 @@ class _Priced(Certificate):
     with_errors: bool
 
     def check(self, problem: Problem) -> Finding:
-        prices = self.prices
         restrictions = Restrictions.of(problem)
-        fits = restrictions.limits and prices.shape == restrictions.rows.limits.shape
-        signed = fits and ((prices >= 0) & (prices < 1e100)).all()
-        valid = Check("prices.valid", "each constraint has a price of 0 or more", float(not signed))
-        if not signed:
+        valid = valid_prices(restrictions, self.prices, self.with_errors)
+        if not valid.holds:
             return Finding(0.0, (valid,))
         least, checks, figures = self._least(problem, restrictions)
-        if not self.with_errors and least > prices @ restrictions.allowance():
-            least, figures = inf, {"conflict": restrictions.named(prices)}
-        elif not self.with_errors or not abs(least) < inf:
+        allowance = self.prices @ restrictions.allowance()
+        unit = problem.unit * problem.sample.total
+        if not self.with_errors and least > allowance:
+            least = inf
+            figures = {"conflict": restrictions.named(self.prices)}
+        elif not self.with_errors or not np.isfinite(least):
             least = inf if "conflict" in figures else 0.0
-        elif unit := problem.unit * problem.sample.total:  # one rule errs by whole units
-            least = max(least, ceil((least - prices @ restrictions.allowance()) / unit) * unit)
-        if not problem.hypotheses.exact and least == inf:
-            least, figures = 0.0, {}  # some classifier that it did not produce may do
+        elif unit:  # one rule errs by whole units
+            least = max(least, ceil((least - allowance) / unit) * unit)
+        if least == inf and not problem.hypotheses.exact:
+            return Finding(0.0, (valid, *checks))  # a classifier that it did not produce may do
         return Finding(float(least) / problem.sample.total, (valid, *checks), figures)
 
     @abstractmethod
@@ -57,6 +75,10 @@ class _Priced(Certificate):
 @dataclass(frozen=True, eq=False)
 class PricedList(_Priced):
     """Says that the checker can list the class. For one rule, it then tries each."""
+
+    @property
+    def repeats_search(self) -> bool:
+        return True
 
     def _listing(self, problem: Problem, restrictions: Restrictions) -> Listing:
         return problem.hypotheses.listing(problem, restrictions.amounts)
@@ -78,9 +100,10 @@ class PricedProducts(PricedList):
 
     classifiers: tuple[Classifier, ...]
 
+    def suits(self, problem: Problem) -> bool:
+        return not problem.hypotheses.exact
+
     def _listing(self, problem: Problem, restrictions: Restrictions) -> Listing:
-        if problem.hypotheses.exact:
-            raise TypeError("only a learner's class is what was produced")
         outcomes = [problem.outcomes(each) for each in self.classifiers]
         return Listing(restrictions.sums(outcomes), self.classifiers.__getitem__)
 
@@ -119,50 +142,74 @@ class PricedBands(_Priced):
     def holds_records(self) -> bool:
         return any(band.proof.holds_records for band in self.bands)
 
+    @property
+    def repeats_search(self) -> bool:
+        return any(band.proof.repeats_search for band in self.bands)
+
     def _least(self, problem: Problem, restrictions: Restrictions) -> Finding:
-        ends = [0.0, *(band.high for band in self.bands)]
-        groups = restrictions.gaps(np.zeros(restrictions.amounts.shape[0])).shape
-        wrong = ends[-1] != 1 or not (np.diff(ends) >= 1e-9).all() or not problem.hypotheses.exact
-        wrong |= any(b.gaps.shape != groups or not (b.gaps > -1).all() for b in self.bands)
-        least = inf
-        for band, (low, high) in zip(self.bands, pairwise(ends), strict=True):
-            if wrong:
-                break
-            slopes, constant = in_band(
-                *restrictions.minorant(self.prices, self.with_errors, low, high, band.gaps),
-                (low, high),
-                band.price,
-            )
-            plain, unit, floor = relabelled(problem, restrictions.amounts.T @ slopes)
-            found = band.proof.check(plain.for_checker()) if band.proof.suits(plain) else None
-            if found is None or not found.holds or not abs(found.value) < inf:
-                wrong = True
-                break
-            size = abs(constant) + (abs(restrictions.amounts).T @ np.abs(slopes)).sum()
-            value = constant + floor + found.value * plain.sample.total * unit
-            value -= (len(problem.sample) + 1e4) * np.finfo(float).eps * size
-            least, wrong = min(least, value), not np.isfinite(value)
         name = "the bands cover every approval rate, and each has a valid proof"
+        invalid = Finding(-inf, (Check.that(False, "bands.valid", name),))
+        ends = [0.0, *(band.high for band in self.bands)]
+        if not problem.hypotheses.exact or not self._is_well_formed(restrictions, ends):
+            return invalid
+        least = inf
+        for band, rates in zip(self.bands, pairwise(ends), strict=True):
+            value = self._least_in(band, rates, restrictions)
+            if value is None:
+                return invalid
+            least = min(least, value)
         least -= restrictions.rounding(self.prices, self.with_errors)
-        return Finding(least, (Check("bands.valid", name, float(wrong)),))
+        return Finding(least, (Check.that(True, "bands.valid", name),))
+
+    def _is_well_formed(self, restrictions: Restrictions, ends: list[float]) -> bool:
+        if ends[-1] != 1 or len(self.bands) > MAX_BANDS:
+            return False
+        groups = 0 if restrictions.groups is None else len(restrictions.groups.names)
+        return bool((np.diff(ends) >= _NARROWEST_BAND).all()) and all(
+            band.gaps.shape == (groups,)
+            and ((band.gaps > -1) & (band.gaps <= _MOST_GAP)).all()
+            and abs(band.price) < MAX_PRICE
+            for band in self.bands
+        )
+
+    def _least_in(
+        self, band: Band, rates: tuple[float, float], restrictions: Restrictions
+    ) -> float | None:
+        """Bound the Lagrangian of the rules in one band; None if its proof is not valid."""
+        problem, amounts = restrictions.problem, restrictions.amounts
+        Work.current().spend(amounts.nnz)
+        slopes, constant = restrictions.minorant(self.prices, self.with_errors, *rates, band.gaps)
+        slopes, constant = in_band(slopes, constant, rates, band.price)
+        plain, unit, floor = relabelled(problem, amounts.T @ slopes)
+        found = proved_by(plain.for_checker(), band.proof)
+        value = constant + floor + found.value * plain.sample.total * unit
+        size = abs(constant) + (abs(amounts).T @ np.abs(slopes)).sum()
+        value -= (len(problem.sample) + _OPERATIONS) * EPSILON * size
+        return float(value) if found.holds and np.isfinite(value) else None
 
 
 def in_band(
     slopes: Array, constant: float, ends: tuple[float, float], price: float
 ) -> tuple[Array, float]:
     """Add to a linear function a term that is not positive for approval rates within `ends`."""
-    return slopes + price * (np.arange(len(slopes)) < 2), constant - price * ends[int(price > 0)]
+    low, high = ends
+    on_rate = np.zeros(len(slopes))
+    on_rate[BY_LABEL] = price
+    return slopes + on_rate, constant - price * (high if price > 0 else low)
 
 
 def relabelled(problem: Problem, costs: Array) -> tuple[Problem, float, float]:
     """State the least cost of the rows approved as a problem of the same class, with no limits.
 
     Returns that problem, a unit and a floor: a rule costs at least ``floor + unit * errors``.
+    A stored band's proof is about this very problem, so the steps here and in `minorant` are part
+    of the format, down to how they round.
     """
     if not np.isfinite(costs).all():
         raise ArithmeticError("a row's cost is not finite")
-    sample, counted = problem.sample, problem.sample.weights > 0
-    unit = max(float(np.abs(costs).max()), UNDERFLOW) / min(EXACT / 4 / len(sample), 2**36)
+    counted = problem.sample.weights > 0
+    greatest = max(float(np.abs(costs).max()), UNDERFLOW)
+    unit = greatest / min(EXACT / 4 / len(costs), _FINEST_COST)
     whole = np.floor(costs / unit)
     whole[counted & (whole == 0)] = -1  # a row without weight would drop out of the class
     return problem.with_gains(-whole), unit, float(np.minimum(whole, 0).sum()) * unit

@@ -5,9 +5,11 @@ from math import ceil, inf
 
 import numpy as np
 
-from ermopt.formulations.certificates.arithmetic import on_points
+from ermopt.formulations.certificates.arithmetic import EPSILON, least_terms, on_points
+from ermopt.formulations.certificates.priced_class import valid_prices
 from ermopt.formulations.evidence import Certificate, Check, Finding
 from ermopt.formulations.models.closure import Closure
+from ermopt.formulations.problems.constraints import Rows
 from ermopt.formulations.problems.kinds import CUTS
 from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.problems.restrictions import UNDERFLOW, Restrictions
@@ -38,43 +40,44 @@ class PricedFlow(Certificate):
         return problem.kind in CUTS
 
     def check(self, problem: Problem) -> Finding:
-        closure, prices = problem.once(Closure.of), self.prices
-        restrictions, weights, size = Restrictions.of(problem), closure.weights, len(closure.order)
-        limits = restrictions.limits
+        closure = problem.once(Closure.of)
+        restrictions = Restrictions.of(problem)
         flow, invalid = on_points(closure.order, self.flow)
-        count = sum(len(limit.rows.limits) for limit in limits)
-        fits = limits and prices.shape == (count,) and (prices >= 0).all() and self.unit > 0
-        checks = (
-            Check("flow.valid", "the flow runs along possible reports", invalid),
-            Check("prices.valid", "each constraint has a price of 0 or more", float(not fits)),
-        )
-        if invalid or not fits:
+        flows = Check("flow.valid", "the flow runs along possible reports", invalid)
+        priced = valid_prices(restrictions, self.prices, self.with_errors)
+        if not 0 < self.unit < inf:
+            flows = flows._replace(residual=invalid + 1)
+        checks = flows, priced
+        if not (flows.holds and priced.holds):
             return Finding(0.0, checks)
-        rows, worth = restrictions.rows, self.with_errors / weights.scale
-        charges = np.bincount(closure.order.point, rows.matrix.T @ prices * problem.eligible, size)
-        moved = flow.outflow(size) * self.unit
-        refuse, accept = weights.positive * worth, weights.negative * worth + charges + moved
-        least = np.minimum(refuse, accept)
-        least[closure.required] = accept[closure.required]
-        least[closure.barred] = refuse[closure.barred]
-        value = least.sum() + weights.lost * worth - prices @ rows.limits
-        # No sum here has more terms than this, so none is rounded by more.
-        terms = len(problem.sample) + size + count + 8
-        priced = (abs(rows.matrix).T @ prices).sum() + prices @ np.abs(rows.limits)
-        value -= (
-            terms * np.finfo(float).eps * (weights.total * worth + priced + np.abs(moved).sum())
-        )
-        value -= UNDERFLOW
+        value = self._least_sum(problem, restrictions.rows, flow)
         if not np.isfinite(value):
             return Finding(0.0, checks)
-        if self.with_errors:
-            if weights.exact and not problem.randomized:  # one rule errs by whole units
-                slack = prices @ rows.allowance()
-                value = ceil((value - slack) * weights.scale) / weights.scale
-            return Finding(float(value) / problem.sample.total, checks)
-        unmet = value > prices @ rows.allowance()
-        return Finding(
-            inf,
-            (*checks, Check("prices.conflict", "nothing meets the constraints", float(not unmet))),
-            {"conflict": restrictions.named(prices)},
-        )
+        allowance = self.prices @ restrictions.rows.allowance()
+        if not self.with_errors:
+            name = "nothing meets the constraints"
+            unmet = Check.that(value > allowance, "prices.conflict", name)
+            return Finding(inf, (*checks, unmet), {"conflict": restrictions.named(self.prices)})
+        weights = closure.weights
+        if weights.exact and not problem.randomized:  # one rule errs by whole units
+            value = ceil((value - allowance) * weights.scale) / weights.scale
+        return Finding(value / problem.sample.total, checks)
+
+    def _least_sum(self, problem: Problem, rows: Rows, flow: Flow) -> float:
+        """Return the right side of the formula, less all that rounding can have added."""
+        closure, prices = problem.once(Closure.of), self.prices
+        weights, points = closure.weights, len(closure.order)
+        worth = 1 / weights.scale if self.with_errors else 0.0
+        by_row = rows.matrix.T @ prices * problem.eligible
+        charges = np.bincount(closure.order.point, by_row, points)
+        moved = flow.outflow(points) * self.unit
+        refuse = weights.positive * worth
+        accept = weights.negative * worth + charges + moved
+        value = least_terms(closure, refuse, accept).sum() + weights.lost * worth
+        value -= prices @ rows.limits
+
+        # No sum here has more terms than this, so none is rounded by more.
+        terms = len(problem.sample) + points + len(prices) + 8
+        priced = (abs(rows.matrix).T @ prices).sum() + prices @ np.abs(rows.limits)
+        size = weights.total * worth + priced + np.abs(moved).sum()
+        return float(value - terms * EPSILON * size - UNDERFLOW)

@@ -13,15 +13,19 @@ Adding any amounts of these, and the side constraints at any prices, leaves one 
 person. The least of each, over the outcomes that a node leaves open, adds up to that node's bound.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from math import ceil, fsum, inf
-from typing import Any
+from itertools import pairwise
+from math import ceil, fsum, inf, isfinite
+from typing import NamedTuple
 
 import numpy as np
 
+from ermopt.formulations.certificates.arithmetic import EPSILON, MAX_PRICE
 from ermopt.formulations.certificates.priced_class import ONLY_MIXTURES
-from ermopt.formulations.evidence import Certificate, Check, Finding
+from ermopt.formulations.evidence import Certificate, Check, Finding, Work
 from ermopt.formulations.models.closure import Closure
+from ermopt.formulations.problems.constraints import ROUNDING
 from ermopt.formulations.problems.kinds import CUTS, Kind
 from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.problems.restrictions import Restrictions
@@ -35,11 +39,14 @@ from ermopt.formulations.stored.schema import (
     require,
     stored,
 )
-from ermopt.instances.arrays import Array, runs
+from ermopt.instances.arrays import Array, Sparse, runs
+from ermopt.instances.errors import TooLargeError
+from ermopt.instances.weights import Weights
 
 MAX_DEPTH = 400
 GRAIN = 2.0**24
-_EPS = np.finfo(float).eps
+MAX_ENTRIES = 100_000_000  # pairs of an inequality and a report, held at once
+_ENTRIES_AT_ONCE = 2**22
 
 
 @stored("inequalities", lengths=WHOLES, tails=WHOLES, heads=WHOLES, either=FLAGS)
@@ -122,154 +129,215 @@ class ProofTree(Certificate):
     def check(self, problem: Problem) -> Finding:
         name = "the tree covers every case, with valid duals"
         try:
-            units = _Walk(self, problem).bound()
+            people = _people_of(problem)
+            units = _Walk(self, problem, people).bound()
         except _Invalid:
-            return Finding(0.0, (Check("tree.valid", name, 1.0),))
-        weights = (
-            problem.once(Closure.of) if problem.is_cut else problem.once(Problem.types)
-        ).weights
-        checks = (Check("tree.valid", name, 0.0),)
-        if units > weights.total and problem.constraints:
+            return Finding(0.0, (Check.that(False, "tree.valid", name),))
+        checks = (Check.that(True, "tree.valid", name),)
+        if units > people.weights.total and problem.constraints:
             return Finding(inf, checks, {"conflict": ONLY_MIXTURES})
-        return Finding(
-            units / weights.scale / problem.sample.total, checks, {"leaves": self.leaves}
-        )
+        bound = units / people.weights.scale / problem.sample.total
+        return Finding(bound, checks, {"leaves": self.leaves})
 
 
 class _Invalid(Exception):
     pass
 
 
-def _insist(holds: Any) -> None:
+def _insist(holds: object) -> None:
     if not holds:
         raise _Invalid
 
 
-def _slots(matrix: Any, rows: Array) -> tuple[Array, Array]:
+def _refuse_if_many(entries: int) -> None:
+    if entries > MAX_ENTRIES:
+        raise TooLargeError(
+            f"The tree charges over {MAX_ENTRIES:,} reports at once; use a MILP solver."
+        )
+
+
+class _People(NamedTuple):
+    """A cut's points, or else the sample's types.
+
+    Attributes
+    ----------
+    locate : callable
+        Finds the people that a certificate names.
+    least, most : ndarray
+        The outcomes that are open to each.
+    """
+
+    weights: Weights
+    of_row: Array
+    locate: Callable[[Array], Array]
+    least: Array
+    most: Array
+
+
+def _people_of(problem: Problem) -> _People:
+    if not problem.is_cut:
+        types = problem.once(Problem.types)
+        size = len(types.ids)
+        return _People(
+            types.weights, types.of_row, types.of_row.take, np.zeros(size), np.ones(size)
+        )
+    closure = problem.once(Closure.of)
+    order = closure.order
+    least, most = np.zeros(len(order)), np.ones(len(order))
+    least[closure.required] = 1
+    most[closure.barred] = 0
+    return _People(closure.weights, order.point, order.locate, least, most)
+
+
+class _Effects(NamedTuple):
+    """What one unit of each inequality does. Each matrix but the first has a row for each.
+
+    Attributes
+    ----------
+    reports : sparse matrix
+        The reports that are open to each person. Its entries are called slots.
+    charges : sparse matrix
+        What it charges each slot.
+    credits, concerned : sparse matrix
+        What it credits each person, and whose terms it changes.
+    constants : ndarray
+        What it takes off the bound.
+    """
+
+    reports: Sparse
+    charges: Sparse
+    credits: Sparse
+    concerned: Sparse
+    constants: Array
+
+
+def _effects(cycles: Inequalities, problem: Problem, people: _People) -> _Effects:
+    from scipy import sparse
+
+    size = len(people.weights.net)
+    tails, heads = people.locate(cycles.tails), people.locate(cycles.heads)
+    cycle, step = runs(cycles.lengths)
+    if problem.is_cut:
+        _insist((cycles.lengths == 1).all())
+        _insist(not problem.once(Closure.of).order.false_implications(tails, heads))
+        reports = sparse.identity(size, format="csr")
+        by_step = reports[tails]
+    else:
+        types = problem.once(Problem.types)
+        listed = types.reports(np.unique(tails), problem.responding.observed)
+        reports = types.incidence(listed, np.arange(size)).T.tocsr().sorted_indices()
+        first_step = np.arange(len(heads)) - step
+        following = heads[first_step + (step + 1) % cycles.lengths[cycle]]
+        by_step = _charged_slots(reports, tails, heads, following, cycles.either)
+
+    def by_cycle(columns: Array, width: int) -> Sparse:
+        shape = len(cycles.lengths), width
+        return sparse.csr_array((np.ones(len(cycle)), (cycle, columns)), shape)
+
+    steps = by_cycle(np.arange(len(cycle)), len(cycle))
+    credits = by_cycle(heads, size)
+    return _Effects(
+        reports=reports,
+        charges=sparse.csr_array(steps @ by_step),
+        credits=credits,
+        concerned=by_cycle(tails, size) + credits,
+        constants=steps @ cycles.either // 2,
+    )
+
+
+def _charged_slots(
+    reports: Sparse, tails: Array, heads: Array, following: Array, either: Array
+) -> Sparse:
+    """Mark, for each step, the reports of its tail that both heads can make, or `either` can."""
+    from scipy import sparse
+
+    counts = np.diff(reports.indptr).astype(np.int64)
+    ends = np.cumsum(counts[tails] + counts[heads] + counts[following])
+    Work.current().spend(ends.max(initial=0))
+    starts = np.flatnonzero(np.diff(ends // _ENTRIES_AT_ONCE, prepend=-1)).tolist()
+    parts = [sparse.csr_array((0, reports.nnz))]
+    entries = 0
+    for start, stop in pairwise([*starts, len(tails)]):
+        part = slice(start, stop)
+        which, slots = _slots(reports, tails[part])
+        own = reports[tails[part]]
+        sharing = reports[heads[part]] + reports[following[part]]
+        sharers = (own + own.multiply(sharing)).tocsr().sorted_indices().data - 1  # +1 keeps zeros
+        charged = sharers >= np.where(either[part], 1, 2)[which]
+        marks = np.ones(np.count_nonzero(charged))
+        entries += len(marks)
+        _refuse_if_many(entries)
+        shape = stop - start, reports.nnz
+        parts.append(sparse.csr_array((marks, (which[charged], slots[charged])), shape))
+    return sparse.vstack(parts)
+
+
+def _slots(matrix: Sparse, rows: Array) -> tuple[Array, Array]:
     """Return the entries of some rows of a sparse matrix: which of those rows, and where."""
     which, steps = runs(matrix.indptr[rows + 1] - matrix.indptr[rows])
     return which, matrix.indptr[rows][which] + steps
 
 
-def _spread(matrix: Any, rows: Array, amounts: Array) -> tuple[Array, Array]:
+def _spread(matrix: Sparse, rows: Array, amounts: Array) -> tuple[Array, Array]:
     """Return the columns and the values of some rows, each row times its amount."""
     which, slots = _slots(matrix, rows)
     return matrix.indices[slots], matrix.data[slots] * amounts[which]
 
 
+def _amounts_by_node(tree: ProofTree) -> Sparse:
+    """Return each node's amount of each inequality. One that is listed twice is added up."""
+    from scipy import sparse
+
+    nodes = np.repeat(np.arange(len(tree.counts)), tree.counts)
+    shape = len(tree.counts), len(tree.inequalities.lengths)
+    return sparse.csr_array((tree.amounts.astype(float), (nodes, tree.places)), shape)
+
+
 class _Walk:
     """One pass over a tree, which holds the sums of the amounts on the way down to a node."""
 
-    def __init__(self, tree: ProofTree, problem: Problem) -> None:
-        self._tree = tree
+    def __init__(self, tree: ProofTree, problem: Problem, people: _People) -> None:
         _insist(not problem.allows_mixtures and len(tree.children))
-        _insist(((tree.amounts >= 0) & (tree.amounts < 1e100)).all())
-        self._read_inequalities(problem)
-        size = len(self._weights.net)
-        self._costs, self._credit = -self._weights.net.astype(float), np.zeros(size)
-        self._paid = np.zeros(self._reports.nnz)
-        self._least, self._most = np.zeros(size), np.ones(size)
-        if problem.is_cut:
-            (
-                self._least[problem.once(Closure.of).required],
-                self._most[problem.once(Closure.of).barred],
-            ) = 1, 0
-        self._eligible, self._prices = problem.eligible, iter(tree.prices)
+        _insist(((tree.amounts >= 0) & (tree.amounts < MAX_PRICE)).all())
         self._rows = Restrictions.of(problem).rows if problem.constraints else None
         wanted = (0, 0) if self._rows is None else (tree.leaves, len(self._rows.limits))
-        _insist(tree.prices.shape == wanted and (tree.prices >= 0).all())
-        self._starts, self._next = np.append(0, np.cumsum(tree.counts)).tolist(), 0
-        self._touched: list[Array] = []
+        _insist(tree.prices.shape == wanted)
+        _insist(((tree.prices >= 0) & (tree.prices < MAX_PRICE)).all())
+
+        self._tree = tree
+        self._people = people
+        self._eligible = problem.eligible
+        self._effects = _effects(tree.inequalities, problem, people)
+        self._amounts = _amounts_by_node(tree)
+        self._costs = -people.weights.net.astype(float)
+        self._everyone = np.arange(len(self._costs))
+        self._work = Work.current()
         # A sum that looks whole is so only if it was not rounded, which no sum of these is.
-        splitting = np.repeat(tree.children > 0, tree.counts)
-        self._exact = not (tree.amounts[splitting] * GRAIN % 1).any()
+        above_leaves = np.repeat(tree.children > 0, tree.counts)
+        self._exact = not (tree.amounts[above_leaves] * GRAIN % 1).any()
 
-    def _read_inequalities(self, problem: Problem) -> None:
-        """Work out what a unit of each charges people's reports, credits people, and adds."""
-        from scipy import sparse
-
-        cycles, model = (
-            self._tree.inequalities,
-            problem.once(Closure.of) if problem.is_cut else problem.once(Problem.types),
-        )
-        self._weights, (owner, step) = model.weights, runs(cycles.lengths)
-        self._of_row = (
-            problem.once(Closure.of).order.point
-            if problem.is_cut
-            else problem.once(Problem.types).of_row
-        )
-        self._person: Any = (
-            problem.once(Closure.of).order.locate if problem.is_cut else self._of_row.take
-        )
-        tails, heads, size = (
-            self._person(cycles.tails),
-            self._person(cycles.heads),
-            len(model.weights.net),
-        )
-        if problem.is_cut:
-            _insist((cycles.lengths == 1).all())
-            _insist(not problem.once(Closure.of).order.false_implications(tails, heads))
-            self._reports = sparse.identity(size, format="csr")
-            shared = self._reports[tails]
-        else:
-            reports = problem.once(Problem.types).reports(
-                np.unique(tails), problem.responding.observed
-            )
-            self._reports = (
-                problem.once(Problem.types)
-                .incidence(reports, np.arange(size))
-                .T.tocsr()
-                .sorted_indices()
-            )
-            following = heads[np.arange(len(heads)) - step + (step + 1) % cycles.lengths[owner]]
-            shared = self._shared(tails, heads, following, cycles.either)
-
-        def by_cycle(people: Array) -> Any:
-            return sparse.csr_array(
-                (np.ones(len(owner)), (owner, people)), (len(cycles.lengths), size)
-            )
-
-        steps = sparse.csr_array(
-            (np.ones(len(owner)), (owner, np.arange(len(owner)))), (len(cycles.lengths), len(owner))
-        )
-        self._charges, self._credits = sparse.csr_array(steps @ shared), by_cycle(heads)
-        self._concerned = by_cycle(tails) + self._credits
-        self._constants = steps @ cycles.either // 2
-
-    def _shared(self, tails: Array, heads: Array, following: Array, either: Array) -> Any:
-        """Mark, for each step, the places of its tail's reports that it charges."""
-        from scipy import sparse
-
-        reports = self._reports
-        parts = [sparse.csr_array((0, reports.nnz))]
-        for start in range(0, len(tails), 2**14):
-            i, j, k, one = (
-                each[start : start + 2**14] for each in (tails, heads, following, either)
-            )
-            which, slots = _slots(reports, i)
-            own, sharing = reports[i], reports[j] + reports[k]
-            count = (own + own.multiply(sharing)).tocsr().sorted_indices().data - 1
-            charged = count >= 2 - one[which]
-            parts.append(
-                sparse.csr_array(
-                    (np.ones(charged.sum()), (which[charged], slots[charged])),
-                    (len(i), reports.nnz),
-                )
-            )
-        return sparse.vstack(parts)
+        # What changes as the walk goes on.
+        self._next = 0
+        self._prices = iter(tree.prices)
+        self._paid = np.zeros(self._effects.reports.nnz)
+        self._credit = np.zeros(len(self._costs))
+        self._least = people.least.copy()
+        self._most = people.most.copy()
+        self._entries = 0
 
     def bound(self) -> float:
         """Return the root's bound, in units."""
-        everyone = np.arange(len(self._costs))
-        start = fsum(self._terms(everyone)[0]) + self._weights.cost([])
-        value = start + self._gain(0, 0)
-        value -= 4 * _EPS * (abs(value) + self._weights.total)
+        weights = self._people.weights
+        start = fsum(self._terms(self._everyone)[0]) + weights.cost([])
+        value = start + self._gain(0, 0, None, set())
+        value -= 4 * EPSILON * (abs(value) + weights.total)
         _insist(self._next == len(self._tree.children) and np.isfinite(value))
         return float(ceil(value))
 
-    def _terms(self, people: Array, charges: Any = 0.0) -> tuple[Array, float]:
+    def _terms(self, people: Array, charges: Array | float = 0.0) -> tuple[Array, float]:
         """Return some people's least terms, and the size of all that was added up for them."""
-        which, slots = _slots(self._reports, people)
+        which, slots = _slots(self._effects.reports, people)
+        self._work.spend(len(people) + len(slots))
         cheapest = np.full(len(people), inf)
         np.minimum.at(cheapest, which, self._paid[slots])
         cheapest[cheapest == inf] = 0
@@ -278,74 +346,108 @@ class _Walk:
         terms = np.minimum(net * self._least[people], net * self._most[people])
         return terms, float((np.abs(costs) + cheapest + credit).sum())
 
-    def _gain(self, depth: int, steps: int, fixed: tuple[int, int] | None = None) -> float:
-        """Return by how much the next node's subtree raises the bound, rounded down."""
-        tree, node = self._tree, self._next
+    def _gain(
+        self, depth: int, operations: int, fixed: tuple[int, int] | None, touched: set[int]
+    ) -> float:
+        """Return by how much the next node's subtree raises the bound, rounded down.
+
+        `operations` counts the roundings in the sums so far, and `fixed` is the person and the
+        outcome that the node stands for. Everyone whose term changes is added to `touched`.
+        """
+        tree, effects, node = self._tree, self._effects, self._next
         _insist(node < len(tree.children) and depth <= MAX_DEPTH)
         self._next += 1
-        own = slice(self._starts[node], self._starts[node + 1])
-        places, amounts = tree.places[own], tree.amounts[own]
-        slots, charged = _spread(self._charges, places, amounts)
-        heads, credited = _spread(self._credits, places, amounts)
-        people = _spread(self._concerned, places, amounts)[0]
+
+        # What the node's own amounts and prices do.
+        own = slice(self._amounts.indptr[node], self._amounts.indptr[node + 1])
+        places, amounts = self._amounts.indices[own], self._amounts.data[own]
+        slots, charged = _spread(effects.charges, places, amounts)
+        heads, credited = _spread(effects.credits, places, amounts)
+        added = float(effects.constants[places] @ amounts)
+        operations += int(tree.counts[node]) + 4
+        people = _spread(effects.concerned, places, amounts)[0]
         people = np.unique(people if fixed is None else np.append(people, fixed[0]))
-        steps, added = steps + len(places) + 4, float(self._constants[places] @ amounts)
-        charges, constant, priced = 0.0, 0.0, 0.0
-        if self._rows is not None and not tree.children[node]:
-            people, steps = (
-                np.arange(len(self._costs)),
-                steps + len(self._of_row) + tree.prices.shape[1],
-            )
-            charges, constant, priced = self._priced()
-        self._touched.append(people)
+        prices = _NO_PRICES
+        if self._rows is None:
+            touched.update(people.tolist())
+        elif not tree.children[node]:
+            people = self._everyone
+            operations += len(self._people.of_row) + tree.prices.shape[1]
+            prices = self._next_prices()
+        self._work.spend(len(slots) + len(heads))
+        self._entries += len(slots)
+        _refuse_if_many(self._entries)
+
+        # Apply them, and see how far the terms rise.
         before = self._terms(people)[0]
         saved = self._paid[slots], self._credit[heads], self._least[people], self._most[people]
         np.add.at(self._paid, slots, charged)
         np.add.at(self._credit, heads, credited)
         if fixed is not None:
-            self._least[fixed[0]] = self._most[fixed[0]] = fixed[1]
-        after, size = self._terms(people, charges)
-        gain = float((after - before).sum()) + constant - added
-        gain -= 4 * _EPS * (steps + len(people)) * (size + priced + added)
+            person, outcome = fixed
+            self._least[person] = self._most[person] = outcome
+        after, size = self._terms(people, prices.charges)
+        gain = float((after - before).sum()) + prices.constant - added
+        gain -= 4 * EPSILON * (operations + len(people)) * (size + prices.size + added)
+
+        # Add the children's gain, and put everything back.
         if tree.branches[node] >= 0:
             _insist(tree.children[node] == 2)
-            person = int(self._person(tree.branches[[node]])[0])
-            refused = self._gain(depth + 1, steps, (person, 0))
-            gains = refused, self._gain(depth + 1, steps, (person, 1))
-            _insist(np.isfinite(gains).all())
-            gain += min(gains)
+            person = int(self._people.locate(tree.branches[[node]])[0])
+            refused = self._gain(depth + 1, operations, (person, 0), touched)
+            approved = self._gain(depth + 1, operations, (person, 1), touched)
+            _insist(isfinite(refused) and isfinite(approved))
+            gain += min(refused, approved)
         elif tree.children[node]:
-            gain += self._sum_of_parts(int(tree.children[node]), depth + 1, steps)
+            gain += self._sum_of_parts(int(tree.children[node]), depth + 1, operations, touched)
         self._paid[slots], self._credit[heads], self._least[people], self._most[people] = saved
-        return gain - _EPS * abs(gain)
+        self._entries -= len(slots)
+        return gain - EPSILON * abs(gain)
 
-    def _priced(self) -> tuple[Any, float, float]:
-        """Return what the next leaf's prices charge each person, their constant, and their size."""
+    def _next_prices(self) -> _LeafPrices:
         assert self._rows is not None
-        rows, prices = self._rows, next(self._prices) * self._weights.scale
-        charges = np.bincount(
-            self._of_row, rows.matrix.T @ prices * self._eligible, len(self._costs)
-        )
+        rows = self._rows
+        prices = next(self._prices) * self._people.weights.scale
+        by_row = rows.matrix.T @ prices * self._eligible
+        self._work.spend(rows.matrix.nnz)
         allowance = float(prices @ rows.allowance())
-        return charges, -float(prices @ rows.limits) - allowance, allowance * 1e9
+        return _LeafPrices(
+            charges=np.bincount(self._people.of_row, by_row, len(self._costs)),
+            constant=-float(prices @ rows.limits) - allowance,
+            size=allowance / ROUNDING,
+        )
 
-    def _sum_of_parts(self, count: int, depth: int, steps: int) -> float:
-        gains, parts = [], []
+    def _sum_of_parts(self, count: int, depth: int, operations: int, touched: set[int]) -> float:
+        """Add up the gains of children that concern different people."""
+        _insist(count == 1 or self._rows is None)  # prices concern everyone
+        gains = []
+        in_any_part: set[int] = set()
         for _ in range(count):
-            start = len(self._touched)
-            gain = self._gain(depth, steps)
-            people = np.unique(np.concatenate(self._touched[start:]))
-            self._touched[start:] = [people]
-            _insist(np.isfinite(gain))
-            if self._rows is None and self._is_whole(people):
+            in_part: set[int] = set()
+            gain = self._gain(depth, operations, None, in_part)
+            _insist(isfinite(gain) and in_any_part.isdisjoint(in_part))
+            in_any_part |= in_part
+            if self._rows is None and self._is_whole(np.array(sorted(in_part), np.intp)):
                 gain = float(ceil(gain))
             gains.append(gain)
-            parts.append(people)
-        people = np.concatenate(parts)
-        _insist(len(np.unique(people)) == len(people) and (count == 1 or self._rows is None))
+        touched |= in_any_part
         return fsum(gains)
 
     def _is_whole(self, people: Array) -> bool:
         """Whether these people's terms add up to whole units, whatever their outcomes."""
-        sums = np.append(self._paid[_slots(self._reports, people)[1]], self._credit[people])
-        return not (sums % 1).any() and self._exact and self._terms(people)[1] < 2**52 / GRAIN
+        slots = _slots(self._effects.reports, people)[1]
+        sums = np.append(self._paid[slots], self._credit[people])
+        if not self._exact or (sums % 1).any():
+            return False
+        return self._terms(people)[1] < 2**52 / GRAIN
+
+
+class _LeafPrices(NamedTuple):
+    """What a leaf's prices charge each person, their constant, and the size of both."""
+
+    charges: Array | float
+    constant: float
+    size: float
+
+
+_NO_PRICES = _LeafPrices(0.0, 0.0, 0.0)

@@ -9,7 +9,7 @@ from itertools import islice, product
 
 import numpy as np
 
-from ermopt.formulations.evidence import Certificate, Check, Finding
+from ermopt.formulations.evidence import Certificate, Check, Finding, Work
 from ermopt.formulations.models.scorecard_class import ScorecardClass
 from ermopt.formulations.problems.kinds import Kind
 from ermopt.formulations.problems.problem import Problem
@@ -18,6 +18,8 @@ from ermopt.instances.arrays import Array
 from ermopt.instances.compiled.kernels import CORES, Kernel, in_parallel
 
 _QUOTA = 30_000_000  # steps between chances to stop by Ctrl-C
+_REFUTED, _EXHAUSTED, _PAUSED = 1, 0, -1
+_BINS_PER_SCORE, _SPARE_BINS = 16, 64  # scores denser than this are counted, and not sorted
 
 
 @stored("weight_tree", order=WHOLES, errors=WHOLE)
@@ -33,41 +35,50 @@ class WeightTree(Certificate):
     errors: int
 
     def suits(self, problem: Problem) -> bool:
-        return problem.kind in frozenset({Kind.SCORECARD})
+        return problem.kind is Kind.SCORECARD
+
+    @property
+    def repeats_search(self) -> bool:
+        return True
 
     def check(self, problem: Problem) -> Finding:
         cards = ScorecardClass.of(problem)
-        fits = cards.whole_terms is not None and sorted(self.order) == list(range(len(cards.most)))
-        holds = fits and self.errors <= cards.types.weights.total and self._unrefuted(cards)
-        check = Check("weights.searched", "no scorecard errs by less", float(not holds))
-        return Finding(self.errors / cards.types.weights.scale / problem.sample.total, (check,))
+        units = cards.types.weights
+        holds = (
+            cards.whole_terms is not None
+            and sorted(self.order) == list(range(len(cards.most)))
+            and self.errors <= units.total
+            and self._unrefuted(cards)
+        )
+        searched = Check.that(holds, "weights.searched", "no scorecard errs by less")
+        return Finding(self.errors / units.scale / problem.sample.total, (searched,))
 
     def _unrefuted(self, cards: ScorecardClass) -> bool:
-        assert cards.whole_terms is not None
-        units, order, columns = cards.types.weights, self.order, len(self.order)
-        terms = cards.whole_terms[:, units.net != 0][:, :, order]
-        rows = np.lexsort(terms.transpose(2, 0, 1).reshape(2 * columns, -1))
-        terms, net = terms[:, rows].transpose(2, 0, 1).copy(), units.net[units.net != 0][rows]
-        # Each person's group once the first k weights are fixed, named by its first member.
-        differs = np.ones((columns + 1, len(net)), bool)
-        differs[:, 1:] = False
-        differs[:-1, 1:] = (terms[:, :, 1:] != terms[:, :, :-1]).any(axis=1)
-        differs = np.logical_or.accumulate(differs[::-1])[::-1]
-        groups = np.maximum.accumulate(differs * np.arange(len(net)), axis=1)
-        least, most, allowed = cards.least[order], cards.most[order], units.cost([]) - self.errors
-        depth = int(np.searchsorted(np.cumprod(most - least + 1.0), 4 * CORES)) + 1
-        depth = min(depth, columns) * (cards.size > _QUOTA)
-        starts = product(*(range(least[k], most[k] + 1) for k in range(depth)))
+        terms, groups, net = _grouped(cards, self.order)
+        least, most = cards.least[self.order], cards.most[self.order]
+        allowed = cards.types.weights.cost([]) - self.errors
+        # A large search is shared among the cores by its first few weights.
+        shared = 0
+        if cards.size > _QUOTA:
+            enough = np.searchsorted(np.cumprod(most - least + 1.0), 4 * CORES)
+            shared = min(int(enough) + 1, len(least))
+        starts = product(*(range(least[k], most[k] + 1) for k in range(shared)))
         walk = _walk.sized(10 * cards.size)
+        work = Work.current()
+        stop = False
 
         def refuted(start: tuple[int, ...]) -> bool:
-            low, high = (np.append(start, ends[depth:]).astype(np.int64) for ends in (least, most))
-            weights, found = low.copy(), -1
-            while found < 0 and not stop:
-                found = walk(terms, groups, net, low, high, cards.max_columns, allowed, weights)
-            return found > 0
+            low = np.append(start, least[shared:]).astype(np.int64)
+            high = np.append(start, most[shared:]).astype(np.int64)
+            weights = low.copy()
+            state = _PAUSED
+            while state == _PAUSED and not stop:
+                state, steps = walk(
+                    terms, groups, net, low, high, cards.max_columns, allowed, weights
+                )
+                work.spend(steps)
+            return state == _REFUTED
 
-        stop = False
         try:
             while batch := list(islice(starts, 64 * CORES)):
                 if any(in_parallel(refuted, batch)):
@@ -75,6 +86,24 @@ class WeightTree(Certificate):
         finally:
             stop = True
         return True
+
+
+def _grouped(cards: ScorecardClass, order: Array) -> tuple[Array, Array, Array]:
+    """Sort the people who matter, so that those alike in the last columns are neighbours.
+
+    Returns their terms, by column in `order`, sign of weight and person; each one's group once the
+    first k weights are fixed, named by its first member; and their net weights.
+    """
+    assert cards.whole_terms is not None
+    net = cards.types.weights.net
+    terms = cards.whole_terms[:, net != 0][:, :, order].transpose(2, 0, 1)
+    people = np.lexsort(terms.reshape(2 * len(order), -1))
+    terms = np.ascontiguousarray(terms[:, :, people])
+    starts_group = np.zeros((len(order) + 1, len(people)), bool)
+    starts_group[:-1, 1:] = (terms[:, :, 1:] != terms[:, :, :-1]).any(axis=1)
+    starts_group = np.logical_or.accumulate(starts_group[::-1])[::-1]
+    groups = np.maximum.accumulate(starts_group * np.arange(len(people)), axis=1)
+    return terms, groups, net[net != 0][people]
 
 
 @Kernel
@@ -87,59 +116,91 @@ def _walk(
     most_used: int,
     allowed: int,
     weights: Array,
-) -> int:
+) -> tuple[int, int]:
     """Go on from `weights`, in counting order, looking for a scorecard that gains over `allowed`.
 
-    Returns 1 if there is one, 0 if there is none, and -1 to be called again.
+    Returns whether there is one, there is none, or it must be called again; and the steps taken.
     """
-    columns, size = len(low), len(net)
+    columns = len(low)
+    size = len(net)
     # At each depth, the distinct pairs of a group and a partial score, with their net weights.
     who = np.empty((columns + 1, size + 1), np.int64)
-    score, worth = np.zeros_like(who), np.empty_like(who)
-    who[0, :size], worth[0, :size] = np.arange(size), net
-    count, bins = np.full(columns + 1, size), np.zeros(16 * size + 64, np.int64)
-    shifted, k, steps = np.empty(size, np.int64), 0, 0
+    score = np.zeros_like(who)
+    worth = np.empty_like(who)
+    count = np.full(columns + 1, size)
+    who[0, :size] = np.arange(size)
+    worth[0, :size] = net
+    bins = np.zeros(_BINS_PER_SCORE * size + _SPARE_BINS, np.int64)
+    shifted = np.empty(size, np.int64)
+    k = 0
+    steps = 0
     while k >= 0:
         if weights[k] > high[k]:
-            weights[k], k = low[k], k - 1
+            weights[k] = low[k]
+            k -= 1
             if k >= 0:
                 weights[k] += 1
             continue
-        gain, weight = -1, weights[k]
+        weight = weights[k]
+        gain = -1  # which stands for a weight too many
+        steps += 1
         if np.count_nonzero(weights[: k + 1]) <= most_used:
-            term, group = terms[k, int(weight > 0)], groups[k + 1]
+            term = terms[k, int(weight > 0)]
+            group = groups[k + 1]
             old_who, old_score, old_worth = who[k], score[k], worth[k]
             new_who, new_score, new_worth = who[k + 1], score[k + 1], worth[k + 1]
-            gain, kept, first, entries = 0, 0, 0, count[k]
+            entries = count[k]
+            gain = 0
+            kept = 0
+            first = 0
             while first < entries:
-                own, last, bottom, top = group[old_who[first]], first, 2**62, -(2**62)
+                # Add this weight's term to the scores of one group.
+                own = group[old_who[first]]
+                last = first
+                bottom, top = 2**62, -(2**62)
                 while last < entries and group[old_who[last]] == own:
-                    value = shifted[last] = old_score[last] + weight * term[old_who[last]]
-                    bottom, top, last = min(bottom, value), max(top, value), last + 1
+                    value = old_score[last] + weight * term[old_who[last]]
+                    shifted[last] = value
+                    bottom = min(bottom, value)
+                    top = max(top, value)
+                    last += 1
+
+                # Merge its equal scores, in rising order.
                 start = kept
-                if top - bottom < 16 * (last - first) + 64:
+                if top - bottom < _BINS_PER_SCORE * (last - first) + _SPARE_BINS:
                     for entry in range(first, last):
                         bins[np.uint64(shifted[entry] - bottom)] += old_worth[entry]
                     for value in range(top - bottom + 1):
-                        new_score[kept], new_worth[kept] = value + bottom, bins[value]
-                        kept, bins[value] = kept + (bins[value] != 0), 0
+                        new_score[kept] = value + bottom
+                        new_worth[kept] = bins[value]
+                        kept += bins[value] != 0  # an `if` here would be mispredicted
+                        bins[value] = 0
                 else:
                     for entry in first + np.argsort(shifted[first:last]):
                         if kept == start or new_score[kept - 1] != shifted[entry]:
-                            new_score[kept], new_worth[kept], kept = shifted[entry], 0, kept + 1
+                            new_score[kept] = shifted[entry]
+                            new_worth[kept] = 0
+                            kept += 1
                         new_worth[kept - 1] += old_worth[entry]
-                above, best = 0, 0
+
+                # Give the group its best cut-off.
+                above = 0
+                best = 0
                 for entry in range(kept - 1, start - 1, -1):
-                    new_who[entry], above = own, above + new_worth[entry]
+                    new_who[entry] = own
+                    above += new_worth[entry]
                     best = max(best, above)
-                gain, first = gain + best, last
-            count[k + 1], steps = kept, steps + entries + 1
+                gain += best
+                first = last
+            count[k + 1] = kept
+            steps += entries
         if gain >= 0 and gain > allowed:
             if k == columns - 1:
-                return 1
+                return _REFUTED, steps
             k += 1
         else:
             weights[k] += 1
+            # A call starts by going back down to `weights`, so it must get further than that.
             if steps > _QUOTA + 2 * columns * size and weights[k] <= high[k]:
-                return -1
-    return 0
+                return _PAUSED, steps
+    return _EXHAUSTED, steps

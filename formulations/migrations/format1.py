@@ -81,6 +81,7 @@ def seals(document: dict[str, Any]) -> dict[str, str]:
 def migrated(document: dict[str, Any]) -> dict[str, Any]:
     """Return the same solution in format 2, still to be checked as any other is."""
     new = {key: _converted(value) for key, value in document.items()}
+    new["type"] = "solution"
     new["fingerprint"] = FORMAT_1_PREFIX + new["fingerprint"]
     for check in new["checks"]:
         check["id"] = (

@@ -1,4 +1,4 @@
-"""Format 2: the kinds of value that a file can hold, and how each is checked when it is read.
+"""Format 3: the kinds of value that a file can hold, and how each is checked when it is read.
 
 A stored type names its own tag and keys with `stored`. They are the format, so Python's names for
 the same things are free to change.
@@ -8,6 +8,7 @@ import hashlib
 import math
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass
+from inspect import isabstract
 from typing import Annotated, Any, Literal, NamedTuple, get_type_hints
 
 import msgspec
@@ -25,10 +26,15 @@ from ermopt.instances.reporting.order import Flow
 from ermopt.instances.tables.levels import Levels
 from ermopt.instances.tables.times import TIMES
 
-FORMAT = 2
+FORMAT = 3
 _OWN = "own:"  # starts the tag of a user's type
+_MOST_EMPTY = 10**6  # rows or columns of an array with no values, which a file gets for nothing
+_NOT_FINITE = ("inf", "-inf", "nan")
+_FLOAT = {"$ref": "#/$defs/float"}  # the schema of one of those
 _Whole = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 _Real = Annotated[float, msgspec.Meta(ge=-1e301, le=1e301)]
+
+type JsonSchema = dict[str, Any]
 
 
 class Malformed(ValueError):
@@ -36,10 +42,14 @@ class Malformed(ValueError):
 
 
 class Codec(NamedTuple):
-    """The way from a Python value to JSON's types, and the checked way back."""
+    """The way from a Python value to JSON's types, and the checked way back.
+
+    Its JSON Schema is made on request, since stored types are still being registered before that.
+    """
 
     write: Callable[[Any], Any]
     read: Callable[[Any], Any]
+    schema: Callable[[], JsonSchema] = dict
 
 
 class _Added(Codec):
@@ -103,7 +113,45 @@ def record(*kinds: type) -> Codec:
             *(None if k in absent else _at(k, codec, tree[k]) for k, codec in form.keys.items())
         )
 
-    return Codec(write, read)
+    def schema() -> JsonSchema:
+        tags = [form.tag for form in _every_form() if issubclass(form.kind, kinds)]
+        if any(map(isabstract, kinds)):
+            tags.append("own")
+        return _any_of(*({"$ref": f"#/$defs/{tag}"} for tag in tags))
+
+    return Codec(write, read, schema)
+
+
+def _every_form() -> list[_Form]:
+    return [_forms[tag] for tag in sorted(tag for tag in _forms if isinstance(tag, str))]
+
+
+def _any_of(*options: JsonSchema) -> JsonSchema:
+    return options[0] if len(options) == 1 else {"anyOf": list(options)}
+
+
+def _object(keys: JsonSchema, required: list[str]) -> JsonSchema:
+    return {
+        "type": "object",
+        "properties": keys,
+        "required": required,
+        "additionalProperties": False,
+    }
+
+
+def definitions() -> dict[str, JsonSchema]:
+    """Return the JSON Schema of each stored type, by its tag."""
+    found = {}
+    for form in _every_form():
+        keys = {key: codec.schema() for key, codec in form.keys.items()}
+        required = [key for key, codec in form.keys.items() if not isinstance(codec, _Added)]
+        found[form.tag] = _object({"type": {"const": form.tag}} | keys, ["type", *required])
+    not_finite = {"type": {"const": "float"}, "value": {"enum": list(_NOT_FINITE)}}
+    found["float"] = _object(not_finite, ["type", "value"])
+    own = {"type": {"type": "string", "pattern": f"^{_OWN}"}}
+    field = _any_of({"type": ["boolean", "number", "string"]}, _FLOAT)
+    found["own"] = _object(own, ["type"]) | {"additionalProperties": field}
+    return found
 
 
 def _is_plain_data(kind: type) -> bool:
@@ -146,7 +194,7 @@ def _at(key: object, codec: Codec, tree: Any) -> Any:
 
 def scalar(kind: Any, cast: Callable[[Any], Any] = lambda value: value) -> Codec:
     """Hold one value of a type that msgspec can check."""
-    return Codec(cast, lambda tree: msgspec.convert(tree, kind))
+    return Codec(cast, lambda tree: msgspec.convert(tree, kind), lambda: msgspec.json.schema(kind))
 
 
 def one_of(*words: str) -> Codec:
@@ -156,9 +204,10 @@ def one_of(*words: str) -> Codec:
 
 def optional(codec: Codec) -> Codec:
     """Hold that, or None."""
-    write, read = codec
     return Codec(
-        lambda v: None if v is None else write(v), lambda t: None if t is None else read(t)
+        lambda value: None if value is None else codec.write(value),
+        lambda tree: None if tree is None else codec.read(tree),
+        lambda: _any_of({"type": "null"}, codec.schema()),
     )
 
 
@@ -172,6 +221,7 @@ def many(codec: Codec) -> Codec:
     return Codec(
         lambda values: [codec.write(value) for value in values],
         lambda tree: tuple(_at(k, codec, t) for k, t in enumerate(msgspec.convert(tree, list))),
+        lambda: {"type": "array", "items": codec.schema()},
     )
 
 
@@ -182,6 +232,7 @@ def by_name(codec: Codec) -> Codec:
         lambda tree: {
             n: _at(n, codec, t) for n, t in msgspec.convert(tree, dict[str, Any]).items()
         },
+        lambda: {"type": "object", "additionalProperties": codec.schema()},
     )
 
 
@@ -192,11 +243,17 @@ def array(item: Any, dtype: type, dimensions: int = 1) -> Codec:
         given = msgspec.convert(tree, dict[Literal["shape", "values"], Any])
         shape = msgspec.convert(given.get("shape"), list[_Whole])
         values = msgspec.convert(given.get("values"), list[item])
+        require(all(shape) or max(shape) <= _MOST_EMPTY, "it is empty, but has a vast shape")
         if len(shape) != dimensions or math.prod(shape) != len(values):
             raise Malformed(f"{len(values)} values do not have the shape {shape[:3]}")
         return frozen(np.array(values, dtype).reshape(shape))
 
-    return Codec(lambda value: {"shape": list(value.shape), "values": _listed(value)}, read)
+    def schema() -> JsonSchema:
+        shape = many(WHOLE).schema() | {"minItems": dimensions, "maxItems": dimensions}
+        keys = {"shape": shape, "values": many(scalar(item)).schema()}
+        return _object(keys, list(keys))
+
+    return Codec(lambda value: {"shape": list(value.shape), "values": _listed(value)}, read, schema)
 
 
 def _listed(values: Array) -> Any:
@@ -216,7 +273,7 @@ def _write_figure(value: Any) -> Any:
 def _read_figure(tree: Any) -> Any:
     if isinstance(tree, dict):
         if tree.get("type") == "float":
-            return float(one_of("inf", "-inf", "nan").read(tree.get("value")))
+            return float(one_of(*_NOT_FINITE).read(tree.get("value")))
         return by_name(FIGURE).read(tree)
     return list(many(FIGURE).read(tree)) if isinstance(tree, list) else tree
 
@@ -232,7 +289,11 @@ def _read_unbounded(tree: Any) -> float:
 TEXT, FLAG, WHOLE, REAL = scalar(str), scalar(bool, bool), scalar(_Whole, int), scalar(_Real, float)
 CELL = scalar(Annotated[int, msgspec.Meta(ge=-(2**53), le=2**53)] | _Real | str)
 FIGURE = Codec(_write_figure, _read_figure)
-UNBOUNDED = Codec(lambda value: _write_figure(float(value)), _read_unbounded)
+UNBOUNDED = Codec(
+    lambda value: _write_figure(float(value)),
+    _read_unbounded,
+    lambda: _any_of(REAL.schema(), _FLOAT),
+)
 FLAGS, WHOLES, REALS = array(bool, bool), array(_Whole, np.int64), array(_Real, float)
 INTEGERS = array(Annotated[int, msgspec.Meta(ge=-(2**62), le=2**62)], np.int64)
 POINTS, VALUES = array(_Real, float, 2), array(_Real | None, float, 2)

@@ -10,14 +10,16 @@ import msgspec
 
 from ermopt.formulations import certificates
 from ermopt.formulations.evidence import Check
-from ermopt.formulations.migrations import format1
+from ermopt.formulations.migrations import format1, format2
 from ermopt.formulations.problems.solution import Solution
 from ermopt.formulations.stored.schema import (
     FORMAT,
     TEXT,
     WHOLE,
+    JsonSchema,
     Malformed,
     by_name,
+    definitions,
     digest,
     record,
 )
@@ -30,6 +32,8 @@ for _module in iter_modules(certificates.__path__, f"{certificates.__name__}."):
 import_module("ermopt.formulations.classifiers.score")
 
 _SEALED = ("classifier", "certificate")
+# By format, the steps that bring a document to today's.
+_MIGRATIONS = {1: [format1.migrated, format2.migrated], 2: [format2.migrated], FORMAT: []}
 
 
 def save(solution: Solution, path: str | Path) -> None:
@@ -63,18 +67,16 @@ def load_solution(path: str | Path) -> Solution:
         text = Path(path).read_text(encoding="utf-8-sig")
         document = msgspec.json.decode(text, type=dict[str, Any])
         version, seals = WHOLE.read(document.get("format")), document.pop("seals", None)
-        if version not in (1, FORMAT):
+        if version not in _MIGRATIONS:
             raise InputError(
                 f"{path} has format {version}, and this ermopt reads up to {FORMAT}; upgrade it."
             )
-        found, stated = (
-            (format1.seals if version == 1 else _seals)(document),
-            by_name(TEXT).read(seals),
-        )
+        found = format1.seals(document) if version == 1 else _seals(document)
+        stated = by_name(TEXT).read(seals)
         del document["format"]
-        solution: Solution = record(Solution).read(
-            format1.migrated(document) | {"type": "solution"} if version == 1 else document
-        )
+        for migrate in _MIGRATIONS[version]:
+            document = migrate(document)
+        solution: Solution = record(Solution).read(document)
     except OSError as error:
         raise InputError(f"{path} cannot be read ({error.strerror}); check the path.") from None
     except InputError:
@@ -94,10 +96,27 @@ def load_solution(path: str | Path) -> Solution:
         ) from None
     checks = [check for check in solution.checks if not (check.is_seal and check.holds)]
     checks += [
-        Check(f"seal.{n}", f"the {n} is as it was saved", float(s != stated.get(n)))
-        for n, s in found.items()
+        Check.that(seal == stated.get(part), f"seal.{part}", f"the {part} is as it was saved")
+        for part, seal in found.items()
     ]
     return replace(solution, checks=tuple(checks))
+
+
+def json_schema() -> JsonSchema:
+    """Return the JSON Schema of the files that `save` writes."""
+    types = definitions()
+    root = types.pop("solution")
+    parts = [*_SEALED, "claim"]
+    seal = {"type": "string", "pattern": "^[0-9a-f]{64}$"}
+    seals = {"type": "object", "properties": dict.fromkeys(parts, seal), "required": parts}
+    root["properties"] = {"format": {"const": FORMAT}, **root["properties"], "seals": seals}
+    root["required"] = ["format", *root["required"], "seals"]
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": f"An ermopt solution file, format {FORMAT}",
+        **root,
+        "$defs": types,
+    }
 
 
 def _seals(document: dict[str, Any]) -> dict[str, str]:
