@@ -66,7 +66,7 @@ def _scores_once_people_respond(problem: Problem, rule: ScoreRule) -> Array:
     """Score each person's best report. Whoever is refused at any cut-off gets minus infinity."""
     encoding, X = rule.encoding, problem.sample.X
     if problem.response is not None and problem.relation.same_moves(rule.expects):
-        columns = list(encoding.best_reports(encoding.people(X)).T)
+        columns = encoding.best_columns(encoding.columns(X) + encoding.own_limits(X))
     elif problem.response is None or not rule.ic_violations(problem.relation):
         columns = encoding.columns(X)
     else:

@@ -157,7 +157,7 @@ def _run_on(problem: Problem, rule: Classifier, people: Table) -> Run:
         return Run(honest, honest, columns=columns)
     if _expects_these_moves(problem, rule):
         if isinstance(rule, ScoreRule) and columns is not None:
-            best = list(rule.encoding.best_reports(rule.encoding.people(people)).T)
+            best = rule.encoding.best_columns(columns + rule.encoding.own_limits(people))
             return Run(honest, _by_score(rule, best), columns=columns)
         return Run(honest, _as_expected(rule, people, honest))
     if not rule.ic_violations(problem.relation):

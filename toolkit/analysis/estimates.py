@@ -44,6 +44,20 @@ def estimate_of(interval: Interval) -> Estimate:
     return Estimate(*(np.asarray(each).item() for each in interval))
 
 
+def one_person_a_row(sample: Sample) -> bool:
+    """Whether rows can simply be counted, which is much quicker than weighing them."""
+    return sample.counts is None and sample.unweighted
+
+
+def cells_of(sample: Sample, cell: Array, count: int) -> Cells:
+    """Tally the people in each of so many cells, given each row's."""
+    if one_person_a_row(sample):
+        shares = np.bincount(cell, minlength=count) / len(sample)
+        return Cells(shares, shares / len(sample))
+    shares = np.bincount(cell, sample.weights, count) / sample.total
+    return Cells(shares, np.bincount(cell, sample.squared_shares, count))
+
+
 def share(part: Cells, whole: Cells) -> Estimate | None:
     """Estimate what share of some people a part of them is; None if there are no such people."""
     if not whole.shares > 0:

@@ -6,7 +6,14 @@ from itertools import pairwise
 
 import numpy as np
 
-from ermopt.analysis.estimates import ONE_SIDED, Estimate, estimate_of, share
+from ermopt.analysis.estimates import (
+    ONE_SIDED,
+    Estimate,
+    cells_of,
+    estimate_of,
+    one_person_a_row,
+    share,
+)
 from ermopt.formulations.problems.intervals import Cells, wilson
 from ermopt.instances.arrays import Array
 from ermopt.instances.sample import Sample
@@ -36,17 +43,31 @@ class Ranking:
     @classmethod
     def of(cls, sample: Sample, scores: Array) -> Ranking:
         """Tally the rows by score, with at most one sort."""
-        levels, level = _levels(scores)
-        cell = level + len(levels) * sample.y
-        if sample.unweighted and sample.counts is None:
-            shares = np.bincount(cell, minlength=2 * len(levels)) / len(sample)
-            squares = shares / len(sample)
-        else:
-            shares = np.bincount(cell, sample.weights, 2 * len(levels)) / sample.total
-            squares = np.bincount(cell, sample.squared_shares, 2 * len(levels))
-        bad = Cells(shares[: len(levels)], squares[: len(levels)])
-        good = Cells(shares[len(levels) :], squares[len(levels) :])
+        whole = _as_points(scores)
+        if whole is None and one_person_a_row(sample):
+            return cls._by_counting(scores, sample.y)
+        levels, level = whole or np.unique(scores, return_inverse=True)
+        cells = cells_of(sample, level + len(levels) * sample.y, 2 * len(levels))
+        bad = Cells(cells.shares[: len(levels)], cells.squares[: len(levels)])
+        good = Cells(cells.shares[len(levels) :], cells.squares[len(levels) :])
         return cls(levels, bad, good)
+
+    @classmethod
+    def _by_counting(cls, scores: Array, y: Array) -> Ranking:
+        """Sort each label's scores and merge them, which is far quicker than ordering the rows."""
+        rows, bad_rows = len(y), len(y) - np.count_nonzero(y)
+        by_label = np.empty(rows)
+        np.compress(~y, scores, out=by_label[:bad_rows]).sort()
+        np.compress(y, scores, out=by_label[bad_rows:]).sort()
+        order = by_label.argsort(kind="stable")  # it merges runs that are in order
+        levels, good = by_label.take(order), order >= bad_rows
+        counts = [~good, good]
+        if not (changes := levels[1:] != levels[:-1]).all():
+            ends = np.flatnonzero(np.append(changes, True))
+            levels = levels.take(ends)
+            good_count = np.diff(np.cumsum(good).take(ends), prepend=0)
+            counts = [np.diff(ends, prepend=-1) - good_count, good_count]
+        return cls(levels, *(Cells(count / rows, count / rows**2) for count in counts))
 
     def auc(self) -> Estimate | None:
         """Estimate the chance that a favourable person outscores an unfavourable one.
@@ -60,10 +81,7 @@ class Ranking:
         bad_below = _share_below(self.bad.shares)
         good_below = _share_below(self.good.shares)
         area = float(np.clip(self.good.shares @ bad_below / good.shares, 0, 1))
-        variance = (
-            self.good.squares @ np.square(bad_below - area) / good.shares**2
-            + self.bad.squares @ np.square(good_below - (1 - area)) / bad.shares**2
-        )
+        variance = _variance(self.good, bad_below, area) + _variance(self.bad, good_below, 1 - area)
         shape = (1 - area) / (2 - area) + area / (1 + area)
         size = bad.size * good.size / (1 + ((bad.size + good.size) / 2 - 1) * shape)
         if variance > 0 and 0 < area < 1:
@@ -86,23 +104,33 @@ class Ranking:
         return bands
 
 
-def _levels(scores: Array) -> tuple[Array, Array]:
-    """Return ascending values that include every score, and each score's place among them."""
+def _as_points(scores: Array) -> tuple[Array, Array] | None:
+    """If scores are whole and close, return their range and each one's place in it: no sort."""
+    glance = scores[:_GLANCE]
+    if (glance != np.floor(glance)).any():
+        return None
     least, greatest = scores.min(), scores.max()
-    narrow = np.isfinite(least) and greatest - least <= len(scores)
-    if narrow and not (scores[:_GLANCE] % 1).any():
-        above_least = scores - least
-        places = above_least.astype(np.intp)
-        if (places == above_least).all():  # points need no sort
-            return least + np.arange(greatest - least + 1), places
-    levels, places = np.unique(scores, return_inverse=True)
-    return levels, places
+    if not (np.isfinite(least) and greatest - least <= len(scores)):
+        return None
+    above_least = scores - least
+    places = above_least.astype(np.intp)
+    if (places != above_least).any():
+        return None
+    return least + np.arange(greatest - least + 1), places
 
 
 def _share_below(shares: Array) -> Array:
     """Return, at each score, the share of these people who score less. A tie counts as half."""
     below = np.cumsum(shares)
-    total = below[-1]
-    below -= shares / 2
-    below /= total
+    scale = 0.5 / below[-1]
+    below *= 2
+    below -= shares
+    below *= scale
     return below
+
+
+def _variance(people: Cells, values: Array, mean: float) -> float:
+    """Return the variance of the `mean` of some people's values, which it overwrites."""
+    values -= mean
+    values *= values
+    return float(people.squares @ values / people.shares.sum() ** 2)

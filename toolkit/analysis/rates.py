@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ermopt.analysis.decisions import Decisions
-from ermopt.analysis.estimates import ONE_SIDED, Estimate, estimate_of, mean_amount, share
+from ermopt.analysis.estimates import ONE_SIDED, Estimate, cells_of, estimate_of, mean_amount, share
 from ermopt.analysis.ranking import Band, Ranking
 from ermopt.formulations.problems import intervals
 from ermopt.formulations.problems.constraints import Limit
@@ -159,8 +159,17 @@ class Meter:
         )
 
     def _tallies(self, decisions: Decisions) -> list[Approvals]:
-        group = None if self.groups is None else self.groups.group
-        return [Approvals.of(self.problem.sample, each, group) for each in decisions.members]
+        sample, tallies = self.problem.sample, []
+        groups = 1 if self.groups is None else len(self.groups.names)
+        for approved in decisions.members:
+            cell = 2 * sample.y.view(np.uint8) + approved
+            if self.groups is not None:
+                cell = 4 * self.groups.group + cell
+            cells = cells_of(sample, cell, 4 * groups)
+            shares, squares = cells.shares.reshape(-1, 2, 2), cells.squares.reshape(-1, 2, 2)
+            everyone = Cells(shares, squares).total(-1)
+            tallies.append(Approvals(everyone, Cells(shares[..., 1], squares[..., 1])))
+        return tallies
 
     def _cost(self, decisions: Decisions) -> Estimate:
         sample, stakes = self.problem.sample, self.problem.objective.stakes

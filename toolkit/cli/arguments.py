@@ -183,7 +183,8 @@ def parser() -> argparse.ArgumentParser:
         "--baselines",
         action="store_true",
         help="instead, time the comparisons named (ic, ia, proofs, scorecards, fair, fair-ic, "
-        "accuracy, constraints, commands, sql) against what one would write without ermopt",
+        "accuracy, constraints, commands, sql, evaluate) against what one would write "
+        "without ermopt",
     )
     add(
         "--data",
