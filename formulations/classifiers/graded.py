@@ -127,6 +127,13 @@ class GradedRule(Classifier):
         return InputError(f"This rule gives {self.scale.noun}, and no {output}; leave that out.")
 
 
+def yes_or_no(rule: Classifier) -> Classifier:
+    """Return a rule, for code that takes what it gives as approvals."""
+    if isinstance(rule, GradedRule):
+        raise rule.is_not_yes_or_no()
+    return rule
+
+
 class GradedTableRule(GradedRule):
     """A graded rule that can only rise in an encoding's coordinates."""
 

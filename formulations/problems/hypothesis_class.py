@@ -8,7 +8,7 @@ import numpy as np
 
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.constant import Constant
-from ermopt.formulations.classifiers.graded import GradedRule
+from ermopt.formulations.classifiers.graded import yes_or_no
 from ermopt.formulations.evidence import Certificate, Check
 from ermopt.formulations.problems.exhaustive import Exhaustive
 from ermopt.formulations.problems.kinds import Kind
@@ -105,8 +105,7 @@ class HypothesisClass(ABC):
 
     def outcomes(self, problem: Problem, rule: Classifier, truthful: bool) -> Array:
         """Run a rule on the sample, as people respond to it or are `truthful`."""
-        if isinstance(rule, GradedRule):
-            raise rule.is_not_yes_or_no()
+        rule = yes_or_no(rule)
         X, counted = problem.sample.X, counted_rows(problem.sample)
         if problem.response is None:
             return rule.predict(X) > 0

@@ -1,6 +1,7 @@
-"""Amounts, by splitting the points into ever smaller blocks. A round cuts all its blocks at once."""
+"""Amounts, by splitting the points into ever smaller blocks. A round cuts all of them at once."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from ermopt.formulations.problems.solution import Answer
 from ermopt.instances.arrays import Array, totals
 from ermopt.instances.reporting.order import Flow, Order
 from ermopt.solvers.graded.bounded_flow import flow_within
+from ermopt.solvers.graded.violators import Violators
 from ermopt.solvers.interface import Clock
 from ermopt.solvers.mincut.routes import fastest_cut
 
@@ -43,10 +45,13 @@ def _cut_blocks(order: Order, members: Array, net: Array, blocks: Array) -> tupl
 def _at_means(
     placement: Placement, loss: SquaredLoss, unit: float, clock: Clock
 ) -> tuple[Array, Flow, bool]:
-    """Cut each block at its own mean. If no upper set gains, it is final, and the flow proves it."""
+    """Cut each block at its own mean. If no upper set gains, the flow proves it final."""
     order, members = placement.order, placement.members
     weights, means = loss.by_point(placement.point, len(order))
-    levels, blocks = np.zeros(len(order)), np.zeros(len(members), np.int64)
+    cut: Callable[[Array, Array, Array], tuple[Array, Flow]] = partial(_cut_blocks, order)
+    if violators := Violators.if_few(order, members, means):
+        cut, members = violators.cut, violators.involved
+    levels, blocks = means.copy(), np.zeros(len(members), np.int64)
     flows = []
     while len(members):
         own, count = weights[members], int(blocks.max()) + 1
@@ -55,7 +60,7 @@ def _at_means(
         if clock.left <= 0:
             break
         net = np.rint(2 * own * (means[members] - levels[members]) / unit).astype(np.int64)
-        accepted, flow = _cut_blocks(order, members, net, blocks)
+        accepted, flow = cut(members, net, blocks)
         # A split must gain more than rounding could, and more than the whole block does.
         rounding = np.bincount(blocks) + np.maximum(totals(blocks, net, count), 0)
         splits = totals(blocks, net * accepted, count) > rounding

@@ -8,6 +8,7 @@ from sklearn.isotonic import IsotonicRegression
 
 import ermopt
 from ermopt import AmountERM, InputError, TierERM, TierShare
+from ermopt.solvers.graded import violators
 
 LOSSES = "squared", "absolute", 0.2
 QP_SOLVERS = "highs", "cvxpy-clarabel", "cvxpy-highs", "ortools-pdlp"
@@ -101,6 +102,16 @@ def test_one_column_is_isotonic_regression():
     rule = ermopt.solve(AmountERM(X, y, moves, weights)).classifier
     expected = IsotonicRegression().fit(X, y, weights).predict(X)
     np.testing.assert_allclose(rule.predict(X), expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("decimals", [0, 1, 9])
+def test_listing_the_violators_changes_nothing(decimals, monkeypatch):
+    X, y, moves = gaussian(150, 3)
+    weights = np.random.default_rng(1).choice([0, 1e-9, 1, 2.5], 150)
+    problem = AmountERM(X.round(decimals), y.round(decimals), moves, weights)
+    unlisted = ermopt.solve(problem).objective
+    monkeypatch.setattr(violators, "worth_compiling", lambda rows: True)
+    assert_optimal(problem, ermopt.solve(problem), unlisted)
 
 
 def test_two_tiers_are_yes_and_no():
