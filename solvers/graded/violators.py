@@ -15,8 +15,8 @@ from ermopt.instances.reporting.order import Flow, Order, TableOrder
 from ermopt.solvers.mincut.pseudoflow import (
     Pairs,
     Pseudoflow,
+    feasible_amounts,
     maximize,
-    return_excess,
     spread,
     with_pairs,
 )
@@ -77,9 +77,8 @@ class Violators:
         reached = np.zeros(len(net), bool)
         unspent = np.flatnonzero(flow.excess > 0).astype(np.int32)
         spread.sized(work)(flow, pairs, True, unspent, reached)
-        return_excess.sized(work)(flow)
 
         children, parents = flow.pairs()
         ends = places[np.minimum(children, parents)], places[np.maximum(children, parents)]
-        found = Flow(*ends, flow.amount[children])
+        found = Flow(*ends, feasible_amounts.sized(work)(flow)[children])
         return mask_of(places[reached], len(net)), found.select(found.amounts > 0)
