@@ -8,12 +8,12 @@ from functools import partial
 import numpy as np
 import pytest
 from sklearn.linear_model import LogisticRegression
-from stumps import Stump, Stumps
 
 import cases
 import ermopt
 from ermopt import IAERM, ICERM, FairERM, Sample, solve
 from ermopt.solvers.registry import find
+from stumps import Stump, Stumps
 
 ROWS, INDEX = 8, {"a": 5, "c": 8}
 CLASSES = ["free", "scorecards", "budget", "finite", "thresholds", "stumps", "listed stumps"]
@@ -127,6 +127,7 @@ def test_a_combination_is_right_or_refused_as_foretold(seed, tmp_path):
             solve(problem, solver)
         solver = "auto"
     solution = solve(problem, solver)
+    assert solution.status != "approximate"
     if best is None:
         assert solution.classifier is None
         assert solution.status == "infeasible" or solver != "auto" or not is_exact(problem)
