@@ -2,7 +2,6 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from contextlib import suppress
 from numbers import Integral
 from typing import Any, Self
 
@@ -28,6 +27,7 @@ from ermopt.formulations.classifiers.score import ScoreRule
 from ermopt.formulations.erm import IAERM, ICERM, FairERM
 from ermopt.formulations.evidence import Certificate
 from ermopt.formulations.problems.constraints import Linear
+from ermopt.formulations.problems.notes import lowered_confidence
 from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.problems.solution import Solution
 from ermopt.formulations.settings import number
@@ -38,8 +38,7 @@ from ermopt.instances.reporting.graph import Graph
 from ermopt.instances.sample import Sample
 from ermopt.instances.tables.columns import Column
 from ermopt.instances.tables.table import Table, refuse_misaligned
-from ermopt.solvers.learning.fit import fit
-from ermopt.solvers.learning.priced import NoCutoff
+from ermopt.solvers.learning.fit import DEFAULT_CONFIDENCE, NoCutoff, fit
 from ermopt.solvers.solve import solve_or_stop, solved_rule
 
 _STRATEGIC_SETTINGS = "false_positive", "false_negative", "constraints"
@@ -55,20 +54,30 @@ class _Estimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
     smoothing: float
     model: str
     group: Any
+    confidence: float | str | None = "auto"  # as in a pickle from before it was a parameter
 
     @abstractmethod
     def _problem(self, sample: Sample) -> Problem: ...
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Solve the problem on these rows, and set `problem_` and `solution_`."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, counts: Any = None) -> Self:
+        """Solve the problem on these rows, and set `problem_` and `solution_`.
+
+        `counts` says how many people each row stands for, as in `Sample`.
+        """
         table = self._table(X, reset=True)
         self._names = table.names
-        refuse_misaligned({"X": table, "y": y, "sample_weight": sample_weight})
+        refuse_misaligned({"X": table, "y": y, "sample_weight": sample_weight, "counts": counts})
         named = [self.group] if isinstance(self.group, str) else self.group or []
         groups = tuple(table[name] for name in named)
         features = Table(tuple(column for column in table if column not in groups))
         self._features = features.names
-        sample = Sample(features, self._labels(y), sample_weight, Table(groups) if groups else None)
+        sample = Sample(
+            features,
+            self._labels(y),
+            sample_weight,
+            Table(groups) if groups else None,
+            counts=counts,
+        )
         self.problem_ = self._problem(sample)
         for each in self.problem_.constraints:
             # An array would not follow the rows into folds, and a pickle would hold it.
@@ -82,6 +91,8 @@ class _Estimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
             solution,
             "loosen the problem" if least is None else f"raise gamma to {least:.10g} or more",
         )
+        for _, caution in lowered_confidence(solution.figures):
+            warnings.warn(caution, stacklevel=2)
         self.solution_ = solution
         return self
 
@@ -89,9 +100,28 @@ class _Estimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         if number(self.smoothing, "smoothing") > 1:
             raise InputError(f"smoothing is {self.smoothing!r}; give a number from 0 to 1.")
         if self._may_score() and problem.is_cut and not problem.responding.observed:
-            with suppress(NoCutoff):  # some exact rule may still meet the limits
-                return fit(problem, self.model, solver=self.solver, time_limit=self.time_limit)
+            return self._fitted(problem)
+        if self.confidence not in ("auto", None) and not problem.is_plain:
+            raise InputError(
+                "confidence is for fit's rule, and these settings give the exact one, whose limits "
+                "hold on the sample only; leave it out, or give moves and keep the default class."
+            )
         return solve_or_stop(problem, self.solver, self.time_limit)
+
+    def _fitted(self, problem: Problem) -> Solution:
+        confidence = DEFAULT_CONFIDENCE if self.confidence == "auto" else self.confidence
+        if isinstance(confidence, str):
+            raise InputError(f'confidence is {confidence!r}; give "auto", None or a chance.')
+        try:
+            return fit(
+                problem,
+                self.model,
+                confidence=confidence,
+                solver=self.solver,
+                time_limit=self.time_limit,
+            )
+        except NoCutoff as refusal:
+            raise NoCutoff(f"{refusal} Here, smoothing=0 uses solve.") from None
 
     def _may_score(self) -> bool:
         on_a_table = self.moves is not None and not isinstance(self.moves, Graph)
@@ -234,10 +264,12 @@ class ICClassifier(_Estimator):
         other value, up to 1, selects `fit`.
     model : {"auto", "linear", "additive", "trees"}
         As in `fit`.
+    confidence : "auto", float or None
+        As in `fit`. ``auto`` is its default: 0.95, or with a warning the greatest that can be kept.
     false_positive, false_negative : float
         The cost of each kind of error.
     constraints : list of ApprovalRate, BadRate, Parity or Linear
-        Conditions that the rule meets on the rows that it is fitted to.
+        Limits that `fit`'s rule holds on new rows, and the exact rule on the sample only.
     group : str or list of str, optional
         Columns of X that hold groups. They are not features, and `predict` does not need them.
     favourable : label, optional
@@ -267,6 +299,7 @@ class ICClassifier(_Estimator):
         *,
         smoothing: float = 0.95,
         model: str = "auto",
+        confidence: float | str | None = "auto",
         false_positive: float = 1.0,
         false_negative: float = 1.0,
         constraints: Any = (),
@@ -278,6 +311,7 @@ class ICClassifier(_Estimator):
         self.moves, self.smoothing, self.model = moves, smoothing, model
         self.false_positive, self.false_negative = false_positive, false_negative
         self.constraints, self.group = constraints, group
+        self.confidence = confidence
         self.favourable, self.solver, self.time_limit = favourable, solver, time_limit
 
     def _problem(self, sample: Sample) -> Problem:
@@ -292,7 +326,7 @@ class IAClassifier(_Estimator):
 
     Parameters
     ----------
-    moves, smoothing, model, false_positive, false_negative, constraints, group
+    moves, smoothing, model, confidence, false_positive, false_negative, constraints, group
         As in `ICClassifier`. `fit` is used for the free class, if every bounded move has a
         direction.
     max_weight : int, optional
@@ -320,6 +354,7 @@ class IAClassifier(_Estimator):
         *,
         smoothing: float = 0.95,
         model: str = "auto",
+        confidence: float | str | None = "auto",
         max_weight: int | None = None,
         reports: str = "all",
         false_positive: float = 1.0,
@@ -334,6 +369,7 @@ class IAClassifier(_Estimator):
         self.smoothing, self.model = smoothing, model
         self.false_positive, self.false_negative = false_positive, false_negative
         self.constraints, self.group = constraints, group
+        self.confidence = confidence
         self.favourable, self.solver, self.time_limit = favourable, solver, time_limit
 
     def _problem(self, sample: Sample) -> Problem:
@@ -352,8 +388,8 @@ class FairClassifier(_Estimator):
     moves : Moves, Graph, list, dict or str, optional
         Instead, choose an incentive-compatible rule; or if a column can be inflated toward its
         ``better`` side, a monotone one judged on outcomes.
-    smoothing, model
-        With moves, as in `ICClassifier`. The exact rule is used if no cut-off meets gamma.
+    smoothing, model, confidence
+        With moves, as in `ICClassifier`. Any other rule meets its limits on the sample only.
     score_column : str, optional
         Instead, choose among the thresholds of this column; with moves, once people respond.
     gamma, alpha, a, c, between_gamma, false_positive, false_negative, constraints
@@ -383,6 +419,7 @@ class FairClassifier(_Estimator):
         moves: Any = None,
         smoothing: float = 0.95,
         model: str = "auto",
+        confidence: float | str | None = "auto",
         score_column: str | None = None,
         gamma: float = 0.1,
         alpha: float = 2.0,
@@ -410,6 +447,7 @@ class FairClassifier(_Estimator):
         )
         self.false_positive, self.false_negative = false_positive, false_negative
         self.constraints = constraints
+        self.confidence = confidence
         self.randomized, self.group, self.random_state = randomized, group, random_state
         self.favourable, self.solver, self.time_limit = favourable, solver, time_limit
 

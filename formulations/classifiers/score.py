@@ -35,10 +35,11 @@ from ermopt.instances.reporting.unseen import by_unseen_columns, least_over
 from ermopt.instances.tables.table import Table
 
 MODELS = ("linear", "additive", "trees")
+_POINTS_COLUMNS = ("column", "range", "points", "count", "bad_rate")
 
 
 class Points(Table):
-    """A table of ``column``, ``range`` and ``points``, which prints in full."""
+    """A table of ``column``, ``range``, ``points``, ``count`` and ``bad_rate``. It prints whole."""
 
     def __repr__(self) -> str:
         return as_grid([self.row(k) for k in range(len(self))])
@@ -77,7 +78,7 @@ class ScoreRule(MonotoneRule):
     --------
     >>> rule = ermopt.fit(ermopt.examples.loans(), "additive").classifier
     >>> rule.points().names
-    ['column', 'range', 'points']
+    ['column', 'range', 'points', 'count', 'bad_rate']
     >>> rule.reasons({"income": [40], "debt": [60]}, 1).row(0)
     {'reason_1': 'debt'}
     """
@@ -102,6 +103,10 @@ class ScoreRule(MonotoneRule):
             self.trees is None or self.trees.axes.max() < len(self.terms),
             "its trees do not match its columns",
         )
+        for term, feature in zip(self.terms, self.encoding.features, strict=True):
+            if term.people is not None:
+                ranges = len(list(term.ranges(feature)))
+                require(len(term.people) == ranges, "it has not one count a range")
         require(not self._descents(), "it is not monotone")
 
     def score(self, X: Any) -> Array:
@@ -126,16 +131,23 @@ class ScoreRule(MonotoneRule):
         return np.where(self.encoding.lacking(columns), np.minimum(margins, -0.5), margins)
 
     def points(self) -> Table:
-        """Return the points table. A row is approved if its points add up to over `cutoff`."""
+        """Return the points table. A row is approved if its points add up to over `cutoff`.
+
+        ``count`` and ``bad_rate`` are of the people whom the rule was fitted to, by their best
+        reports. A rate is blank if it would be of fewer than five.
+        """
         if self.model != "additive":
             raise InputError(f'A {self.model} score is no points table; fit with model="additive".')
-        pairs = zip(self.encoding.features, self.terms, strict=True)
-        rows = [(f.name, *entry) for f, term in pairs for entry in term.ranges(f)]
-        return Points(
-            Table.of(
-                dict(zip(("column", "range", "points"), zip(*rows, strict=True), strict=True))
-            ).columns
-        )
+        rows = []
+        for feature, term in zip(self.encoding.features, self.terms, strict=True):
+            for k, entry in enumerate(term.ranges(feature)):
+                tally = (
+                    (term.people[k], term.bad_rates[k]) if term.people and term.bad_rates else ()
+                )
+                rows.append((feature.name, *entry, *tally))
+        # A rule from an earlier release has no counts.
+        columns = zip(_POINTS_COLUMNS, zip(*rows, strict=False), strict=False)
+        return Points(Table.of(dict(columns)).columns)
 
     def scores(self, columns: list[Array]) -> Array:
         """Score reports' values, given by column."""
@@ -195,7 +207,8 @@ class ScoreRule(MonotoneRule):
         columns = self.encoding.columns(table)
         costs, now = np.zeros((len(table), len(columns))), self.scores(columns)
         for k, (term, feature) in enumerate(zip(self.terms, self.encoding.features, strict=True)):
-            best = term.corners[[term(term.corners).argmax()]]
+            open_ = feature.ordinary(term.corners)  # nobody can gain a special code
+            best = open_[[term(open_).argmax()]]
             free = self.trees is not None and feature.seen is not None
             for value in feature.seen[:: 1 + len(feature.seen) // 32] if free else best:  # type: ignore[index,arg-type]
                 if self.trees is None:

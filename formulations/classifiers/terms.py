@@ -9,17 +9,40 @@ import numpy as np
 
 from ermopt.formulations.classifiers.advice import typed
 from ermopt.formulations.classifiers.sql import SMALLEST
-from ermopt.formulations.stored.schema import FLAG, REAL, REALS, require, stored
+from ermopt.formulations.stored.schema import (
+    FLAG,
+    REAL,
+    REALS,
+    WHOLE,
+    added,
+    many,
+    optional,
+    require,
+    stored,
+)
 from ermopt.instances.arrays import Array, positions
 from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.reporting.features import Feature
+from ermopt.instances.sample import Sample
 from ermopt.instances.tables.columns import plain
 
 _FAR = 1e201
+_LEAST_FOR_A_RATE = 5  # the bad rate of fewer people would tell of their own labels
 
 
 @stored(
-    "term", edges=REALS, heights=REALS, blank=REAL, by_level=FLAG, slope=REAL, low=REAL, high=REAL
+    "term",
+    edges=REALS,
+    heights=REALS,
+    blank=REAL,
+    by_level=FLAG,
+    slope=REAL,
+    low=REAL,
+    high=REAL,
+    codes=added(REALS),
+    code_heights=added(REALS),
+    people=added(many(WHOLE)),
+    bad_rates=added(many(optional(REAL))),
 )
 @dataclass(frozen=True, eq=False)
 class Term:
@@ -35,6 +58,10 @@ class Term:
         If so, the edges are categories instead, each with its height, and the last is for others.
     slope, low, high : float
         The line's slope, and the range that values are clipped to for it.
+    codes, code_heights : ndarray, optional
+        The column's special codes, and the whole term for each.
+    people, bad_rates : tuple, optional
+        For each of `ranges`, how many of the sample's people it held, and their unfavourable share.
     """
 
     edges: Array
@@ -44,6 +71,10 @@ class Term:
     slope: float = 0.0
     low: float = 0.0
     high: float = 0.0
+    codes: Array | None = None
+    code_heights: Array | None = None
+    people: tuple[int, ...] | None = None
+    bad_rates: tuple[float | None, ...] | None = None
 
     def __post_init__(self) -> None:
         require(len(self.heights) == len(self.edges) + 1, "it has not one height a range")
@@ -51,29 +82,59 @@ class Term:
             (np.diff(self.edges) > 0).all() and self.low <= self.high, "its edges are not in order"
         )
         line = abs(self.slope) * max(-self.low, self.high)
-        require(np.abs([*self.heights, self.blank, line]).max() <= 1e100, "a number is too large")
+        require(np.shape(self.codes) == np.shape(self.code_heights), "it has not one height a code")
+        require(np.shape(self.people) == np.shape(self.bad_rates), "it has not one rate a count")
+        require(np.abs([*self.levels, line]).max() <= 1e100, "a number is too large")
         require(not (self.by_level and self.slope), "its categories have a slope")
 
+    @property
+    def special(self) -> dict[float, float]:
+        """The height of each special code."""
+        if self.codes is None or self.code_heights is None:
+            return {}
+        return dict(zip(self.codes.tolist(), self.code_heights.tolist(), strict=True))
+
+    @property
+    def levels(self) -> Array:
+        """The height of each of the `bins`."""
+        codes = () if self.code_heights is None else self.code_heights
+        return np.concatenate([self.heights, [self.blank], codes])
+
+    def with_levels(self, levels: Array) -> Term:
+        """Return the same with another height for each of the `bins`."""
+        heights, (blank,), codes = np.split(1.0 * levels, len(self.heights) + np.arange(2))
+        code_heights = None if self.codes is None else codes
+        return replace(self, heights=heights, blank=float(blank), code_heights=code_heights)
+
     def bins(self, values: Array) -> Array:
-        """Number each value's range or category. A blank comes after them all."""
+        """Number each value's range or category. After them come a blank, and each special code."""
         if self.by_level:
             bins = positions(self.edges, values) % len(self.heights)
         else:
             bins = np.searchsorted(self.edges, values, "right")
         bins[np.isnan(values)] = len(self.heights)
+        for place, code in enumerate(self.special, len(self.heights) + 1):
+            bins[values == code] = place
         return bins
 
     def __call__(self, values: Array) -> Array:
-        steps: Array = np.append(self.heights, self.blank).take(self.bins(values))
-        if not self.slope:
-            return steps
-        steps += np.where(np.isnan(values), 0, self.slope * np.clip(values, self.low, self.high))
+        bins = self.bins(values)
+        steps: Array = self.levels.take(bins)
+        if self.slope:
+            line = self.slope * np.clip(values, self.low, self.high)
+            steps += np.where(bins < len(self.heights), line, 0)
         return steps
+
+    @property
+    def ordinary(self) -> Term:
+        """The same without its special codes."""
+        return self if self.codes is None else replace(self, codes=None, code_heights=None)
 
     @cached_property
     def corners(self) -> Array:
         """Values between which the term is linear, and no value changes sign; and a blank."""
-        edges = np.append(self.edges, [0.0, SMALLEST])
+        codes = np.array(list(self.special))
+        edges = np.concatenate([self.edges, [0.0, SMALLEST], codes, np.nextafter(codes, inf)])
         return np.unique(
             [*edges, *np.nextafter(edges, -inf), self.low, self.high, -_FAR, _FAR, np.nan]
         )
@@ -81,9 +142,11 @@ class Term:
     def descents(self, feature: Feature) -> int:
         """Count the pairs of `corners` in which a value can reach one with a greater term."""
         move, heights = feature.move, self(self.corners)
+        if self.codes is not None and tuple(self.special) != move.special:
+            return 1
         if not (move.down or move.up):
             return int(move.blank and self.blank > heights.min())
-        if self.by_level or len(self.edges) > 1000:
+        if self.by_level or len(self.edges) > 1000 or (move.special and self.codes is None):
             return 1
         points = Encoding((feature,)).place(self.corners[:, None])
         return int(((points[:, None] >= points).all(axis=2) & (heights[:, None] < heights)).sum())
@@ -93,14 +156,36 @@ class Term:
         keep = self.heights[:-1] != (self.heights[-1] if self.by_level else self.heights[1:])
         return replace(self, edges=self.edges[keep], heights=self.heights[np.append(keep, True)])
 
-    def ranges(self, feature: Feature) -> Iterator[tuple[str, float]]:
-        """Yield each range or level in words, with its height."""
+    def tallied(self, feature: Feature, values: Array, sample: Sample) -> Term:
+        """Return the same with the count and the bad rate of each of its `ranges`."""
+        size, listed = len(list(self.ranges(feature))), self._listed(feature)
+        bins = self.bins(values)
+        rows = bins if listed is None else positions(listed, values) % (len(listed) + 1)
+        past = bins - len(self.heights)  # 0 for a blank, and more for a code
+        rows = np.select(
+            [past == 0, past > 0], [size - 1, size - 2 - len(self.special) + past], rows
+        )
+        people = np.bincount(rows, sample.people, size).astype(np.int64).tolist()
+        weights = np.bincount(rows, sample.weights, size).tolist()
+        bad = np.bincount(rows, sample.weights * ~sample.y, size).tolist()
+        rates = (
+            bad[k] / weights[k] if people[k] >= _LEAST_FOR_A_RATE else None for k in range(size)
+        )
+        return replace(self, people=tuple(people), bad_rates=tuple(rates))
+
+    def _listed(self, feature: Feature) -> Array | None:
+        """Return the values that a points table names one by one; None if it gives ranges."""
         if levels := feature.move.order or feature.levels:
-            numbers = np.arange(len(levels), dtype=float)
-            yield from zip(map(str, levels), self(numbers).tolist(), strict=True)
-        elif self.by_level and feature.seen is not None:
-            numbers = feature.seen[~np.isnan(feature.seen)]
-            yield from zip(map(typed, map(plain, numbers)), self(numbers).tolist(), strict=True)
+            return np.arange(len(levels), dtype=float)
+        if self.by_level and feature.seen is not None:
+            return np.asarray(feature.seen[~np.isnan(feature.seen)])
+        return None
+
+    def ranges(self, feature: Feature) -> Iterator[tuple[str, float]]:
+        """Yield each range, level or code in words, with its height."""
+        if (listed := self._listed(feature)) is not None:
+            names = feature.move.order or feature.levels or map(plain, listed)
+            yield from zip(map(typed, names), self(listed).tolist(), strict=True)
         else:
             shown = feature.column(self.edges)
             ends = [
@@ -118,4 +203,6 @@ class Term:
                     yield f"{start or ''}x{stop}" if stop else "any value", height
         if self.by_level:
             yield "any other", float(self.heights[-1])
+        for code, height in self.special.items():
+            yield f"code {typed(plain(code))}", height
         yield "blank, which is refused" if feature.move.required else "blank", self.blank

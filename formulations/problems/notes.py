@@ -1,7 +1,9 @@
 """What a reader of a result should know about its problem."""
 
 from collections.abc import Mapping
+from typing import Any
 
+from ermopt.formulations.describe import shown
 from ermopt.formulations.problems.directions import against_the_data
 from ermopt.formulations.problems.problem import Problem
 from ermopt.instances.reporting.graph import Graph
@@ -15,6 +17,40 @@ def cautions_for(problem: Problem) -> list[tuple[str, str]]:
         return []
     setting = 'problem = "ia"' if problem.fairness is None else 'class = "monotone"'
     return against_the_data(problem.sample, problem.responding, setting)
+
+
+def lowered_confidence(figures: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """Return a line if `fit` could not keep its default margin."""
+    kept, sought = figures.get("confidence"), figures.get("confidence_sought")
+    if not isinstance(kept, float) or not isinstance(sought, float):
+        return []
+    text = (
+        f"The limits hold on new rows with a confidence of only {kept:g}, not {sought:g}; "
+        "ease them, or fit more rows."
+    )
+    return [("caution", text)]
+
+
+def worse_than_refusing(problem: Problem, objective: float) -> list[tuple[str, str]]:
+    """Return a line if keeping the limits costs more than having no rule at all."""
+    refusing = problem.objective.refusing.sum() / problem.sample.total
+    if objective <= refusing + problem.tolerance:
+        return []
+    return [
+        ("caution", f"These limits cost more than approving nobody, which costs {refusing:.4g}.")
+    ]
+
+
+def promise_for(figures: Mapping[str, Any]) -> str | None:
+    """Say where the limits of a result with these figures hold; None if it has none."""
+    if not figures.keys() & {"constraints", "gamma"}:
+        return None
+    if not isinstance(confidence := figures.get("confidence"), float):
+        return "hold on this sample only, and may not on new rows"
+    promise = f"hold on new rows, each with a confidence of {confidence:g}"
+    if budgets := figures.get("on_sample_only"):
+        promise += f"; but {shown(budgets)} holds on this sample only"
+    return promise
 
 
 def notes_for(problem: Problem, figures: Mapping[str, object]) -> list[str]:

@@ -9,7 +9,12 @@ from typing import Any, Literal, NamedTuple, get_args
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.describe import Described, figure_lines, shown
 from ermopt.formulations.evidence import Certificate, Check
-from ermopt.formulations.problems.notes import cautions_for
+from ermopt.formulations.problems.notes import (
+    cautions_for,
+    lowered_confidence,
+    promise_for,
+    worse_than_refusing,
+)
 from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.stored.schema import (
     FIGURE,
@@ -35,6 +40,9 @@ _IN_HEADLINE = (
     "unit_costs",
     "constant",
     "approves_everyone",
+    "confidence",
+    "confidence_sought",
+    "on_sample_only",
 )
 FORMAT_1_PREFIX = "format1:"  # marks a fingerprint that was made in that format's way
 
@@ -197,7 +205,17 @@ class Solution(Described):
     @cached_property
     def cautions(self) -> list[tuple[str, str]]:
         """Lines to read first, such as that the moves turn a column against the data."""
-        return [] if isinstance(self.source, str) else cautions_for(self.source)
+        lines = lowered_confidence(self.figures)
+        if isinstance(self.source, str):
+            return lines
+        if "confidence" in self.figures and self.objective is not None:
+            lines += worse_than_refusing(self.source, self.objective)
+        return lines + cautions_for(self.source)
+
+    @property
+    def promise(self) -> str | None:
+        """Where the rule's limits hold: on new rows, or on the sample alone. None if it has none."""
+        return promise_for(self.figures) if self.status in ("optimal", "feasible") else None
 
     def for_storage(self) -> Solution:
         """Return the same without its problem, and with nothing left to fit or to measure."""
@@ -217,7 +235,8 @@ class Solution(Described):
         failed = {check.name: check.residual for check in self.checks if not check.holds}
         extra = {"seconds": self.seconds._asdict(), "failed_checks": failed, "notes": self.notes}
         cautions = {"cautions": [text for _, text in self.cautions]} if self.cautions else {}
-        return {**cautions, **self._all_figures, **fields, **extra}
+        promise = {"promise": self.promise} if self.promise else {}
+        return {**cautions, **self._all_figures, **promise, **fields, **extra}
 
     def lines(self) -> list[tuple[str, str]]:
         figures = self._all_figures
@@ -235,6 +254,8 @@ class Solution(Described):
                 source += f"; checked down to {self.checked_bound:.10g}"
             rows += [("objective", headline), ("bound", f"{self.bound:.10g} ({source})")]
             rows += [("gap", f"{self.gap:.3g}"), ("rule", str(self.classifier))]
+        if self.promise:
+            rows.append(("limits", self.promise))
         rows += figure_lines({k: v for k, v in figures.items() if k not in _IN_HEADLINE})
         seconds = ", ".join(
             f"{name} {value:.2f} s" for name, value in self.seconds._asdict().items()

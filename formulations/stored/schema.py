@@ -294,6 +294,7 @@ stored(
     percent=many(REAL),
     per_person=many(TEXT),
     verified=FLAG,
+    special=added(many(REAL)),
 )(Move)
 stored(
     "feature",

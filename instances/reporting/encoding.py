@@ -22,12 +22,14 @@ BLANK = -1e300
 class Axis(NamedTuple):
     """A coordinate: a feature's value times `sign`.
 
-    With sign 0, it is `by_sign`'s entry for a negative, a zero or a positive value.
+    With sign 0, it is `by_sign`'s entry for a negative, a zero or a positive value. With a
+    `code`, it says whether the value is that special code, which on every other axis is a blank.
     """
 
     feature: int
     sign: int
     by_sign: tuple[int, ...] = (0, 0, 0)
+    code: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,6 +111,7 @@ class Encoding:
             limited = ((1, feature.move.up), (-1, feature.move.down))
             valued = [Axis(k, sign) for sign, limit in limited if limit < inf]
             axes += valued + [Axis(k, 0, row) for row in _sign_axes(feature.move)] or [Axis(k, 0)]
+            axes += [Axis(k, 0, code=code) for code in _codes_apart(feature.move)]
         return tuple(axes)
 
     def values(self, X: Any) -> Array:
@@ -201,7 +204,8 @@ class Encoding:
         """Undo `place`. A column of which only the sign or presence is known gets -1, 0 or 1."""
         values = np.empty((len(points), len(self.features)))
         for feature in range(len(self.features)):
-            own = [k for k, axis in enumerate(self.axes) if axis.feature == feature]
+            every = [k for k, axis in enumerate(self.axes) if axis.feature == feature]
+            own = [k for k in every if self.axes[k].code is None]
             if not (sign := self.axes[own[0]].sign):
                 signs = np.array([self.axes[k].by_sign for k in own]).T[[1, 2, 0]]
                 found = np.array([0, 1, -1])[
@@ -209,6 +213,8 @@ class Encoding:
                 ]
             value = sign * points[:, own[0]] + 0.0 if sign else found
             values[:, feature] = np.where(points[:, own[0]] == BLANK, np.nan, value)
+            for k in every[len(own) :]:
+                values[points[:, k] != BLANK, feature] = self.axes[k].code
         return values
 
     def reach(self, people: Array) -> Array:
@@ -240,10 +246,14 @@ class Encoding:
 
         def fill(part: slice) -> None:
             block = np.empty(points[part].shape[::-1])
-            for k, ((feature, sign, by_sign), out) in enumerate(zip(self.axes, block, strict=True)):
+            for k, (axis, out) in enumerate(zip(self.axes, block, strict=True)):
+                feature, sign, by_sign, code = axis
                 low, high = limits[feature]
+                value = values[feature][part]
+                if code is not None:
+                    out[:] = np.where(value == code, 0, BLANK)
+                    continue
                 if sign == 0:
-                    value = values[feature][part]
                     out[:] = np.where(
                         np.isnan(value), BLANK, np.take(by_sign, 1 + (value > 0) - (value < 0))
                     )
@@ -253,11 +263,18 @@ class Encoding:
                     np.negative(block[k - 1], out=out)
                 else:
                     np.fmax(-low[part], BLANK, out=out)
+                if codes := _codes_apart(self.features[feature].move):
+                    out[np.isin(value, codes)] = BLANK
             points[part] = block.T
 
         for start in range(0, len(points), 4096):  # a block is transposed within the cache
             fill(slice(start, start + 4096))
         return points
+
+
+def _codes_apart(move: Move) -> tuple[float, ...]:
+    """Return the codes that need an axis each. If nobody can move, all values are apart already."""
+    return move.special if move.special and (move.down or move.up) else ()
 
 
 def _sign_axes(move: Move) -> list[tuple[int, ...]]:

@@ -10,7 +10,7 @@ import numpy as np
 from ermopt.instances.arrays import Array, positions
 from ermopt.instances.errors import InputError, listing
 from ermopt.instances.reporting.moves import Move
-from ermopt.instances.tables.columns import Cell, Column, folded
+from ermopt.instances.tables.columns import Cell, Column, folded, plain
 from ermopt.instances.tables.decimals import add_as_decimals, add_percent
 from ermopt.instances.tables.levels import Levels
 from ermopt.instances.tables.notation import looks_like_date
@@ -89,6 +89,16 @@ class Feature:
                 column.refuse_lookalikes()
                 kept = column if counted is None else column.take(counted)
                 feature = replace(feature, levels=tuple(Levels.of(kept)))
+        if move.special and (feature.time or feature.levels is not None):
+            raise InputError(
+                f"{column.where()} holds text or times, and special codes are for amounts; "
+                "correct its cells, or remove special."
+            )
+        if both := set(move.special or ()) & set(feature.blank_codes):
+            raise InputError(
+                f"{column.where()} has {plain(min(both))} as a special code and as a blank; "
+                "remove it from one of the two."
+            )
         if feature.time and any(move.percent):
             raise InputError(f"{column.where()} holds times; give its limits in days, not percent.")
         values = feature.values(column)  # so that a bad cell is refused now, not by a solver
@@ -149,6 +159,12 @@ class Feature:
         if self.categories is not None:
             return column.numeric(text=nan)
         return column.numeric(_NOT_A_NUMBER, text=_NO_CODE if self.categorical else None)
+
+    def ordinary(self, values: Array) -> Array:
+        """Return `values` with NaN in place of each special code."""
+        if not self.move.special:
+            return values
+        return np.where(np.isin(values, self.move.special), nan, values)
 
     def _ranks(self, column: Column) -> Array:
         order = self.move.order
@@ -229,6 +245,7 @@ class Feature:
     ) -> tuple[Array, Array]:
         """Return the least and the greatest value that each person can report."""
         add, ends = add_days if self.time else add_as_decimals, []
+        special = self.move.special
         sides = (-1, 1), (self.move.down, self.move.up), self.move.percent, own
         for sign, limit, percent, amounts in zip(*sides, strict=True):
             if not limit:
@@ -245,6 +262,9 @@ class Feature:
                 end = np.where(
                     end == code, np.where(values % 1, np.nextafter(code, values), code - sign), end
                 )
+            if special:
+                end = np.where(np.isin(end, special), np.nextafter(end, values), end)
+                end = np.where(np.isin(values, special), values, end)
             ends.append(end)
         low, high = ends
         if self.move.order and self.move.blank:

@@ -12,6 +12,8 @@ from ermopt.instances.errors import InputError, listing, suggestion
 from ermopt.instances.tables.columns import Cell, Column, folded
 from ermopt.instances.tables.table import Table
 
+MOST_SPECIAL = 20
+
 
 @dataclass(frozen=True)
 class Move:
@@ -37,6 +39,8 @@ class Move:
         For `down` and `up`, the column that holds each person's own limit; "" if there is none.
     verified : bool
         Whether it was given as fixed, before `directed` opened its worse side.
+    special : tuple of float, optional
+        Codes that are no amounts, in ascending order. Nobody can move to one, or from one.
     """
 
     down: float = 0.0
@@ -49,6 +53,7 @@ class Move:
     percent: tuple[float, ...] = (0.0, 0.0)
     per_person: tuple[str, ...] = ("", "")
     verified: bool = False
+    special: tuple[float, ...] | None = None
 
     def __post_init__(self) -> None:
         for limit in (self.down, self.up):
@@ -56,6 +61,10 @@ class Move:
                 raise ValueError("a move's limit is out of range, or the move is fixed")
         if self.better not in (-1, 0, 1) or not len(self.percent) == len(self.per_person) == 2:
             raise ValueError("a move has no such direction, or not two sides")
+        if (codes := self.special) is not None and (
+            self.order or not 0 < len(codes) <= MOST_SPECIAL or list(codes) != sorted(set(codes))
+        ):
+            raise ValueError("a move's special codes are out of order, or are for levels")
 
     @property
     def transitive(self) -> bool:
@@ -99,11 +108,15 @@ class Move:
         if not self.better:
             return Move(blank=False, order=self.order, required=self.required)
         down, up = (inf if limit == inf else 0.0 for limit in (self.down, self.up))
-        return Move(down, up, order=self.order, required=self.required)
+        return Move(down, up, order=self.order, required=self.required, special=self.special)
 
     def ordered(self, levels: Any, place: str) -> Move:
         """Return the same move on these levels. A limit that spans them all is none."""
         order = _order(levels, place)
+        if self.special:
+            raise InputError(
+                f"{place} has special codes, which are for amounts, not levels; remove them."
+            )
         if any(self.percent) or any(limit < inf and limit % 1 for limit in (self.down, self.up)):
             raise InputError(f"{place} has a fraction for a limit; give a whole number of levels.")
         sides = zip((self.down, self.up), self.per_person, strict=True)
@@ -136,6 +149,9 @@ class Moves:
         ``{"column": "hideable"}``. ``"better": "higher"`` or ``"lower"`` allows only rules that
         are monotone that way, and ``"required": True`` only rules that refuse a blank.
 
+        ``"special": [-7, -8]`` lists codes that are no amounts, such as "no record". Nobody else
+        can report one, and its holder can report only that code or a blank.
+
     References
     ----------
     Zhang and Conitzer, *Incentive-Aware PAC Learning*, Section 2.2.
@@ -166,6 +182,14 @@ class Moves:
     def limit_columns(self) -> list[str]:
         """The columns that hold people's own limits."""
         return [name for move in self.moves for name in move.per_person if name]
+
+    def refuse_special(self, rules: str) -> None:
+        """Refuse special codes, for some `rules` that would take them for amounts."""
+        if any(move.special for move in self.moves):
+            raise InputError(
+                f"{rules} would take special codes for amounts; list the codes in blanks instead, "
+                'or use fit with model="additive".'
+            )
 
     def undirected(self) -> Moves:
         """Return what people can do, without what is asked of a rule."""
@@ -205,7 +229,7 @@ def _parse(entry: Any, column: str) -> Move:
         raise InputError(f"{place} is {entry!r}; name a move, or give down and up.")
     for key in entry:
         if key not in (
-            keys := ("move", "down", "up", "order", "categorical", "better", "required")
+            keys := ("move", "down", "up", "order", "categorical", "better", "required", "special")
         ):
             raise InputError(f"{place} has the unknown key {key!r}; {suggestion(str(key), keys)}")
     limits = {key: entry[key] for key in ("down", "up") if key in entry}
@@ -230,7 +254,24 @@ def _parse(entry: Any, column: str) -> Move:
         if move.blank or not isinstance(entry["categorical"], bool):
             raise InputError(f'{place} has categorical; give true or false, with move = "fixed".')
         move = replace(move, categorical=entry["categorical"])
+    if "special" in entry:
+        move = replace(move, special=_special(entry["special"], place))
     return move.ordered(entry["order"], place) if "order" in entry else move
+
+
+def _special(codes: Any, place: str) -> tuple[float, ...] | None:
+    listed = list(codes) if isinstance(codes, list | tuple | np.ndarray) else [codes]
+    if len(listed) > MOST_SPECIAL or not all(
+        isinstance(code, int | float | np.number)
+        and not isinstance(code, bool)
+        and abs(code) < 1e15
+        for code in listed
+    ):
+        raise InputError(
+            f"{place} has special = {codes!r}; list up to {MOST_SPECIAL} numbers, such as [-7, -8]."
+        )
+    numbers = Column.from_cells("special", listed).numeric()  # keeps a float32's decimals
+    return tuple(np.unique(numbers + 0.0).tolist()) or None
 
 
 def _limit(limit: Any, key: str, place: str) -> tuple[float, float, str]:

@@ -30,6 +30,20 @@ def edges_of(values: Array, weights: Array, bins: int) -> Array:
     )
 
 
+def without_small_ranges(edges: Array, values: Array, people: Array, least: int) -> Array:
+    """Join each range of under `least` people to its smaller neighbour, the smallest first."""
+    present = ~np.isnan(values)
+    ranges = np.searchsorted(edges, values[present], "right")
+    sizes = np.bincount(ranges, people[present], len(edges) + 1)
+    while len(edges) and sizes.min() < least:
+        small = int(sizes.argmin())
+        before, _, after = np.pad(1.0 * sizes, 1, constant_values=np.inf)[small : small + 3]
+        edge = small - 1 if before < after else small
+        sizes[edge + 1] += sizes[edge]
+        sizes, edges = np.delete(sizes, edge), np.delete(edges, edge)
+    return edges
+
+
 def roundest(above: float, near: float, at_most: float) -> float:
     """Return a number of few digits, over `above` and up to `at_most`, that is close to `near`."""
     for power in range(

@@ -1,76 +1,149 @@
-"""Three monotone scores, and the choice among them by cross-validated log loss."""
+"""Three monotone scores, for labels or real targets, and the choice among them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache, cached_property
-from math import ceil
-from typing import Any, NamedTuple
+from functools import cached_property
+from math import ceil, inf
+from typing import NamedTuple
 
 import numpy as np
 
-from ermopt.formulations.classifiers.score import ScoreRule, tree_order
+from ermopt.formulations.classifiers.score import MODELS, ScoreRule, tree_order
 from ermopt.formulations.classifiers.terms import Term
-from ermopt.formulations.classifiers.trees import Trees, boosted, chance
-from ermopt.instances.arrays import Array, mask_of
+from ermopt.formulations.classifiers.trees import Trees, chance
+from ermopt.instances.arrays import Array
 from ermopt.instances.compiled.kernels import in_parallel
 from ermopt.instances.errors import InputError
 from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.sample import Sample
 from ermopt.solvers.learning.binning import edges_of
+from ermopt.solvers.learning.boosting import Booster
 from ermopt.solvers.learning.design import Design, line, steps
-from ermopt.solvers.learning.logistic import Logistic
+from ermopt.solvers.learning.people import dealt
+from ermopt.solvers.learning.regression import Regression
+from ermopt.solvers.learning.targets import Targets
 
 POINTS_TO_DOUBLE_THE_ODDS = 20
-_PENALTIES = (300.0, 30.0, 3.0, 0.3)
+_POINT = float(np.log(2) / POINTS_TO_DOUBLE_THE_ODDS)
+_REAL_POINT = 0.01  # of a standardised target
+_LINEAR_PENALTIES = (100.0, 30.0, 10.0, 3.0, 1.0, 0.1)
+_ADDITIVE_PENALTIES = (300.0, 30.0, 3.0, 0.3)
 _TREE_UNIT = 1e-4  # leaves are whole multiples of this, so every database adds them alike
+_MOST_ROUNDS = 250
+_PATIENCE = 10  # rounds without a gain on the held-out rows
 _LEAST_FOR_TREES = 200
+_LEAST_OF_A_LABEL = 10  # for trees
+_MOST_WEIGHT = 1e8  # more changes no fit, and would swamp the ridge that keeps it solvable
 _DECIMALS = 6  # of a linear score's steps, which are in log-odds
 
 
-class Trial(NamedTuple):
-    """A model's log loss on each held-out row, and how to make its rule from all the rows."""
+class Fitted(NamedTuple):
+    """A model's standardised prediction for every row, and how to make its rule.
 
-    losses: Array
+    The rule's ``offset + scale * score`` is the log odds, or the real target in its own units.
+    """
+
+    predictions: Array
     rule: Callable[[], ScoreRule]
 
 
+class Tuned(NamedTuple):
+    """A model whose penalty, or number of trees, has been chosen.
+
+    Attributes
+    ----------
+    losses : ndarray
+        On the held-out rows of each fold in turn.
+    fit : callable
+        Fits it to any targets of the same kind, on so many of each row's people.
+    """
+
+    name: str
+    losses: Array
+    fit: Callable[[Targets, Array], Fitted]
+
+
 class Learning:
-    """The reports that a sample's people would make, and the folds to try models on."""
+    """The reports that a sample's people would make, and the folds to try models on.
+
+    Every row needs some weight. The sample's labels balance the folds, and give a line its
+    direction where the moves do not; for real targets, mark those above their mean.
+
+    Examples
+    --------
+    >>> learning = Learning(encoding, columns, sample, seed)  # doctest: +SKIP
+    >>> targets = learning.real(amounts)  # doctest: +SKIP
+    >>> tuned, losses = learning.best(targets, "auto")  # doctest: +SKIP
+    >>> rule = tuned.fit(targets, sample.people).rule()  # doctest: +SKIP
+    """
 
     def __init__(self, encoding: Encoding, columns: list[Array], sample: Sample, seed: int) -> None:
-        self._encoding, self._columns, self._sample = encoding, columns, sample
-        # Each row stands for at least one person, and for more if its weight says so.
-        self._y, self._weights = sample.y, sample.weights / min(sample.weights.mean(), 1)
-        rows = len(sample)
-        shuffled = np.random.default_rng(seed).permutation(rows)
-        by_label = shuffled[np.argsort(self._y[shuffled], kind="stable")]
-        # With many rows, one fold says enough.
-        parts, used = (5, 5) if rows < 8000 else (5, 2) if rows < 25_000 else (8, 1)
-        self._folds = [np.sort(by_label[k::parts]) for k in range(min(used, rows))]
-        self._held = np.concatenate(self._folds)
+        self._encoding, self._columns, self.sample = encoding, columns, sample
+        self._people = sample.people
+        self._weights = self._as_people(sample.weights)
+        size = sample.effective_size
+        # With many people, one fold says enough.
+        parts, used = (5, 5) if size < 8000 else (5, 2) if size < 25_000 else (8, 1)
+        self._folds = dealt(sample, parts, np.random.default_rng(seed))[:used]
+        self._held = [np.flatnonzero(fold) for fold in self._folds]
 
-    def best(self, model: str) -> tuple[ScoreRule, dict[str, float]]:
-        """Return a model's rule, or for ``auto`` the best one's, and the held-out log losses."""
-        makers = {
-            "linear": self._linear_trial,
-            "additive": self._additive_trial,
-            "trees": self._tree_trial,
-        }
-        enough = min(self._y.sum(), (~self._y).sum()) >= 10
-        if model == "trees" and not enough:
+    def labels(self, stakes: Array | float = 1.0) -> Targets:
+        """Return the sample's labels as targets, each weighted by its `stakes` too."""
+        weights = self._as_people(self.sample.weights * stakes)
+        return Targets.labels(self.sample.y, weights, self._people)
+
+    def real(self, values: Array) -> Targets:
+        """Return one number a row as targets."""
+        return Targets.real(values, self._weights, self._people)
+
+    def _as_people(self, weights: Array) -> Array:
+        """Scale weights to add up to their effective sample size, against which penalties count."""
+        shares = weights / weights.sum()
+        return np.asarray(shares * min(1 / (shares**2 / self._people).sum(), _MOST_WEIGHT))
+
+    def best(self, targets: Targets, model: str) -> tuple[Tuned, dict[str, float]]:
+        """Tune a model, or for ``auto`` the best one. Return it, and the held-out losses."""
+        names = [model] if model != "auto" else self._suitable(targets)
+        tuned = self.tuned(targets, names)
+        shares = self._held_weights(targets)
+        shares, chosen = shares / (shares.sum() or 1), tuned[0]
+        for other in tuned[1:]:  # a simpler model gives way only to one that is evidently better
+            gains = chosen.losses - other.losses
+            people = np.concatenate([fold[fold > 0] for fold in self._folds])
+            error = np.linalg.norm(shares * (gains - shares @ gains) / np.sqrt(people))
+            if shares @ gains > 0.5 * error:
+                chosen = other
+        return chosen, {each.name: float(shares @ each.losses) for each in tuned}
+
+    def tuned(self, targets: Targets, names: Sequence[str]) -> list[Tuned]:
+        """Tune each of some models."""
+        if "trees" in names and not self._has_enough_of_each_label(targets):
             raise InputError('Trees need 10 rows of each label; use model="additive".')
-        names = (
-            [model]
-            if model != "auto"
-            else list(makers)[: 2 + (enough and len(self._y) >= _LEAST_FOR_TREES)]
-        )
-        trials, shares = {name: makers[name]() for name in names}, self._weights[self._held]
-        shares, chosen = shares / shares.sum(), names[0]
-        for name in names[1:]:  # a simpler model gives way only to one that is evidently better
-            gains = trials[chosen].losses - trials[name].losses
-            if shares @ gains > 0.5 * np.linalg.norm(shares * (gains - shares @ gains)):
-                chosen = name
-        return trials[chosen].rule(), {name: float(shares @ t.losses) for name, t in trials.items()}
+        found = {}
+        if "linear" in names:
+            found["linear"] = self._tuned_linear(targets)
+        if "additive" in names or ("trees" in names and None in self._ranks):
+            found["additive"] = self._tuned_additive(targets)
+        if "trees" in names:
+            found["trees"] = self._tuned_trees(targets, found.get("additive"))
+        return [found[name] for name in names]
+
+    def _suitable(self, targets: Targets) -> list[str]:
+        if self._people.sum() >= _LEAST_FOR_TREES and self._has_enough_of_each_label(targets):
+            return list(MODELS)
+        return ["linear", "additive"]
+
+    def _has_enough_of_each_label(self, targets: Targets) -> bool:
+        y = self.sample.y
+        return not targets.binary or min(self._people @ y, self._people @ ~y) >= _LEAST_OF_A_LABEL
+
+    def _held_weights(self, targets: Targets) -> Array:
+        return np.concatenate([(fold * targets.weights)[fold > 0] for fold in self._folds])
+
+    def _losses(self, targets: Targets, predictions: list[Array]) -> Array:
+        return targets.losses(np.concatenate(predictions), np.concatenate(self._held))
+
+    # Sums of terms
 
     @cached_property
     def _steps(self) -> list[Design]:
@@ -78,81 +151,81 @@ class Learning:
             np.clip(min(0.9 * self._weights.sum() ** (1 / 3), 500 / len(self._columns)), 5, 28)
         )
         pairs = zip(self._encoding.features, self._columns, strict=True)
-        return in_parallel(lambda pair: steps(*pair, self._weights, bins), list(pairs))
+        return in_parallel(lambda pair: steps(*pair, self.sample, bins), list(pairs))
 
-    def _cross_validated(
-        self, model: Logistic, penalties: Sequence[float]
-    ) -> tuple[Array, float, list[Array]]:
-        """Lighten the penalty while that helps; return the losses, it, and each fold's fit."""
+    @cached_property
+    def _additive(self) -> Regression:
+        return Regression(self._steps)
+
+    @cached_property
+    def _linear(self) -> Regression:
+        pairs = zip(self._steps, self._columns, strict=True)
+        return Regression(
+            [line(each.feature, values, self.sample) or each for each, values in pairs]
+        )
+
+    def _tuned_sum(
+        self,
+        name: str,
+        model: Regression,
+        targets: Targets,
+        penalties: Sequence[float],
+        finish: Callable[[list[Term], Targets], ScoreRule],
+    ) -> Tuned:
+        """Lighten the penalty while that helps."""
+        weights = self._held_weights(targets)
         best: tuple[Array, float, list[Array]] | None = None
         for penalty in penalties:
             fits: list[Array] = []
             for k, fold in enumerate(self._folds):
                 start = best[2][k] if best else fits[-1] if fits else None
-                fits.append(model.fit(self._weights * ~mask_of(fold, len(self._y)), penalty, start))
-            losses = self._losses(
-                [model.odds(*pair) for pair in zip(fits, self._folds, strict=True)]
-            )
-            if best and self._weights[self._held] @ (losses - best[0]) >= 0:
+                fits.append(model.fit(targets, self._people - fold, penalty, start))
+            pairs = zip(fits, self._held, strict=True)
+            losses = self._losses(targets, [model.predictions(*pair) for pair in pairs])
+            if best and weights @ (losses - best[0]) >= 0:
                 break
             best = losses, penalty, fits
         assert best is not None
-        return best
+        losses, penalty, fits = best
 
-    def _losses(self, odds: list[Array]) -> Array:
-        return np.asarray(
-            np.logaddexp(0, np.concatenate(odds) * np.where(self._y[self._held], -1, 1))
-        )
+        def fit(targets: Targets, people: Array) -> Fitted:
+            theta = model.fit(targets, people, penalty, fits[0])
+            return Fitted(model.predictions(theta), lambda: finish(model.terms(theta), targets))
 
-    def _linear_trial(self) -> Trial:
-        lines = (
-            line(design.feature, values, self._sample) or design
-            for design, values in zip(self._steps, self._columns, strict=True)
-        )
-        model = Logistic(list(lines), self._y)
-        losses, penalty, fits = self._cross_validated(model, (10.0, 3.0, 1.0, 0.1))
+        return Tuned(name, losses, fit)
 
-        def rule() -> ScoreRule:
-            terms = model.terms(model.fit(self._weights, penalty, fits[0]))
-            pairs = zip(terms, self._columns, strict=True)
-            return self._rule("linear", [_readable(*pair) for pair in pairs], None, 1.0)
+    def _tuned_linear(self, targets: Targets) -> Tuned:
+        def finish(terms: list[Term], targets: Targets) -> ScoreRule:
+            readable = [_readable(*pair) for pair in zip(terms, self._columns, strict=True)]
+            return self._rule("linear", readable, None, 1.0, targets)
 
-        return Trial(losses, rule)
+        return self._tuned_sum("linear", self._linear, targets, _LINEAR_PENALTIES, finish)
 
-    @cached_property
-    def _additive_fits(self) -> tuple[Logistic, Array, float, list[Array]]:
-        model = Logistic(self._steps, self._y)
-        return model, *self._cross_validated(model, _PENALTIES)
+    def _tuned_additive(self, targets: Targets) -> Tuned:
+        def finish(terms: list[Term], targets: Targets) -> ScoreRule:
+            unit = _POINT if targets.binary else _REAL_POINT
+            points = [
+                term.with_levels(np.rint(((term.levels - term.levels.min()) / unit).round(6)))
+                for term in terms
+            ]
+            return self._rule("additive", [term.merged() for term in points], None, unit, targets)
 
-    @cached_property
-    def _additive_terms(self) -> list[Term]:
-        model, _, penalty, fits = self._additive_fits
-        return model.terms(model.fit(self._weights, penalty, fits[0]))
+        return self._tuned_sum("additive", self._additive, targets, _ADDITIVE_PENALTIES, finish)
 
-    def _additive_trial(self) -> Trial:
-        def rule() -> ScoreRule:
-            unit, terms = np.log(2) / POINTS_TO_DOUBLE_THE_ODDS, []
-            for term in self._additive_terms:
-                heights = np.append(term.heights, term.blank)
-                points = np.rint(((heights - heights.min()) / unit).round(6))
-                terms.append(replace(term, heights=points[:-1], blank=float(points[-1])).merged())
-            return self._rule("additive", terms, None, float(unit))
-
-        return Trial(self._additive_fits[1], rule)
+    # Trees
 
     @cached_property
     def _ranks(self) -> list[Term | None]:
         """Fine ranges, for the columns that trees can take in their own order."""
 
         def ranks(design: Design, values: Array) -> Term | None:
-            axes = Encoding((design.feature,)).axes
-            if (
-                design.shape.by_level
-                or not axes[0].sign
-                or (len(axes) > 1 and design.feature.move.blank)
-            ):
+            axes, move = Encoding((design.feature,)).axes, design.feature.move
+            if design.shape.by_level or not axes[0].sign or move.special:
                 return None
-            edges = edges_of(values, self._weights, int(np.clip(len(values) // 20, 16, 100)))
+            if len(axes) > 1 and move.blank:
+                return None
+            bins = int(np.clip(self._people.sum() // 20, 16, 100))
+            edges = edges_of(values, self._weights, bins)
             heights = axes[0].sign * np.arange(len(edges) + 1.0)
             return replace(design.shape, edges=edges, heights=heights, blank=heights.min() - 1)
 
@@ -160,98 +233,120 @@ class Learning:
             lambda pair: ranks(*pair), list(zip(self._steps, self._columns, strict=True))
         )
 
-    def _tree_terms(self, additive: Callable[[], list[Term]]) -> tuple[list[Term], Array]:
+    @cached_property
+    def _own_ranks(self) -> dict[int, Array]:
+        pairs = enumerate(zip(self._ranks, self._columns, strict=True))
+        return {k: term(values).astype(np.int16) for k, (term, values) in pairs if term is not None}
+
+    def _tree_terms(self, additive: Callable[[], ScoreRule]) -> tuple[list[Term], Array]:
         """A column with no order of its own is ranked by its additive term."""
-        terms = []
+        shapes = additive().terms if None in self._ranks else ()
+        terms, ranks = [], dict(self._own_ranks)
         for k, term in enumerate(self._ranks):
             if term is None:
-                shape = additive()[k]
-                ranks = (
-                    np.unique(np.append(shape.heights, shape.blank).round(9), return_inverse=True)[
-                        1
-                    ]
-                    + 0.0
-                )
-                term = replace(shape, heights=ranks[:-1], blank=float(ranks[-1]))
+                term = shapes[k].with_levels(np.unique(shapes[k].levels, return_inverse=True)[1])
+                ranks[k] = term(self._columns[k]).astype(np.int16)
             terms.append(term)
-        return terms, np.column_stack(
-            [terms[k](self._columns[k]) for k in tree_order(self._encoding)]
+        return terms, np.column_stack([ranks[k] for k in tree_order(self._encoding)])
+
+    def _tuned_trees(self, targets: Targets, additive: Tuned | None) -> Tuned:
+        booster = Booster(
+            free=self._encoding.fixed,
+            leaves=int(np.clip(np.sqrt(self._weights.sum()) / 10, 4, 14)),
+            rate=0.1 if targets.binary else 0.2,
+            column_share=0.5 if len(self._columns) > 3 else 1.0,
         )
 
-    def _tree_trial(self) -> Trial:
-        y, weights, free, people = self._y, self._weights, self._encoding.fixed, self._weights.sum()
-        settings: dict[str, Any] = {
-            "max_leaf_nodes": int(np.clip(np.sqrt(people) / 10, 4, 14)),
-            "min_samples_leaf": max(int(20 * len(y) / people), 1),
-            "max_features": 0.5 if len(self._columns) > 3 else 1.0,
-        }
-        fitted, odds = [], []
-        for k, fold in enumerate(self._folds):
-            terms, X = self._tree_terms(
-                cache(lambda k=k: self._additive_fits[0].terms(self._additive_fits[3][k]))
-            )
-            rest, held = (
-                ~mask_of(fold, len(y)),
-                {"X_val": X[fold], "y_val": y[fold], "sample_weight_val": weights[fold]},
-            )
-            fitted.append(
-                (
-                    terms,
-                    boosted(X[rest], y[rest], weights[rest], free, held, max_iter=250, **settings),
-                )
-            )
-            odds.append(fitted[-1][1].scores(X[fold]))
+        def inputs(targets: Targets, people: Array) -> tuple[list[Term], Array]:
+            def shapes() -> ScoreRule:
+                assert additive is not None
+                return additive.fit(targets, people).rule()
 
-        def rule() -> ScoreRule:
-            terms, trees = fitted[0]
-            if (
-                len(fitted) > 1
-            ):  # with one fold, so few rows were held out that a refit gains nothing
-                terms, X = self._tree_terms(lambda: self._additive_terms)
-                rounds = ceil(1.1 * np.mean([len(each.roots) for _, each in fitted]))
-                trees = boosted(X, y, weights, free, max_iter=rounds, **settings)
-            whole = np.where(trees.axes < 0, np.rint(trees.values / _TREE_UNIT), trees.values)
-            return self._rule("trees", terms, replace(trees, values=whole), _TREE_UNIT)
+            return self._tree_terms(shapes)
 
-        return Trial(self._losses(odds), rule)
+        # All folds stop together. If each stopped at its own best, trees would look too good.
+        rests = [self._people - fold for fold in self._folds]
+        folds = [booster.stages(inputs(targets, rest)[1], targets, rest) for rest in rests]
+        weights, least, best = self._held_weights(targets), inf, 0
+        for count, stages in enumerate(zip(*folds, strict=True), 1):
+            pairs = zip(stages, self._held, strict=True)
+            found = self._losses(targets, [stage.predictions[held] for stage, held in pairs])
+            if weights @ found < least:
+                losses, least, best = found, weights @ found, count
+            if count >= min(best + _PATIENCE, _MOST_ROUNDS):
+                break
+        rounds = ceil(1.1 * best)  # all the rows bear a few more
 
-    def _rule(self, model: str, terms: list[Term], trees: Trees | None, scale: float) -> ScoreRule:
+        def fit(targets: Targets, people: Array) -> Fitted:
+            terms, ranks = inputs(targets, people)
+            trees, predictions = booster.fit(ranks, targets, people, rounds)
+
+            def rule() -> ScoreRule:
+                whole = np.where(trees.axes < 0, np.rint(trees.values / _TREE_UNIT), trees.values)
+                return self._rule("trees", terms, replace(trees, values=whole), _TREE_UNIT, targets)
+
+            return Fitted(predictions, rule)
+
+        return Tuned("trees", losses, fit)
+
+    # Rules
+
+    def _rule(
+        self, model: str, terms: list[Term], trees: Trees | None, scale: float, targets: Targets
+    ) -> ScoreRule:
         features = []
         for feature, term in zip(self._encoding.features, terms, strict=True):
-            if (
-                feature.seen is not None and not feature.categorical
-            ):  # one value stands for each range
-                kept = [
-                    term.low,
-                    *term.edges,
-                    *[term.high] * bool(term.slope),
-                    *feature.seen[np.isnan(feature.seen)],
-                ]
-                feature = replace(feature, seen=np.unique(kept))
+            if feature.seen is not None and not feature.categorical:
+                kept = [term.low, *term.edges, *feature.seen[np.isnan(feature.seen)]]
+                if term.slope:
+                    kept.append(term.high)
+                feature = replace(feature, seen=np.unique(kept))  # one value stands for each range
             features.append(feature)
         encoding, least_leaf = Encoding(tuple(features)), None if trees is None else True
+        scale *= targets.unit
         rule = ScoreRule(encoding, model, tuple(terms), trees, 0.0, 0.0, scale, least_leaf)
-        odds, offset = scale * rule.scores(self._columns), 0.0
-        share = (self._weights @ self._y + 0.01) / (self._weights.sum() + 0.02)
-        low, high = np.log(share / (1 - share)) - np.array([odds.max(), odds.min()])
-        if low < high:  # the offset at which the mean probability is the favourable share
-            from scipy.optimize import brentq
+        predictions = scale * rule.scores(self._columns)
+        weights = targets.weights * self._people
+        if targets.binary:
+            return replace(rule, offset=_offset(predictions, targets.values, weights))
+        return replace(
+            rule, offset=targets.centre - np.average(predictions, weights=weights).item()
+        )
 
-            offset = brentq(
-                lambda shift: np.average(chance(odds + shift), weights=self._weights) - share,
-                low - 1,
-                high + 1,
-                xtol=1e-6,
-            )
-        return replace(rule, offset=float(offset if low < high else low))
+    def calibrated(self, rule: ScoreRule) -> ScoreRule:
+        """Make a score that was fitted to other targets give the chance of the label."""
+        from scipy.optimize import minimize_scalar
+
+        scores, y, weights = rule.scores(self._columns), self.sample.y, self._weights
+        spread = float(np.ptp(scores)) or 1.0
+        standard = (scores - scores.min()) / spread
+        labels, rows = self.labels(), np.arange(len(y))
+
+        def loss(log_slope: float) -> float:
+            odds = np.exp(log_slope) * standard
+            return float(weights @ labels.losses(odds + _offset(odds, y, weights), rows))
+
+        best = minimize_scalar(loss, bounds=(-5, 4), method="bounded", options={"xatol": 0.01})
+        scale = float(np.exp(best.x)) / spread
+        return replace(rule, scale=scale, offset=_offset(scale * scores, y, weights))
+
+
+def _offset(odds: Array, y: Array, weights: Array) -> float:
+    """Return the shift of some log odds at which the mean probability is the favourable share."""
+    from scipy.optimize import brentq
+
+    share = (weights @ y + 0.01) / (weights.sum() + 0.02)
+    low, high = np.log(share / (1 - share)) - np.array([odds.max(), odds.min()])
+
+    def excess(shift: float) -> float:
+        return float(weights @ chance(odds + shift) / weights.sum() - share)
+
+    return float(brentq(excess, low - 1, high + 1, xtol=1e-6) if low < high else low)
 
 
 def _readable(term: Term, values: Array) -> Term:
     """Round a linear score's steps, for a reviewer to read. A line on 0 and 1 is a step too."""
-    if term.slope and np.isin(values[~np.isnan(values)], (0, 1)).all():
+    if term.slope and np.isin(values[~np.isnan(values)], (0, 1)).all() and term.codes is None:
         # A database may hold such a column as booleans, and will not multiply those.
         term = replace(term, edges=np.ones(1), heights=term(np.array([0.0, 1.0])), slope=0.0)
-    if term.slope:
-        return term
-    heights = np.append(term.heights, term.blank).round(_DECIMALS)
-    return replace(term, heights=heights[:-1], blank=float(heights[-1]))
+    return term if term.slope else term.with_levels(term.levels.round(_DECIMALS))

@@ -88,7 +88,7 @@ def test_a_fitted_rule_is_verified_cut_exactly_and_holds_no_row(kind, model, tmp
     cuts = (scores >= np.append(scores, inf)[:, None]) & (
         X[ODD].notna().to_numpy() | (kind == "ia")
     )
-    assert solution.objective == pytest.approx(cases.errors(SAMPLE, cuts, problem.costs).min())
+    assert solution.objective == pytest.approx(cases.errors(SAMPLE, cuts, problem.objective.costs).min())
     assert (rule.outcome(new) == y).mean() > 0.72
     assert (rule.predict(rule.report(new)) == rule.outcome(new)).all()
     if kind == "ic":
@@ -135,7 +135,7 @@ def test_the_points_table_is_the_rule():
     rule, new = fit(problem, "additive").classifier, examples.loans(300, 1).sample.X
     table, totals = pd.DataFrame(rule.points().to_dict()), np.zeros(300)
     assert table.points.dtype.kind == "i"
-    for name, words, points in table.itertuples(index=False):
+    for name, words, points, *_ in table.itertuples(index=False):
         totals += [points * (words != "blank" and eval(words, {"x": x})) for x in new[name].numbers]
     assert ((totals > rule.cutoff) == rule.predict(new)).all()
     with pytest.raises(InputError, match='model="additive"'):

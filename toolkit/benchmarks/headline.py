@@ -14,6 +14,7 @@ from ermopt.benchmarks import baselines
 from ermopt.benchmarks.deployment import compare_fit, monotone_booster
 from ermopt.benchmarks.milp_solvers import fastest_milp
 from ermopt.benchmarks.parity import compare_parity
+from ermopt.benchmarks.population import compare_limits
 from ermopt.benchmarks.proofs import compare_proofs, compare_scorecards
 from ermopt.benchmarks.rows import Row
 from ermopt.benchmarks.sql import compare_sql
@@ -249,7 +250,9 @@ _COMPARISONS = {
     "fair-ic": _fair_ic,
     "accuracy": _accuracy,
     "constraints": compare_parity,
+    "limits": compare_limits,
     "commands": compare_commands,
     "sql": compare_sql,
 }
-_LIBRARIES = {"constraints": "fairlearn", "commands": "pandas"}  # which ermopt does not require
+# These are not required by ermopt.
+_LIBRARIES = {"constraints": "fairlearn", "limits": "fairlearn", "commands": "pandas"}

@@ -77,10 +77,14 @@ class Known(Reader):
 class Amounts(Reader):
     """A column of numbers or times. What is neither counts as a blank."""
 
-    def __init__(self, scales: Scales) -> None:
-        self._scales = scales
+    def __init__(self, scales: Scales, special: Sequence[float] = ()) -> None:
+        self._scales, self._special = scales, np.array(special, float)
 
     def _probes(self, edges: Array) -> Array:
+        return self._range_probes(np.append(edges, edges_at(self._special)))
+
+    @staticmethod
+    def _range_probes(edges: Array) -> Array:
         inside = np.unique(edges[np.abs(edges) < LARGEST])
         return np.concatenate([[-LARGEST], inside, [np.nan]])
 
@@ -91,21 +95,37 @@ class Amounts(Reader):
         return self._scales.each(lambda scale: any_of(scale.within(*r) for r in ranges))
 
     def table(self, points: OfValues, edges: Array, literal: Literal) -> str:
-        """Write a CASE with the points of a blank, and then of each range."""
-        probes = self._probes(edges)
-        *heights, blank = map(literal, points(probes).tolist())
+        """Write a CASE with the points of a blank, of each special code, and of each range."""
+        probes = self._range_probes(edges)
+        ordinary = np.where(np.isin(probes, self._special), np.nextafter(probes, math.inf), probes)
+        *heights, blank = map(literal, points(ordinary).tolist())
+        codes = list(zip(self._special.tolist(), points(self._special).tolist(), strict=True))
 
         def written(scale: Scale) -> str:
             below = map(scale.below, probes[1:-1].tolist())
-            return case([(scale.blank, blank), *zip(below, heights, strict=False)], heights[-1])
+            arms = [(scale.blank, blank)]
+            arms += [(scale.among([code]), literal(height)) for code, height in codes]
+            return case([*arms, *zip(below, heights, strict=False)], heights[-1])
 
         return self._scales.each(written)
 
-    def line(self, slope: float, low: float, high: float, blank: float, double: Literal) -> str:
-        """Write `slope` times the value clipped to a range, whose ends may be infinite."""
+    def line(
+        self,
+        slope: float,
+        low: float,
+        high: float,
+        blank: float,
+        double: Literal,
+        special: Iterable[tuple[float, float]] = (),
+    ) -> str:
+        """Write `slope` times the value clipped to a range, whose ends may be infinite.
+
+        A blank, and each `special` code, has a height of its own.
+        """
         each, times = self._scales.each, f"{double(slope)} * "
         ends = {slope * end: times + double(end) for end in (low, high) if math.isfinite(end)}
         arms = [(each(lambda scale: scale.blank), ends.get(blank) or double(blank))]
+        arms += [(self._scales.usual.among([code]), double(height)) for code, height in special]
         if low > -math.inf:
             arms.append((each(lambda scale: scale.below(low)), times + double(low)))
         if high < math.inf:
@@ -295,6 +315,8 @@ def reader_of(dialect: Dialect, feature: Feature, known: Array = NO_EDGES) -> Am
         levels = tuple(map(plain, values.tolist()))
     elif feature.time == "date":
         return Amounts(Scales.of_times(dialect, name))
+    elif feature.move.special:
+        return Amounts(Scales(Numbers(dialect, name, blank_codes)), feature.move.special)
     elif not feature.time and _are_flags(known[~np.isnan(known)].tolist()):
         return ZeroOrOne(Flags(dialect, name, blank_codes))
     else:

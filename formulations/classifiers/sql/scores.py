@@ -75,7 +75,7 @@ class SumWriter(_Writer):
         self._terms = terms
 
     def _sums(self) -> Iterator[str]:
-        heights = np.concatenate([np.append(term.heights, term.blank) for term in self._terms])
+        heights = np.concatenate([term.levels for term in self._terms])
         literal, whole = literal_for(self._dialect, heights)
         if any(term.slope for term in self._terms):
             literal, whole = self._dialect.double, False
@@ -169,8 +169,10 @@ def _term(reader: Amounts | Categories, term: Term, literal: Literal) -> str:
     if not term.slope or isinstance(reader, Categories):
         return reader.table(term, term.edges, literal)
     if not term.heights.any():
-        return reader.line(term.slope, term.low, term.high, term.blank, literal)
+        return reader.line(
+            term.slope, term.low, term.high, term.blank, literal, term.special.items()
+        )
     steps = reader.table(replace(term, slope=0.0), term.edges, literal)
-    return bracketed(
-        total([steps, reader.line(term.slope, term.low, term.high, 0, literal)], False)
-    )
+    codes = [(code, 0.0) for code in term.special]
+    line = reader.line(term.slope, term.low, term.high, 0, literal, codes)
+    return bracketed(total([steps, line], False))

@@ -1,4 +1,4 @@
-"""Logistic regression with bounded weights, by Newton's method on each row's few slots."""
+"""Logistic or linear regression with bounds, by Newton's method on each row's few slots."""
 
 from collections.abc import Sequence
 
@@ -8,23 +8,26 @@ from ermopt.formulations.classifiers.terms import Term
 from ermopt.instances.arrays import Array
 from ermopt.instances.compiled.kernels import Kernel, in_slices
 from ermopt.solvers.learning.design import Design
+from ermopt.solvers.learning.targets import CURVATURE, Targets
+
+_EVERY_ROW = slice(None)
 
 
-class Logistic:
+class Regression:
     """A sum of terms, one for each design, and an intercept."""
 
-    def __init__(self, designs: Sequence[Design], y: Array) -> None:
+    def __init__(self, designs: Sequence[Design]) -> None:
         from scipy.linalg import block_diag
 
-        self.designs, self._y = designs, y.astype(float)
+        self.designs, rows = designs, len(designs[0].slots)
         starts = np.cumsum([1, *(len(design.basis) for design in designs)])
         self._slots = np.column_stack(
             [
-                np.zeros(len(y), np.int32),
+                np.zeros(rows, np.int32),
                 *((d.slots + at).astype(np.int32) for d, at in zip(designs, starts, strict=False)),
             ]
         )
-        self._amounts = np.column_stack([np.ones(len(y)), *(design.amounts for design in designs)])
+        self._amounts = np.column_stack([np.ones(rows), *(design.amounts for design in designs)])
         self._basis = block_diag([[1.0]], *(design.basis for design in designs))
         self._bounded = np.concatenate([[False], *(design.bounded for design in designs)])
         self._rough, self._large = (
@@ -32,16 +35,19 @@ class Logistic:
             for name in ("rough", "large")
         )
 
-    def fit(self, weights: Array, penalty: float, start: Array | None = None) -> Array:
-        """Minimise the weighted log loss, plus `penalty` times the terms' roughness."""
+    def fit(
+        self, targets: Targets, people: Array, penalty: float, start: Array | None = None
+    ) -> Array:
+        """Minimise the loss of some `people`, plus `penalty` times the terms' roughness."""
+        weights = people * targets.weights
         rows = np.flatnonzero(weights)
         quadratic = penalty * self._rough + self._large + 1e-4 * np.eye(len(self._bounded))
         theta = np.zeros(len(quadratic)) if start is None else start
         if start is None:
-            theta[0] = np.log((weights @ self._y + 0.5) / (weights @ (1 - self._y) + 0.5))
+            theta[0] = targets.constant(weights)
 
         def at(theta: Array) -> tuple[float, Array, Array]:
-            loss, slope, curve = self._derivatives(self._basis @ theta, rows, weights)
+            loss, slope, curve = self._derivatives(self._basis @ theta, targets, rows, weights)
             return (
                 loss + theta @ quadratic @ theta / 2,
                 self._basis.T @ slope + quadratic @ theta,
@@ -59,6 +65,8 @@ class Logistic:
             )
             if -(slope @ step) < 0.02:  # far less than one row's worth of loss
                 break
+            if not targets.binary:  # the loss is quadratic, so one step is exact
+                return np.asarray(theta + step)
             for _ in range(20):
                 if (trial := at(theta + step))[0] <= loss:
                     theta, (loss, slope, curve) = theta + step, trial
@@ -68,11 +76,10 @@ class Logistic:
                 break
         return theta
 
-    def odds(self, theta: Array, rows: Array) -> Array:
-        """Return some rows' log-odds."""
-        return np.asarray(
-            ((self._basis @ theta)[self._slots[rows]] * self._amounts[rows]).sum(axis=1)
-        )
+    def predictions(self, theta: Array, rows: Array | slice = _EVERY_ROW) -> Array:
+        """Return the sum of some rows' terms."""
+        heights = (self._basis @ theta).take(self._slots[rows])
+        return np.asarray(np.einsum("ij,ij->i", heights, self._amounts[rows]))
 
     def terms(self, theta: Array) -> list[Term]:
         """Split the weights by column."""
@@ -80,14 +87,11 @@ class Logistic:
         return [design.term(part) for design, part in zip(self.designs, parts, strict=False)]
 
     def _derivatives(
-        self, heights: Array, rows: Array, weights: Array
+        self, heights: Array, targets: Targets, rows: Array, weights: Array
     ) -> tuple[float, Array, Array]:
         run = _accumulate.sized(20 * len(rows) * self._slots.shape[1] ** 2)
-        parts = in_slices(
-            lambda part: run(self._slots, self._amounts, self._y, weights, rows[part], heights),
-            len(rows),
-            16384,
-        )
+        given = self._slots, self._amounts, targets.values, targets.binary, weights
+        parts = in_slices(lambda part: run(*given, rows[part], heights), len(rows), 16384)
         loss, slope, lower = (np.sum(each, axis=0) for each in zip(*parts, strict=True))
         return float(loss), slope, lower + np.tril(lower, -1).T
 
@@ -114,17 +118,28 @@ def _bounded_minimum(hessian: Array, target: Array, bounded: Array, free: Array)
 
 @Kernel
 def _accumulate(
-    slots: Array, amounts: Array, y: Array, weights: Array, rows: Array, heights: Array
+    slots: Array,
+    amounts: Array,
+    y: Array,
+    binary: bool,
+    weights: Array,
+    rows: Array,
+    heights: Array,
 ) -> tuple[float, Array, Array]:
     loss, slope, curve = 0.0, np.zeros(len(heights)), np.zeros((len(heights), len(heights)))
     for row in rows:
         odds = 0.0
         for a in range(slots.shape[1]):
             odds += heights[slots[row, a]] * amounts[row, a]
-        small = np.exp(-abs(odds))
-        chance = (1.0 if odds > 0 else small) / (1 + small)
-        loss += weights[row] * (np.log1p(small) + max(odds, 0.0) - y[row] * odds)
-        residual, bend = weights[row] * (chance - y[row]), weights[row] * chance * (1 - chance)
+        if binary:
+            small = np.exp(-abs(odds))
+            chance = (1.0 if odds > 0 else small) / (1 + small)
+            loss += weights[row] * (np.log1p(small) + max(odds, 0.0) - y[row] * odds)
+            residual, bend = weights[row] * (chance - y[row]), weights[row] * chance * (1 - chance)
+        else:
+            bend = weights[row] * CURVATURE
+            residual = bend * (odds - y[row])
+            loss += residual * (odds - y[row]) / 2
         for a in range(slots.shape[1]):
             slope[slots[row, a]] += residual * amounts[row, a]
             scaled, line = bend * amounts[row, a], curve[slots[row, a]]
