@@ -1,11 +1,8 @@
-"""A second checker of ermopt's solution files, on the standard library alone.
+"""A second checker of ermopt's solutions: python second_checker.py PROBLEM.json SOLUTION.json
 
-    python second_checker.py PROBLEM.json SOLUTION.json
-
-PROBLEM.json is a plain export, as format.md describes it. This checks free IC ERM, and fair ERM
-over thresholds or a table of candidates. It recomputes the objective by running the rule, and the
-bound from the certificate, and compares those and the status with what the file states. It reads
-no other figure, no note and no seal. It ends with status 0 if all is as stated, and 1 if not.
+For free IC ERM, and fair ERM over a list, it recomputes the objective by running the rule, and the
+bound from the certificate. It ends with status 1 unless those and the status are as stated. It
+reads no other figure, no note and no seal. format.md describes both files.
 """
 
 import json
@@ -13,7 +10,7 @@ import sys
 from collections import Counter
 from decimal import Decimal, getcontext
 from fractions import Fraction
-from itertools import groupby
+from itertools import batched, groupby
 from math import ceil, inf
 
 BLANK = -1e300  # a blank's coordinate, below every value
@@ -22,34 +19,25 @@ GAP = Fraction(1, 10**7)  # the gap that counts as closed, for each unit of cost
 getcontext().prec = 60  # for logarithms and powers; all else is in exact fractions
 
 
-class Refused(Exception):
-    """The solution is not shown to be what it states."""
-
-
 def insist(holds, what):
     if not holds:
-        raise Refused(what)
+        raise ValueError(what)
 
 
 def exact(number):
     """Return a number as the decimal that was written."""
-    insist(type(number) in (int, float), "a number is not one")
-    return Fraction(str(number))
+    return Fraction(repr(number))  # which fails for text, a flag or an infinity
 
 
 def whole(array, least, most):
     """Return a stored array's values, which must be whole numbers in a range."""
-    values = array["values"]
-    insist(all(type(v) is int and least <= v <= most for v in values), "a number is out of range")
-    return values
+    insist(all(type(v) is int and least <= v <= most for v in array["values"]), "a bad number")
+    return array["values"]
 
 
 def cost_of(rows, approvals):
     pairs = zip(rows, approvals, strict=True)
     return sum(row["approving"] if approved else row["refusing"] for row, approved in pairs)
-
-
-# Free IC ERM
 
 
 def coordinates(features, values):
@@ -71,10 +59,7 @@ def at_least(point, other):
 
 
 def read_points(array):
-    count, width = array["shape"]
-    values = [float(exact(value)) for value in array["values"]]
-    insist(count * width == len(values) and width > 0, "an array has not its shape")
-    points = [tuple(values[start : start + width]) for start in range(0, len(values), width)]
+    points = list(batched(map(float, map(exact, array["values"])), array["shape"][1], strict=True))
     insist(len(set(points)) == len(points), "the rule lists a point twice")
     return points
 
@@ -82,14 +67,13 @@ def read_points(array):
 def read_trees(trees, fixed_axes):
     """Return a sum of trees as a function. It must rise in every axis but the fixed ones."""
     values = [float(exact(value)) for value in trees["values"]["values"]]
-    last = len(values) - 1
     axes = whole(trees["axes"], -1, inf)
     roots, left, right = (whole(trees[key], 0, inf) for key in ("roots", "left", "right"))
     lowest, highest = list(values), list(values)  # of the leaves under each node
-    for node in range(last, -1, -1):
+    for node in reversed(range(len(values))):
         if axes[node] >= 0:
             low, high = left[node], right[node]
-            insist(node < low <= last and node < high <= last, "a child is out of place")
+            insist(node < min(low, high), "a child comes before its parent")
             insist(axes[node] < fixed_axes or highest[low] <= lowest[high], "a tree falls")
             lowest[node] = min(lowest[low], lowest[high])
             highest[node] = max(highest[low], highest[high])
@@ -118,9 +102,8 @@ def rule_on_table(problem, rule):
     def approves(point):
         if any(at_least(point, other) for other in accepted):
             return True
-        if score is None or any(at_least(other, point) for other in refused):
-            return False
-        return score(point) > rule["cutoff"]
+        undecided = score is not None and not any(at_least(other, point) for other in refused)
+        return undecided and score(point) > rule["cutoff"]
 
     return approves
 
@@ -131,7 +114,6 @@ def rule_on_graph(problem, rule):
     nodes = rule["nodes"]["graph"]["nodes"]
     insist(nodes["numbers"]["values"] + nodes["words"] == problem["nodes"], "it has other nodes")
     accepted = [flag is True for flag in rule["accepted"]["values"]]
-    insist(len(accepted) == len(problem["nodes"]), "it has not one decision a node")
     insist(all(accepted[a] >= accepted[b] for a, b in problem["edges"]), "a lie pays")
     return accepted.__getitem__
 
@@ -159,20 +141,17 @@ def check_ic(problem, rule, certificate):
         refusing[point] += row["refusing"]
         approving[point] += row["approving"]
     flow, unit = certificate["flow"], 1 / exact(problem["scale"])
-    (parts,) = whole({"values": [certificate["parts"]]}, 1, inf)
+    part = unit / max(exact(certificate["parts"]), 1)
     ends = (whole(flow[key], 0, len(named) - 1) for key in ("tails", "heads"))
     for tail, head, amount in zip(*ends, whole(flow["amounts"], 0, inf), strict=True):
         possible = (head, tail) in edges if on_graph else at_least(named[head], named[tail])
         insist(possible, "the flow runs along a report that nobody can make")
-        approving[named[tail]] += amount * unit / parts
-        approving[named[head]] -= amount * unit / parts
+        approving[named[tail]] += amount * part
+        approving[named[head]] -= amount * part
     bound = sum(min(refusing[point], approving[point]) for point in approving)
     if all((row["refusing"] + row["approving"]) % unit == 0 for row in rows):
         bound = ceil(bound / unit) * unit  # every rule's cost is a whole number of units
     return cost_of(rows, approvals), bound
-
-
-# Fair ERM over a list
 
 
 def entropy(benefits, alpha):
@@ -182,9 +161,8 @@ def entropy(benefits, alpha):
     index, alpha = Decimal(0), Decimal(str(alpha))
     for weight, benefit in benefits:
         if weight and mean:
-            share, x = (
-                Decimal(f.numerator) / f.denominator for f in (weight / total, benefit / mean)
-            )
+            share, ratio = weight / total, benefit / mean
+            share, x = (Decimal(each.numerator) / each.denominator for each in (share, ratio))
             if alpha == 0:
                 index -= share * x.ln()
             elif alpha == 1:
@@ -223,7 +201,7 @@ def every_rule(problem):
     rows, counts = problem["rows"], Counter()
     for row in rows:
         counts[row["group"], -row["label"]] += row["weight"]
-    cost = sum(row["refusing"] for row in rows)
+    cost = cost_of(rows, [False] * len(rows))
     yield cost, *measure(problem, counts)
     for _, tied in groupby(sorted(rows, key=lambda row: -row["score"]), lambda row: row["score"]):
         for row in tied:  # the cut-off falls to their score
@@ -240,8 +218,7 @@ def listed_approvals(problem, rule):
     if rule["type"] == "constant":
         return [rule["accept"] is True] * len(problem["rows"])
     insist(rule["type"] == "threshold", "the rule is not in the class")
-    same = (rule["score"], rule["blank_codes"]) == (problem["column"], problem["blank_codes"])
-    insist(same, "the rule reads another column")
+    insist([rule["score"], rule["blank_codes"]] == problem["column"], "it reads another column")
     return [row["score"] >= rule["cutoff"] for row in problem["rows"]]
 
 
@@ -283,12 +260,12 @@ def check_fair(problem, rule, certificate):
     charges = [sum(p * e for p, e in zip(prices, excesses(each), strict=False)) for each in rules]
     if error == 0:
         return cost, inf if min(charges) > max(prices) * ROUNDING**3 else 0
-    total = sum(row["weight"] for row in problem["rows"])
-    return cost, min(each[0] + total * charge for each, charge in zip(rules, charges, strict=True))
+    pairs = zip(rules, charges, strict=True)
+    return cost, min(each[0] + problem["total"] * charge for each, charge in pairs)
 
 
 def check(problem, solution):
-    """Raise `Refused` unless a solution's objective, bound and status are true of a problem."""
+    """Raise an error unless a solution's objective, bound and status are true of a problem."""
     insist(solution["format"] in (2, 3), "this reads formats 2 and 3")
     insist(solution["fingerprint"] == problem["fingerprint"], "it solves another problem")
     insist(solution["proof"] == "checked", "the bound is a solver's word")
@@ -296,30 +273,26 @@ def check(problem, solution):
         row["weight"] = exact(row["weight"])
         stake = row["weight"] * exact(row["cost"])
         row["refusing"], row["approving"] = (stake, 0) if row["label"] else (0, stake)
-    total = sum(row["weight"] for row in problem["rows"])
+    total = problem["total"] = sum(row["weight"] for row in problem["rows"])
     size = max(exact(row["cost"]) for row in problem["rows"])
     checker = check_ic if problem["problem"] == "ic" else check_fair
     cost, bound = checker(problem, solution["classifier"], solution["certificate"])
     if cost is None:
-        insist(solution["objective"] is None, "it has an objective but no rule")
-        insist(solution["status"] == "infeasible" and bound == inf, "it has no rule and no proof")
+        stated = solution["status"], solution["objective"]
+        insist(stated == ("infeasible", None) and bound == inf, "it has no rule and no proof")
         return
     objective, bound = cost / total, max(bound, 0) / total
     insist(abs(exact(solution["objective"]) - objective) <= ROUNDING * size, "wrong objective")
     for key in ("bound", "checked_bound"):
         insist(exact(solution[key]) <= min(bound, objective) + ROUNDING * size, "wrong bound")
-    closed = objective - bound <= GAP * size
-    insist(
-        solution["status"] in (("optimal", "feasible") if closed else ("feasible",)), "wrong status"
-    )
+    statuses = ("optimal", "feasible") if objective - bound <= GAP * size else ("feasible",)
+    insist(solution["status"] in statuses, "wrong status")
 
 
 if __name__ == "__main__":
     try:
         with open(sys.argv[1], "rb") as first, open(sys.argv[2], "rb") as second:
             check(json.load(first), json.load(second))
-    except Refused as reason:
-        sys.exit(f"NOT verified: {reason}")
     except (ArithmeticError, AttributeError, LookupError, OSError, TypeError, ValueError) as error:
-        sys.exit(f"NOT verified: give a plain export and a whole solution file ({error!r})")
+        sys.exit(f"NOT verified: {error!r}")
     print("verified: the objective, the bound and the status are as stated")

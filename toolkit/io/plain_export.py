@@ -79,7 +79,7 @@ def _listed_fair(problem: Problem) -> _Parts:
         }
     else:
         scores = hypotheses.scores(sample)
-        settings |= {"column": scores.name, "blank_codes": scores.origin.codes}
+        settings["column"] = [scores.name, scores.origin.codes]
         columns["score"] = scores.numeric().tolist()
     return settings, columns
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from ermopt.formulations import certificates
+from ermopt.formulations import certificates, classifiers
 from ermopt.formulations.evidence import Check
 from ermopt.formulations.migrations import format1, format2
 from ermopt.formulations.problems.solution import Solution
@@ -27,9 +27,9 @@ from ermopt.instances.errors import InputError
 from ermopt.io.writing import replacing
 
 # Importing these registers their stored forms.
-for _module in iter_modules(certificates.__path__, f"{certificates.__name__}."):
-    import_module(_module.name)
-import_module("ermopt.formulations.classifiers.score")
+for _package in (certificates, classifiers):
+    for _module in iter_modules(_package.__path__, f"{_package.__name__}."):
+        import_module(_module.name)
 
 _SEALED = ("classifier", "certificate")
 # By format, the steps that bring a document to today's.
