@@ -142,7 +142,7 @@ class FiniteClass:
         same = self.allowed[(self.choices[self.allowed] == accepted).all(axis=1)]
         if not len(same) or self._accepts_more(classifier, int(same[0])):
             return None
-        names = [self.names[k] for k in same]
+        names: list[str] = [self.names[k] for k in same]
         if isinstance(classifier, ListedRule) and classifier.name not in ("", *names):
             return None  # it goes by another's name
         return names[0]

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from stumps import Stump, Stumps
 
 import ermopt
 from ermopt import IAERM, ICERM, Answer, Constant, FairERM, Sample, examples, solve, verify
@@ -31,6 +30,7 @@ from ermopt.formulations.models.score import ICScore
 from ermopt.formulations.problems.exhaustive import Exhaustive
 from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.reporting.order import Flow
+from stumps import Stump, Stumps
 
 ROOT = Path(__file__).parents[2]
 X = {"x": [1, 2, 3, 4, 5, 6, 7, 8]}

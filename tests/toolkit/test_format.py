@@ -13,12 +13,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from jsonschema import Draft202012Validator
-from stumps import Stumps
 
 import cases
 import ermopt
 from ermopt import ICERM, FairERM, examples, solve
 from ermopt.io.solution_schema import schema_text
+from stumps import Stumps
 
 ROOT = Path(__file__).parents[2]
 STORED = Path(__file__).with_name("stored")
