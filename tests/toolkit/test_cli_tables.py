@@ -111,6 +111,7 @@ def test_the_rule_is_saved_though_it_cannot_be_printed(run, monkeypatch, command
 
     Path("t.csv").write_text("x,y\n" + "".join(f"{k // 2},{int(k > 19)}\n" for k in range(40)))
     run("init", "t.csv")
-    monkeypatch.setattr("ermopt.cli.commands.show", fail)
+    for module in ("commands", "deploying"):
+        monkeypatch.setattr(f"ermopt.cli.{module}.show", fail)
     assert run(command, "t.toml", "--out", "rule.json")[0] == 2
     assert ermopt.load_solution("rule.json").verified

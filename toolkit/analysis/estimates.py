@@ -76,7 +76,7 @@ def mean_amount(sample: Sample, amounts: Array, possible: Array | None = None) -
     """Estimate the weighted mean of amounts of 0 or more, such as each row's loss.
 
     Losses are skewed, so the interval is a gamma distribution's, and its upper end allows for one
-    more of the largest. That is taken from what was `possible` in each row, if that is known.
+    more of the largest. If few rows have any, what was `possible` in each row gives its size.
     """
     from scipy.special import gammaincinv
 
@@ -85,9 +85,10 @@ def mean_amount(sample: Sample, amounts: Array, possible: Array | None = None) -
             return mean
         return float(gammaincinv(mean**2 / variance, level)) * variance / mean
 
-    possible = amounts if possible is None else possible
     mean, variance = _moments(sample, amounts)
-    step = _largest_step(sample, possible)
+    step = _largest_step(sample, amounts)
+    if possible is not None:
+        step = max(step, _typical_step(sample, possible))
     low = quantile(mean, variance, 1 - ONE_SIDED)
     high = quantile(mean + step, variance + step**2, ONE_SIDED)
     return Estimate(mean, min(low, mean), max(high, mean))
@@ -96,11 +97,11 @@ def mean_amount(sample: Sample, amounts: Array, possible: Array | None = None) -
 def mean_difference(sample: Sample, differences: Array, possible: Array | float) -> Estimate:
     """Estimate the weighted mean of each row's difference between two rules.
 
-    The variance allows for one more of the largest `possible` difference each way, since two rules
-    that agree on these rows may not on others.
+    The variance allows for one more difference each way, of a size that is `possible`, since two
+    rules that agree on these rows may not on others.
     """
     mean, variance = _moments(sample, differences)
-    step = _largest_step(sample, possible)
+    step = _typical_step(sample, possible)
     margin = z_score(ONE_SIDED) * float(np.sqrt(variance + 2 * step**2))
     return Estimate(mean, mean - margin, mean + margin)
 
@@ -111,7 +112,12 @@ def _moments(sample: Sample, amounts: Array) -> tuple[float, float]:
     return mean, float(sample.squared_shares @ np.square(amounts - mean))
 
 
-def _largest_step(sample: Sample, amounts: Array | float) -> float:
+def _largest_step(sample: Sample, amounts: Array) -> float:
     """Return the most that one person adds to a weighted mean."""
     each = sample.weights if sample.counts is None else sample.weights / sample.counts.clip(1)
     return float((each * amounts).max()) / sample.total
+
+
+def _typical_step(sample: Sample, amounts: Array | float) -> float:
+    """Return the root mean square of what one person adds to a weighted mean."""
+    return float(np.sqrt((sample.squared_shares * np.square(amounts)).sum() / sample.people.sum()))

@@ -1,7 +1,7 @@
 """For a rule that was fitted to all the rows: the same fit without some, beside alternatives."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,7 +41,7 @@ class Review(NamedTuple):
     contenders: list[Contender]
 
 
-def refitted(rest: Problem, solution: Solution, seed: int, **options: float | None) -> ScoreRule:
+def refitted(rest: Problem, solution: Solution, seed: int, **options: Any) -> ScoreRule:
     """Fit a solution's model to fewer rows. A user's cut-off is kept at its probability."""
     rule = solution.classifier
     assert isinstance(rule, ScoreRule)
@@ -53,7 +53,7 @@ def refitted(rest: Problem, solution: Solution, seed: int, **options: float | No
     return again.with_cutoff((log_odds - again.offset) / again.scale)
 
 
-def review(problem: Problem, solution: Solution, **options: float | None) -> Review:
+def review(problem: Problem, solution: Solution, **options: Any) -> Review:
     """Fit a solution's model again without 30% of the rows, and measure it on those."""
     fraction = min(_FRACTION, _MOST_HELD_OUT / np.count_nonzero(problem.sample.weights))
     rest, held = split(problem, fraction, problem.seed)
