@@ -1,5 +1,6 @@
 """How the sample was spread when a rule was fitted, as shares of a few wide bins."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,7 @@ from ermopt.instances.sample import Sample
 
 _MOST_RANGES = 10
 _MOST_LEVELS = 20
+_MOST_EDGES = 1000
 _PEOPLE_IN_A_RANGE = 30
 _LEAST_IN_A_LEVEL = 5  # a rarer category would point to the people who have it
 _ENOUGH_ROWS = 100_000  # to place the edges
@@ -40,7 +42,7 @@ class Bins:
 
     def __post_init__(self) -> None:
         require(len(self.shares) == len(self.edges) + 2, "it has not one share a bin")
-        require(len(self.edges) <= _MOST_LEVELS, "it has too many bins")
+        require(len(self.edges) <= _MOST_EDGES, "it has too many bins")
         require((np.diff(self.edges) > 0).all(), "its edges are not in order")
         require(
             self.shares.min() >= 0 and abs(self.shares.sum() - 1) < 1e-9,
@@ -48,8 +50,10 @@ class Bins:
         )
 
     @classmethod
-    def of(cls, values: Array, sample: Sample, by_level: bool = False) -> Bins:
-        """Choose bins for one value a row, and measure them."""
+    def of(
+        cls, values: Array, sample: Sample, by_level: bool = False, codes: Sequence[float] = ()
+    ) -> Bins:
+        """Choose bins for one value a row, and measure them. Each special code has its own."""
         rows = np.flatnonzero(~np.isnan(values) & (sample.weights > 0))
         if len(rows) > _ENOUGH_ROWS:
             rows = np.random.default_rng(0).choice(rows, _ENOUGH_ROWS, replace=False)
@@ -61,7 +65,9 @@ class Bins:
             edges = np.sort(distinct[commonest[people[commonest] >= _LEAST_IN_A_LEVEL]])
         else:
             count = min(int(people.sum()) // _PEOPLE_IN_A_RANGE, _MOST_RANGES)
-            edges = _even_edges(distinct, weights, count)
+            amounts = ~np.isin(distinct, codes)
+            even = _even_edges(distinct[amounts], weights[amounts], count)
+            edges = np.unique([*even, *codes, *np.nextafter(codes, np.inf)])
         return cls(edges, by_level, _shares(edges, by_level, values, sample.weights))
 
     def tally(self, values: Array, weights: Array | None) -> Array:
@@ -91,7 +97,10 @@ class Baseline:
     def of(cls, sample: Sample, encoding: Encoding, scores: Array) -> Baseline:
         """Measure a sample's rows as they are given, and their scores."""
         pairs = zip(encoding.features, encoding.columns(sample.X), strict=True)
-        columns = [Bins.of(values, sample, _is_unordered(feature)) for feature, values in pairs]
+        columns = [
+            Bins.of(values, sample, _is_unordered(feature), feature.move.special or ())
+            for feature, values in pairs
+        ]
         return cls(sample.effective_size, Bins.of(scores, sample), tuple(columns))
 
 

@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 import ermopt
 from cases import random_table, relation
 from ermopt import IAERM, ICERM, Sample, Scorecards, examples, explain, generators, plots, solve
+from ermopt.analysis.held_out import split
 
 LOANS = examples.loans(600)
 FRAME = pd.DataFrame(LOANS.sample.X.to_dict())
@@ -83,7 +84,8 @@ def test_held_out_intervals_cover_the_truth():
         ICERM(*generators.gaussian_table(3000, 3)),
         generators.gaussian_table(20_000, 3, seed=1)[0],
     )
-    found, predictions = ermopt.holdout(problem), solve(problem).classifier.predict(fresh.X)
+    found = ermopt.holdout(problem)
+    predictions = solve(split(problem, 0.3, seed=0)[0]).classifier.predict(fresh.X)
     error, index = found["held_out_error"], found["held_out_index"]
     assert solve(problem).objective < error["low"] < (predictions != fresh.y).mean() < error["high"]
     assert index["low"] < ermopt.generalized_entropy(fresh.y, predictions) < index["high"]

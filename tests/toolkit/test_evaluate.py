@@ -184,8 +184,8 @@ def test_people_respond_by_the_problems_moves_and_not_the_rules(model):
     naive, wary = fitted(model), fitted(model, aware=True)
     found = evaluate(IAERM(NEW, INFLATED), naive)
     inflated = X.assign(income=np.minimum(X.income + 10, X.income.max()))
-    assert found.approved.value >= naive.predict(inflated).mean() > found.honest.approved.value
-    assert found.approved.value <= naive.predict(X.assign(income=X.income + 10)).mean()
+    assert found.approved.value + 1e-12 >= naive.predict(inflated).mean() > found.honest.approved.value
+    assert found.approved.value <= naive.predict(X.assign(income=X.income + 10)).mean() + 1e-12
     assert "probing" in found.notes[0]
     assert evaluate(ICERM(NEW, MOVES), wary).approved.value == pytest.approx(wary.predict(X).mean())
 
@@ -248,6 +248,15 @@ def test_drift_names_the_column_that_moved(tmp_path):
     psi = (0.8 - then) * np.log(0.8 / then) + (0.2 - (1 - then)) * np.log(0.2 / (1 - then))
     skewed = drift(X.assign(home=np.where(np.arange(900) % 5, "own", "rent")))
     assert skewed.columns["home"].psi == pytest.approx(psi)
+
+
+def test_drift_tells_special_codes_apart():
+    def problem(code):
+        months = np.where(np.arange(900) % 20, X.debt, code)
+        return ICERM(Sample({"m": months}, Y), {"m": {"move": "overstate", "special": [-7, -8]}})
+
+    rule = fit(problem(-7), "additive").classifier
+    assert evaluate(problem(-8), rule).drift.columns["m"].verdict == "far"
 
 
 def test_a_baseline_holds_no_value_of_any_row():

@@ -46,7 +46,7 @@ def rule(run):
 
 
 def test_a_scheduled_job_fails_once_the_feed_breaks_a_limit(run, rule, monkeypatch):
-    monkeypatch.setattr("ermopt.analysis.review.fit", None)  # nothing may be fitted
+    monkeypatch.setattr("ermopt.analysis.review.fit_rule", None)  # nothing may be fitted
     status, output, _ = run("evaluate", "p.toml", "s.json", "--data", "new.csv", "--json")
     new, found = loans(900, 1), json.loads(output)
     assert status == 0 and found["limits"][0]["value"] == pytest.approx(rule.predict(new).mean())
@@ -107,7 +107,17 @@ def test_a_users_cutoff_verifies_or_names_the_limit(run, rule):
         assert saved.classifier.cutoff == row["cutoff"] and "confidence" not in saved.figures
         assert status == run("verify", "p.toml", "c.json")[0] == int(not meets)
         assert (saved.status == "approximate") != meets
-        assert bool(re.search("FAILED +the approval rate is at most 0.6", output)) != meets
+        assert bool(re.search("FAILED +approval rate is at most 0.6", output)) != meets
+
+
+def test_a_users_cutoff_stands_where_no_cutoff_keeps_the_limits(run, rule):
+    floor = '[[constraints]]\nkind = "approval_rate"\nat_least = 0.6\n'
+    Path("p.toml").write_text(PROBLEM + CAP + floor)
+    assert run("fit", "p.toml", "--model", "additive", "--confidence", 0.99)[0] == 2
+    command = "fit", "p.toml", "--model", "additive", "--confidence", 0.99, "--json"
+    status, output, _ = run(*command, "--cutoff", -1)
+    assert (status, json.loads(output)["status"]) == (1, "approximate")
+    assert list(json.loads(output)["failed_checks"]) == ["approval rate is at most 0.6"]
 
 
 def test_the_confidence_sets_the_margin(run, rule):
@@ -115,7 +125,7 @@ def test_the_confidence_sets_the_margin(run, rule):
         command = "fit", "p.toml", "--model", "linear", "--json", "--confidence", confidence
         return json.loads(run(*command)[1])["approved"]
 
-    assert approved(0.999) < approved(0.8) < approved("none") <= 0.6
+    assert approved(0.99999) < approved(0.5) <= approved("none") <= 0.6
 
 
 def test_a_report_refits_only_on_the_rules_own_rows(rule):

@@ -1,14 +1,14 @@
 """For a rule that was fitted to all the rows: the same fit without some, beside alternatives."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ermopt.analysis.decisions import run_model
 from ermopt.analysis.evaluation import Evaluation, evaluate
 from ermopt.analysis.gaming import open_reports
-from ermopt.analysis.held_out import CURE, split
+from ermopt.analysis.held_out import split
 from ermopt.analysis.probing import Model
 from ermopt.analysis.rates import Meter, Rates
 from ermopt.formulations.classifiers.constant import Constant
@@ -18,8 +18,7 @@ from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.problems.solution import Solution
 from ermopt.instances.arrays import Array
 from ermopt.instances.reporting.encoding import BLANK, Encoding
-from ermopt.solvers.learning.fit import fit
-from ermopt.solvers.solve import solved_rule
+from ermopt.solvers.learning.fit import DEFAULT_CONFIDENCE, NoCutoff, fit_rule
 
 OWN_CUTOFF = "cutoff"  # the figure of a solution whose cut-off the user set
 _FRACTION = 0.3
@@ -41,23 +40,34 @@ class Review(NamedTuple):
     contenders: list[Contender]
 
 
-def refitted(rest: Problem, solution: Solution, seed: int, **options: Any) -> ScoreRule:
+def refitted(rest: Problem, solution: Solution, seed: int) -> ScoreRule:
     """Fit a solution's model to fewer rows. A user's cut-off is kept at its probability."""
-    rule = solution.classifier
+    rule, figures = solution.classifier, solution.figures
     assert isinstance(rule, ScoreRule)
-    again = solved_rule(fit(rest, rule.model, seed=seed, **options), CURE)
-    assert isinstance(again, ScoreRule)
-    if OWN_CUTOFF not in solution.figures:
-        return again
-    log_odds = rule.offset + rule.scale * rule.cutoff
-    return again.with_cutoff((log_odds - again.offset) / again.scale)
+    if OWN_CUTOFF in figures:
+        again = score_to_cut(rest, rule.model, seed)
+        log_odds = rule.offset + rule.scale * rule.cutoff
+        return again.with_cutoff((log_odds - again.offset) / again.scale)
+    confidence = figures.get("confidence_sought", figures.get("confidence"))
+    if confidence == DEFAULT_CONFIDENCE:  # which fewer rows may lower
+        confidence = DEFAULT_CONFIDENCE
+    return fit_rule(rest, rule.model, confidence=confidence, seed=seed).rule
 
 
-def review(problem: Problem, solution: Solution, **options: Any) -> Review:
+def score_to_cut(problem: Problem, model: str, seed: int) -> ScoreRule:
+    """Fit a score for a user's own cut-off, even if no cut-off keeps the limits."""
+    try:
+        return fit_rule(problem, model, seed=seed).rule
+    except NoCutoff:
+        free = problem.without_limits(must_accept=None, must_reject=None)
+        return fit_rule(free, model, seed=seed).rule
+
+
+def review(problem: Problem, solution: Solution) -> Review:
     """Fit a solution's model again without 30% of the rows, and measure it on those."""
     fraction = min(_FRACTION, _MOST_HELD_OUT / np.count_nonzero(problem.sample.weights))
     rest, held = split(problem, fraction, problem.seed)
-    ours = evaluate(held, refitted(rest, solution, problem.seed, **options))
+    ours = evaluate(held, refitted(rest, solution, problem.seed))
     constant = Constant(bool(rest.objective.gains.sum() > 0))
     same_for_all = evaluate(held, constant)
     contenders = [

@@ -7,6 +7,8 @@ from typing import Any
 
 import ermopt
 from ermopt.analysis.comparison import Comparison
+from ermopt.analysis.held_out import held_out_figures, split
+from ermopt.analysis.review import OWN_CUTOFF, refitted, score_to_cut
 from ermopt.cli.shared import load_problem, save_csv, saved_solution, show
 from ermopt.cli.terminal import progress
 from ermopt.formulations.certificates.verification import conclude
@@ -20,7 +22,9 @@ from ermopt.formulations.settings import number
 from ermopt.instances.errors import InputError
 from ermopt.instances.tables.table import Table
 from ermopt.io.problem_file import ProblemFile
+from ermopt.io.report import write_report
 from ermopt.io.writing import as_json
+from ermopt.solvers.learning.fit import NoCutoff
 
 # What `fit` says of the score, which is true at any cut-off.
 _OF_THE_SCORE = ("model", "held_out_log_loss")
@@ -34,9 +38,12 @@ def fit(arguments: Namespace) -> int:
     held_out: dict[str, Any] = {}
     with progress("fitting"):
         file, problem = load_problem(arguments.problem, arguments.out, arguments.report)
-        solution = ermopt.fit(problem, arguments.model, seed=file.seed, **options)
-        if arguments.cutoff is not None:
-            solution = _with_cutoff(problem, solution, arguments.cutoff)
+        if arguments.cutoff is None:
+            solution = ermopt.fit(problem, arguments.model, seed=file.seed, **options)
+        else:
+            solution = _fit_at_cutoff(
+                problem, arguments.model, arguments.cutoff, file.seed, options
+            )
     rule = solution.classifier
     usable = isinstance(rule, ScoreRule) and solution.verified and not solution.crashed
     # A user's own cut-off is kept even if it breaks a limit; the file then says which.
@@ -46,7 +53,7 @@ def fit(arguments: Namespace) -> int:
     try:
         if kept and arguments.holdout is not None:
             with progress("testing"):
-                held_out = _held_out(problem, solution, arguments.holdout, file.seed, options)
+                held_out = _held_out(problem, solution, arguments.holdout, file.seed)
         lines = solution.lines() + figure_lines(held_out)
         show(arguments, solution.summary() | held_out | table, lines)
         if points is not None and not arguments.json:
@@ -60,10 +67,14 @@ def fit(arguments: Namespace) -> int:
     return 0 if usable else 1
 
 
-def _with_cutoff(problem: Problem, fitted: Solution, cutoff: float) -> Solution:
-    """Check a fitted score at the user's cut-off. The bound is the problem's, so it stands."""
-    from ermopt.analysis.review import OWN_CUTOFF
-
+def _fit_at_cutoff(
+    problem: Problem, model: str, cutoff: float, seed: int, options: dict[str, Any]
+) -> Solution:
+    """Fit the score, and check it at the user's cut-off. The bound is the problem's own."""
+    try:
+        fitted = ermopt.fit(problem, model, seed=seed, **options)
+    except NoCutoff:
+        fitted = ermopt.check_rule(problem, score_to_cut(problem, model, seed))
     if not isinstance(rule := fitted.classifier, ScoreRule):
         return fitted
     figures = {key: fitted.figures[key] for key in _OF_THE_SCORE if key in fitted.figures}
@@ -71,18 +82,13 @@ def _with_cutoff(problem: Problem, fitted: Solution, cutoff: float) -> Solution:
     answer = Answer(rule.with_cutoff(cutoff), fitted.certificate, claim="none", figures=figures)
     checked = conclude(problem.for_checker(), answer)
     return replace(
-        checked, source=problem, solver=fitted.solver, reason=fitted.reason, seconds=fitted.seconds
+        checked, source=problem, solver="fit", reason=fitted.reason, seconds=fitted.seconds
     )
 
 
-def _held_out(
-    problem: Problem, solution: Solution, fraction: float, seed: int, options: dict[str, Any]
-) -> dict[str, Any]:
-    from ermopt.analysis.held_out import held_out_figures, split
-    from ermopt.analysis.review import refitted
-
+def _held_out(problem: Problem, solution: Solution, fraction: float, seed: int) -> dict[str, Any]:
     rest, held = split(problem, fraction, seed)
-    return held_out_figures(ermopt.evaluate(held, refitted(rest, solution, seed, **options)))
+    return held_out_figures(ermopt.evaluate(held, refitted(rest, solution, seed)))
 
 
 def evaluate(arguments: Namespace) -> int:
@@ -112,8 +118,6 @@ def evaluate(arguments: Namespace) -> int:
             if arguments.swaps and found.against is not None:
                 _save_swaps(arguments.swaps, problem, found.against)
             if arguments.report:
-                from ermopt.io.report import write_report
-
                 write_report(problem, solution, found, arguments.report)
     return 1 if found.broken else 0
 

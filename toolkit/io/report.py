@@ -13,7 +13,7 @@ from ermopt.analysis.review import Review, review
 from ermopt.formulations.certificates.verification import verify
 from ermopt.formulations.classifiers.score import ScoreRule
 from ermopt.formulations.problems.directions import as_toml
-from ermopt.formulations.problems.notes import cautions_for
+from ermopt.formulations.problems.notes import cautions_for, lowered_confidence
 from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.problems.require import require_problem
 from ermopt.formulations.problems.solution import Solution
@@ -87,7 +87,7 @@ def write_report(
     page = template.render(
         solution=solution,
         found=found,
-        cautions=cautions_for(problem),
+        cautions=lowered_confidence(solution.figures) + cautions_for(problem),
         checks=verify(problem, solution) if solved_here else None,
         moves=moves,
         points=points,
@@ -104,9 +104,15 @@ def _in_words(move: Move) -> str:
     for word, limit, percent, own in zip(
         ("lower", "higher"), (move.down, move.up), move.percent, move.per_person, strict=True
     ):
-        amount = f"the person's {own}" if own else f"{plain(limit)}{'%' * bool(percent)}"
-        ways += [f"anything {word}" if limit == inf else f"up to {amount} {word}"] * bool(limit)
-    return ", ".join(["the truth", *ways, *["or a blank"] * move.blank])
+        amount = f"{plain(limit)}%" if percent else plain(limit)
+        if own:
+            ways.append(f"up to the person's {own} {word}")
+        elif limit:
+            ways.append(f"anything {word}" if limit == inf else f"up to {amount} {word}")
+    words = ", ".join(["the truth", *ways, *(["or a blank"] if move.blank else [])])
+    if move.special:
+        words += "; a special code cannot be changed to an amount, or claimed by others"
+    return words
 
 
 def _influence(rule: ScoreRule, sample: Sample) -> list[tuple[str, float]]:
