@@ -1,6 +1,6 @@
 """What one column adds to a score."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf
@@ -82,8 +82,8 @@ class Term:
             (np.diff(self.edges) > 0).all() and self.low <= self.high, "its edges are not in order"
         )
         line = abs(self.slope) * max(-self.low, self.high)
-        require(np.shape(self.codes) == np.shape(self.code_heights), "it has not one height a code")
-        require(np.shape(self.people) == np.shape(self.bad_rates), "it has not one rate a count")
+        require(_length(self.codes) == _length(self.code_heights), "it has not one height a code")
+        require(_length(self.people) == _length(self.bad_rates), "it has not one rate a count")
         require(np.abs([*self.levels, line]).max() <= 1e100, "a number is too large")
         require(not (self.by_level and self.slope), "its categories have a slope")
 
@@ -206,3 +206,7 @@ class Term:
         for code, height in self.special.items():
             yield f"code {typed(plain(code))}", height
         yield "blank, which is refused" if feature.move.required else "blank", self.blank
+
+
+def _length(values: Sized | None) -> int | None:
+    return None if values is None else len(values)

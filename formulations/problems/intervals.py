@@ -157,7 +157,8 @@ def bad_rate(found: Approvals, confidence: float) -> Interval:
 
 def _paired_rates(found: Approvals, confidence: float, rates: Labels) -> tuple[Interval, Interval]:
     """Return the two rates of each ordered pair of groups. The pairs share the risk."""
-    sizes, values = [], []
+    sizes: list[float] = []
+    values: list[Array] = []
     pairs: list[tuple[int, ...]] = []
     for labels in rates:
         everyone = found.everyone.labelled(labels)

@@ -214,7 +214,7 @@ class Solution(Described):
 
     @property
     def promise(self) -> str | None:
-        """Where the rule's limits hold: on new rows, or on the sample alone. None if it has none."""
+        """Where the rule's limits hold: on new rows, or on the sample alone. None without any."""
         return promise_for(self.figures) if self.status in ("optimal", "feasible") else None
 
     def for_storage(self) -> Solution:

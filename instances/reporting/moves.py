@@ -264,7 +264,7 @@ def _special(codes: Any, place: str) -> tuple[float, ...] | None:
     if len(listed) > MOST_SPECIAL or not all(
         isinstance(code, int | float | np.number)
         and not isinstance(code, bool)
-        and abs(code) < 1e15
+        and abs(float(code)) < 1e15
         for code in listed
     ):
         raise InputError(

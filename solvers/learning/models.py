@@ -135,7 +135,8 @@ class Learning:
 
     def _has_enough_of_each_label(self, targets: Targets) -> bool:
         y = self.sample.y
-        return not targets.binary or min(self._people @ y, self._people @ ~y) >= _LEAST_OF_A_LABEL
+        fewest = min(int(self._people @ y), int(self._people @ ~y))
+        return not targets.binary or fewest >= _LEAST_OF_A_LABEL
 
     def _held_weights(self, targets: Targets) -> Array:
         return np.concatenate([(fold * targets.weights)[fold > 0] for fold in self._folds])
@@ -272,7 +273,7 @@ class Learning:
             pairs = zip(stages, self._held, strict=True)
             found = self._losses(targets, [stage.predictions[held] for stage, held in pairs])
             if weights @ found < least:
-                losses, least, best = found, weights @ found, count
+                losses, least, best = found, float(weights @ found), count
             if count >= min(best + _PATIENCE, _MOST_ROUNDS):
                 break
         rounds = ceil(1.1 * best)  # all the rows bear a few more

@@ -88,7 +88,9 @@ def test_a_fitted_rule_is_verified_cut_exactly_and_holds_no_row(kind, model, tmp
     cuts = (scores >= np.append(scores, inf)[:, None]) & (
         X[ODD].notna().to_numpy() | (kind == "ia")
     )
-    assert solution.objective == pytest.approx(cases.errors(SAMPLE, cuts, problem.objective.costs).min())
+    assert solution.objective == pytest.approx(
+        cases.errors(SAMPLE, cuts, problem.objective.costs).min()
+    )
     assert (rule.outcome(new) == y).mean() > 0.72
     assert (rule.predict(rule.report(new)) == rule.outcome(new)).all()
     if kind == "ic":

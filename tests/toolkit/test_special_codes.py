@@ -110,7 +110,7 @@ def test_the_points_table_and_reasons_of_a_problem_file(tmp_path):
 
 
 def test_a_rule_that_takes_a_code_for_an_amount_is_not_verified():
-    X, problem = applicants("overstate")
+    _, problem = applicants("overstate")
     naive = ICERM(problem.sample, {"months": "overstate", "income": "understate"})
     assert not ermopt.check_rule(problem, ermopt.fit(naive, "additive").classifier).verified
 
