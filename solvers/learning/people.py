@@ -9,6 +9,7 @@ from ermopt.instances.sample import Sample
 
 _MOST_DEALT_EXACTLY = 10**9  # NumPy's limit for a hypergeometric draw
 _HANDFUL = 50
+_LIGHTEST = 1e-100  # of the heaviest person, so that no squared weight underflows
 
 
 def handful(people: float) -> int:
@@ -30,7 +31,7 @@ def merged(sample: Sample, traits: Iterable[Array]) -> tuple[Array, Sample]:
     """
     rows = np.flatnonzero(sample.weights)
     people = sample.people[rows]
-    each = rounded(sample.weights[rows] / people)
+    each = np.maximum(rounded(sample.weights[rows] / people), _LIGHTEST)
     kinds = np.zeros(len(rows), np.int64)
     for values in (*(trait[rows] for trait in traits), sample.y[rows], each):
         ranks = np.unique(values, return_inverse=True)[1]
