@@ -174,7 +174,7 @@ def test_a_plain_program_gives_outcomes_and_takes_more_rows(kind, tmp_path):
     rule = program.decode(result.x)
     assert result.status == "optimal"
     np.testing.assert_allclose(rule.predict(X), program.outcomes @ result.x, atol=1e-6)
-    checked = ermopt.check_rule(problem, rule)
+    checked = ermopt.check_rule(problem, rule, time_limit=None)
     assert checked.objective == pytest.approx(result.objective / program.total, rel=1e-6)
     assert checked.objective > checked.bound == pytest.approx(optimum)
 

@@ -112,11 +112,16 @@ def _measure(job: Job, problem: Problem) -> Iterator[Row | None]:
     if job.logs:
         _start_log()
     yield None
+    least = problem.least_objective
     clock = Clock(job.time_limit)
 
     def listener(counts: dict[str, int], sightings: list[Sighting]) -> None:
         points = [
-            Point(at - clock.start, inf if error is None else float(error), float(bound or 0))
+            Point(
+                at - clock.start,
+                inf if error is None else float(error),
+                float(least if bound is None else bound),
+            )
             for at, error, bound in sightings
         ]
         post(counts | {"points": points})
