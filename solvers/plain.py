@@ -7,11 +7,12 @@ import numpy as np
 
 from ermopt.formulations.classes.finite import Finite
 from ermopt.formulations.classes.free.definition import AllRules
+from ermopt.formulations.classes.scorecards.definition import Scorecards
+from ermopt.formulations.classes.thresholds import Thresholds
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.listed import ListedRule
 from ermopt.formulations.classifiers.scorecard import Scorecard
 from ermopt.formulations.models.finite_class import FiniteClass
-from ermopt.formulations.problems.kinds import Kind
 from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.problems.require import require_problem
 from ermopt.formulations.problems.response import Incentives, counted_rows
@@ -65,8 +66,8 @@ def plain_erm(problem: Problem, **options: Any) -> PlainERM:
         finite = FiniteClass.of(problem.without_limits(incentives=Incentives.AWARE))
         truthful = finite.choices[:, find_rows(finite.reports, types.values)]
         rule = finite.rule(int(np.argmax(truthful @ types.weights.net)))
-    elif problem.kind is not Kind.SCORECARD:
-        rule = hypotheses.best(problem.without_limits(reporting=None))
+    elif not isinstance(hypotheses, Scorecards | Thresholds):
+        raise InputError("Plain ERM is compared only for the built-in classes; use solve.")
     else:
         assert isinstance(problem.relation, Encoding)
         fixed = {

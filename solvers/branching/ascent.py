@@ -23,20 +23,29 @@ class Ascent:
     """
 
     def __init__(self, pairs: PairProgram) -> None:
-        program, self._pairs, negatives = pairs.program, pairs, len(pairs.people)
+        program = pairs.program
+        self._pairs = pairs
+        negatives = len(pairs.people)
         shared = program.matrix[pairs.rows]
         self._loading = shared[:, negatives:].astype(np.float32)
         self._paying = self._loading.T.tocsr()
         self._negative = shared[:, :negatives].indices
         self._positive = program.matrix[: pairs.rows.start, negatives:].T.tocsr().indices
-        self._costs, self._gains = program.costs[:negatives], -program.costs[negatives:]
-        self._log_ways, self._log_shares = np.zeros(len(self._gains)), np.zeros(shared.shape[0])
-        self._last_profit, self._last_load = 0 * self._log_ways, 0 * self._log_shares
-        self.shares, self.loads, self.rounds = 0 * self._log_shares, 0 * self._log_shares, 0
+        self._costs = program.costs[:negatives]
+        self._gains = -program.costs[negatives:]
+        self._log_ways = np.zeros(len(self._gains))
+        self._log_shares = np.zeros(shared.shape[0])
+        self._last_profit = 0 * self._log_ways
+        self._last_load = 0 * self._log_shares
+        self.shares = 0 * self._log_shares
+        self.loads = 0 * self._log_shares
+        self.rounds = 0
 
     def play(self) -> None:
         """Play one round."""
-        i, j, positives = self._positive, self._negative, self._pairs.rows.start
+        i = self._positive
+        j = self._negative
+        positives = self._pairs.rows.start
         top = np.zeros(positives)  # giving up has a log-weight of 0
         np.maximum.at(top, i, self._log_ways)
         ways = np.exp(np.maximum(self._log_ways - top[i], -30))
@@ -50,14 +59,17 @@ class Ascent:
         self._log_ways += 2 * profit - self._last_profit
         self._log_shares = np.maximum(self._log_shares - np.log(sums), _FORGOTTEN)
         self._log_shares += 2 * load - self._last_load
-        self._last_profit, self._last_load, self.rounds = profit, load, self.rounds + 1
+        self._last_profit = profit
+        self._last_load = load
+        self.rounds = self.rounds + 1
         self.shares += (shares - self.shares) * 4 / (self.rounds + 3)
         self.loads += (load - self.loads) * 4 / (self.rounds + 3)
 
     @property
     def duals(self) -> Array:
         """The program's duals, without shares too small to be worth storing."""
-        program, duals = self._pairs.program, np.zeros(len(self._pairs.program.limits))
+        program = self._pairs.program
+        duals = np.zeros(len(self._pairs.program.limits))
         shares = self.shares * (self.shares > 1e-3 * self._costs[self._negative])
         sums = np.bincount(self._negative, shares)[self._negative]
         duals[self._pairs.rows] = -shares * self._costs[self._negative] / np.where(sums, sums, 1)

@@ -24,13 +24,17 @@ def by_clusters(
     """
     assert relaxed.x is not None and relaxed.duals is not None
     backend = replace(backend, options={**backend.proving, **backend.options})
-    start, duals = relaxed.x, np.minimum(relaxed.duals, 0)
+    start = relaxed.x
+    duals = np.minimum(relaxed.duals, 0)
     # A nudge toward the relaxation's values keeps ties from spreading the clusters.
     nudge = 0.2 * unit / max(len(start), 1) * ~fractional(start)
-    split, x = Split(program, start, duals), start.copy()
+    split = Split(program, start, duals)
+    x = start.copy()
     solved: set[bytes] = set()
     while True:
-        clusters, inside, prices = split.clusters, split.inside, split.prices
+        clusters = split.clusters
+        inside = split.inside
+        prices = split.prices
         costs = split.priced.costs + nudge * inside * (1 - 2 * np.rint(start))
         priced = replace(program, costs=costs)
         bundles = _bundles([each for each in clusters if each.rows.tobytes() not in solved])
@@ -71,6 +75,7 @@ def _bundles(clusters: list[Cluster]) -> list[Cluster]:
     for rows, variables in clusters:
         if bundles and len(bundles[-1].variables) + len(variables) <= _BUNDLE:
             last = bundles.pop()
-            rows, variables = np.append(last.rows, rows), np.append(last.variables, variables)
+            rows = np.append(last.rows, rows)
+            variables = np.append(last.variables, variables)
         bundles.append(Cluster(rows, variables))
     return bundles

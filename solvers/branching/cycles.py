@@ -34,8 +34,11 @@ class Cycles:
     """Adds cycles to a relaxation, and keeps `pairs` in step with it."""
 
     def __init__(self, pairs: PairProgram, relaxation: Relaxation) -> None:
-        self.pairs, self._relaxation, self._plain = pairs, relaxation, pairs
-        shared, self._count = pairs.program.matrix[pairs.rows], len(pairs.people)
+        self.pairs = pairs
+        self._relaxation = relaxation
+        self._plain = pairs
+        shared = pairs.program.matrix[pairs.rows]
+        self._count = len(pairs.people)
         self._ways = shared[:, self._count :]
         self._head = shared[:, : self._count].indices
         self._tail = np.unique(pairs.inequalities.tails, return_inverse=True)[1]
@@ -44,7 +47,8 @@ class Cycles:
         """Drop the cycles that are slack, and add those that x breaks; return how many are new."""
         from scipy import sparse
 
-        program, start = self._relaxation.program, self.pairs.rows.start
+        program = self._relaxation.program
+        start = self.pairs.rows.start
         kept = (duals < 0) | (program.limits - program.matrix @ x < 1e-3)
         kept[: self._plain.rows.stop] = True
         lengths, (first, second, either, _) = self._broken(x if add else 0 * x)
@@ -107,13 +111,13 @@ class Cycles:
         )
         size, (start, end) = len(nodes), ends.reshape(2, -1)
         # Of the steps of one kind between the same two negatives, only the tightest matters.
-        keys, order = (
-            (start * 2 + steps.either) * size + end,
-            np.argsort(steps.slack, kind="stable"),
-        )
+        keys = (start * 2 + steps.either) * size + end
+        order = np.argsort(steps.slack, kind="stable")
         keys, firsts = np.unique(keys[order], return_index=True)
         best = order[firsts]
-        start, end, cross = start[best], end[best], size * steps.either[best]
+        start = start[best]
+        end = end[best]
+        cross = size * steps.either[best]
         lengths = np.tile(np.maximum(steps.slack[best], 0) + _PER_STEP, 2)
         edges = np.append(start, start + size), np.append(end + cross, end + size - cross)
         graph = sparse.csr_array(
@@ -133,7 +137,8 @@ def _odd_paths(graph: Any, size: int) -> list[Array]:
     """Find a short path from each node to its copy, unless it lies on a path found already."""
     from scipy.sparse.csgraph import dijkstra
 
-    paths, covered = {}, np.zeros(size, bool)
+    paths = {}
+    covered = np.zeros(size, bool)
     waiting = np.random.default_rng(0).permutation(size)
     while len(waiting := waiting[~covered[waiting]]):
         sources, waiting = np.split(waiting, [32])

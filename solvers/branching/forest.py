@@ -51,7 +51,10 @@ class Forest:
         step: float,
         clock: Clock,
     ) -> None:
-        self._pairs, self._unit, self._step, self._start = pairs, unit, step, x
+        self._pairs = pairs
+        self._unit = unit
+        self._step = step
+        self._start = x
         self._clock = clock
         self._scale = free.types.weights.scale
         grain = self._scale * GRAIN
@@ -71,7 +74,8 @@ class Forest:
 
     def proof(self) -> ProofTree:
         """Return the certificate of `bound`."""
-        outer, parts = self._duals.copy(), []
+        outer = self._duals.copy()
+        parts = []
         for cluster in self._clusters:
             if cluster.search.bound > cluster.floor:
                 outer[cluster.rows] = 0
@@ -123,7 +127,8 @@ class Forest:
         return search.x if len(search.x) else None
 
     def _regroup(self, best: Incumbent) -> None:
-        program, split = self._pairs.program, self._split
+        program = self._pairs.program
+        split = self._split
         known = {cluster.rows.tobytes(): cluster for cluster in self._clusters}
         self._clusters = []
         for rows, variables in split.clusters:

@@ -31,6 +31,13 @@ from ermopt.solvers.interface import Backend, Clock
 _HIGHS = Backend(run_highs, True, concurrent=True)
 _STALLED = 0.1  # of the gap, gained in two rounds of cycles
 _STEPS_A_SECOND = 1e8  # of annealing, roughly
+_QUICK_RELAXATION = 0.3  # seconds; past that, bounds by ascent are worth having meanwhile
+_ASCENT_WORK = 2e7  # nonzeros times rounds, once time has run out
+_MOST_ASCENT_ROUNDS = 50
+_FEW_FRACTIONAL = 30  # outcomes; with so few, rounding alone finds the optimum
+_ANNEALING_BY_PAIR = 100  # steps, for each two fractional outcomes
+_MOST_ANNEALING = 3e7  # steps
+_FEW_PEOPLE = 4  # a gap counts as at most so many people's weight, as a poor rule overstates it
 
 
 def by_tree(problem: Problem, clock: Clock) -> Iterator[Answer]:
@@ -48,7 +55,10 @@ def by_tree(problem: Problem, clock: Clock) -> Iterator[Answer]:
     clock.built()
     with ThreadPoolExecutor(1) as pool:
         relaxing = pool.submit((relaxation := Relaxation(pairs.program, clock)).solve)
-        if clock.limited and not wait([relaxing], min(0.3, max(clock.left, 0) / 4)).done:
+        if (
+            clock.limited
+            and not wait([relaxing], min(_QUICK_RELAXATION, max(clock.left, 0) / 4)).done
+        ):
             yield from run.meanwhile(pairs, relaxing.done)
     yield from run.from_relaxation(pairs, relaxation, relaxing.result())
 
@@ -57,9 +67,12 @@ class _Run:
     """The best rule and the best proof so far."""
 
     def __init__(self, problem: Problem, clock: Clock) -> None:
-        self.free, self._clock = FreeClass.of(problem), clock
-        self.best, self._total = Incumbent(problem, self.free), problem.sample.total
-        self._unit, self._step = problem.unit * self._total, least_step(problem)
+        self.free = FreeClass.of(problem)
+        self._clock = clock
+        self.best = Incumbent(problem, self.free)
+        self._total = problem.sample.total
+        self._unit = problem.unit * self._total
+        self._step = least_step(problem)
         weights = self.free.types.weights
         self._bound = weights.cost(weights.net > 0) / weights.scale
         self._proof: Certificate = EqualRows()
@@ -72,7 +85,8 @@ class _Run:
 
     def is_due(self) -> bool:
         """Whether to hand over an answer, which costs a check: ever less often, but at the end."""
-        now, left = monotonic(), self._clock.left
+        now = monotonic()
+        left = self._clock.left
         if now < self._due or not self._clock.limited:
             return False
         self._due = now + max(min((now - self._clock.start) / 2, left * 0.7), 0.5)
@@ -92,13 +106,15 @@ class _Run:
     def _take_duals(self, pairs: PairProgram, duals: Array) -> float:
         assert pairs.program.certify is not None
         if (bound := pairs.program.dual_bound(duals)) > self._bound:
-            self._bound, self._proof = bound, pairs.program.certify(duals)
+            self._bound = bound
+            self._proof = pairs.program.certify(duals)
         self._progress(bound)
         return bound
 
     def meanwhile(self, pairs: PairProgram, done: Callable[[], bool]) -> Iterator[Answer]:
         """Improve the bound and the rule in turn, until the relaxation is `done`."""
-        ascent, x = Ascent(pairs), np.zeros(len(pairs.program.costs))
+        ascent = Ascent(pairs)
+        x = np.zeros(len(pairs.program.costs))
         while not done() and self._clock.left > 0:
             stretch = min(0.2 + (monotonic() - self._clock.start) / 20, 1.0, self._clock.left)
             until = monotonic() + stretch
@@ -121,15 +137,16 @@ class _Run:
         bound = self._take_duals(pairs, root.duals)
         if root.x is None:  # time ran out, but a few rounds cost little beside the check
             ascent = Ascent(pairs)
-            for _ in range(int(min(2e7 / pairs.program.matrix.nnz, 50))):
+            for _ in range(int(min(_ASCENT_WORK / pairs.program.matrix.nnz, _MOST_ASCENT_ROUNDS))):
                 ascent.play()
             self._take_duals(pairs, ascent.duals)
         else:
             self._figures["relaxation"] = bound / self._total
             self.best.offer(pairs.program, root.x)
             # Annealing is for fixed amounts of work, so that a run without a time limit repeats.
-            if (size := fractional(root.x[: len(pairs.people)]).sum()) > 30 and not self.closed:
-                self.best.anneal(min(size**2 * 100, 3e7))
+            size = fractional(root.x[: len(pairs.people)]).sum()
+            if size > _FEW_FRACTIONAL and not self.closed:
+                self.best.anneal(min(size**2 * _ANNEALING_BY_PAIR, _MOST_ANNEALING))
             if not self.closed:
                 yield from self._cut_and_branch(Cycles(pairs, relaxation), relaxation, root)
         if not self.closed and not self._clock.limited:
@@ -143,17 +160,19 @@ class _Run:
             assert root.x is not None
             return Forest(pairs, self.free, root.x, root.duals, self._unit, self._step, self._clock)
 
-        pairs, gains = cycles.pairs, []
-        person = np.median(np.abs(pairs.program.costs))  # a poor rule overstates the gap
+        pairs = cycles.pairs
+        gains = []
+        person = np.median(np.abs(pairs.program.costs))
         while root.x is not None and cycles.renew(root.x, root.duals):
             if (tighter := relaxation.solve()).x is None:
                 break
             gains.append(tighter.bound - root.bound)
-            pairs, root = cycles.pairs, tighter
+            pairs = cycles.pairs
+            root = tighter
             self.best.offer(pairs.program, tighter.x)
             self._progress(root.bound)
             left = self.best.errors - self._step - root.bound
-            stalled = sum(gains[-2:]) < _STALLED * min(left, 4 * person)
+            stalled = sum(gains[-2:]) < _STALLED * min(left, _FEW_PEOPLE * person)
             if left < 0 or (len(gains) > 1 and stalled):
                 break
             if monotonic() > self._clock.start + 1 and self.is_due():
@@ -173,4 +192,5 @@ class _Run:
 
     def _take_tree(self, forest: Forest) -> None:
         if forest.bound > self._bound:
-            self._bound, self._proof = forest.bound, forest.proof()
+            self._bound = forest.bound
+            self._proof = forest.proof()

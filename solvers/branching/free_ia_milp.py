@@ -24,7 +24,8 @@ def solve_free_ia(
     problem: Problem, clock: Clock, backend: Backend, formulation: Any
 ) -> Iterator[Answer]:
     """Start from a heuristic rule, solve the relaxation, then close its gap."""
-    free, total = FreeClass.of(problem), problem.sample.total
+    free = FreeClass.of(problem)
+    total = problem.sample.total
     best = Incumbent(problem, free)
     best.try_simpler_rules()
     if clock.limited:
@@ -33,13 +34,16 @@ def solve_free_ia(
     clock.built()
     _log.info("solving the relaxation of %r", program)
     relaxed = backend.relax(program, clock.left)
-    answer, bound = Answer(best.rule, EqualRows(), claim="stopped"), 0.0
+    answer = Answer(best.rule, EqualRows(), claim="stopped")
+    bound = 0.0
     if relaxed.x is not None and relaxed.duals is not None:
         best.offer(program, relaxed.x)
         bound = program.dual_bound(relaxed.duals)
         assert program.certify is not None
         answer = Answer(best.rule, program.certify(relaxed.duals), claim="stopped")
-    relaxation, unit, margin = bound, problem.unit * total, 0.1 * problem.tolerance * total
+    relaxation = bound
+    unit = problem.unit * total
+    margin = 0.1 * problem.tolerance * total
 
     def current(claim: str) -> Answer:
         figures = {"relaxation": relaxation / total}
@@ -60,7 +64,8 @@ def solve_free_ia(
         for stated, result in _integer_search(program, relaxed, backend, clock, unit, rival):
             if result.x is not None:
                 best.offer(stated, result.x)
-            bound, claim = max(bound, result.bound or 0.0), result.claim
+            bound = max(bound, result.bound or 0.0)
+            claim = result.claim
             if closed():
                 break
             if clock.limited:

@@ -29,8 +29,11 @@ class Incumbent:
     """
 
     def __init__(self, problem: Problem, free: FreeClass) -> None:
-        self._problem, self._free, self.errors = problem, free, np.inf
-        net, self._runs = free.types.weights.net, 0
+        self._problem = problem
+        self._free = free
+        self.errors = np.inf
+        net = free.types.weights.net
+        self._runs = 0
         lists = *as_lists(free.open_to_positives), *as_lists(free.open_to_negatives)
         self._arrays = *lists, net[free.positives], -net[free.negatives]
         self._work = free.open_to_positives.nnz + free.open_to_negatives.nnz
@@ -44,7 +47,9 @@ class Incumbent:
 
     def try_simpler_rules(self) -> None:
         """Start from accepting everyone, from plain ERM, and from the best IC rule."""
-        problem, types, negatives = self._problem, self._free.types, self._free.negatives
+        problem = self._problem
+        types = self._free.types
+        negatives = self._free.negatives
         self.admit(np.ones(len(negatives), bool))
         kinds = distinct_rows(types.values)[1]
         paying = types.values[np.bincount(kinds, types.weights.net)[kinds] > 0]
@@ -56,7 +61,8 @@ class Incumbent:
     def offer(self, program: Program, x: Array) -> None:
         """Start from the rule at a point of a program."""
         assert program.decode is not None
-        rule, types = program.decode(x), self._free.types
+        rule = program.decode(x)
+        types = self._free.types
         assert isinstance(rule, ListedRule)
         self.admit(types.relation.reaches(types.people[self._free.negatives], rule.reports))
 
@@ -69,7 +75,8 @@ class Incumbent:
 
     def admit(self, admitted: Array, temperatures: Array = _NOISE[:0]) -> None:
         """Search from the rule that lets in at most these negatives, and keep it if it is best."""
-        free, weights = self._free, self._free.types.weights
+        free = self._free
+        weights = self._free.types.weights
         accepted = free.open_to_negatives @ ~admitted == 0
         flip = _flip_reports.sized((5 + len(temperatures)) * self._work)
         flip(accepted, *self._arrays, temperatures, _NOISE, self._runs)
@@ -77,7 +84,8 @@ class Incumbent:
         winners = free.open_to_positives.T @ (free.open_to_negatives @ ~admitted == 0) > 0
         errors = weights.cost(np.append(free.positives[winners], free.negatives[admitted]))
         if errors / weights.scale <= self.errors:
-            self.errors, self.admitted = errors / weights.scale, admitted
+            self.errors = errors / weights.scale
+            self.admitted = admitted
 
 
 @Kernel
@@ -94,14 +102,18 @@ def _flip_reports(
     seed: int,
 ) -> None:
     """Sweep over the reports at each temperature; then flip them while that helps."""
-    ways_in, leaks = np.zeros(len(gains), np.int64), np.zeros(len(costs), np.int64)
-    wanted, sweep, changed = accepted.copy(), -1, True
+    ways_in = np.zeros(len(gains), np.int64)
+    leaks = np.zeros(len(costs), np.int64)
+    wanted = accepted.copy()
+    sweep = -1
+    changed = True
     accepted[:] = False
     while changed:
         changed = sweep < len(temperatures)
         heat = temperatures[sweep] if 0 <= sweep < len(temperatures) else 0.0
         for report in range(len(accepted)):
-            own, worth = int(accepted[report]), 0
+            own = int(accepted[report])
+            worth = 0
             for slot in range(win_starts[report], win_starts[report + 1]):
                 worth += gains[winners[slot]] * (ways_in[winners[slot]] == own)
             for slot in range(loss_starts[report], loss_starts[report + 1]):

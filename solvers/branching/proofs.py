@@ -24,9 +24,12 @@ def proof_tree(
     Each part is a tree, and the rows and variables of the whole program that it was grown on. With
     side constraints, those are the program's last rows, each multiplied by one of `side_scales`.
     """
-    height, sides = len(outer), 0 if side_scales is None else len(side_scales)
+    height = len(outer)
+    sides = 0 if side_scales is None else len(side_scales)
     duals = [Duals(np.flatnonzero(outer), outer[outer != 0])]
-    children, branches, prices = [len(parts)], [-1], []
+    children = [len(parts)]
+    branches = [-1]
+    prices = []
     for root, rows, variables in parts:
         for node in root.preorder():
             children.append(len(node.children))

@@ -34,23 +34,28 @@ class Relaxation:
     """
 
     def __init__(self, program: Program, clock: Clock, **options: Any) -> None:
-        self.program, self._clock, self.work = program, clock, 0
+        self.program = program
+        self._clock = clock
+        self.work = 0
         self.ceiling = 2 * (np.abs(program.costs).sum() + abs(program.offset)) or 1.0
         # HiGHS's tolerances are absolute.
         self._factor = 2.0 ** (7 - np.frexp(np.abs(program.costs).max(initial=0) or 1)[1])
         scaled = replace(program.relaxed(), costs=program.costs * self._factor, offset=0.0)
-        self._highs, self._transposed = to_highs(scaled), program.matrix.T.tocsr()
+        self._highs = to_highs(scaled)
+        self._transposed = program.matrix.T.tocsr()
         for name, value in options.items():
             self._highs.setOptionValue(name, value)
         self._highs.cbSimplexInterrupt.subscribe(heed_ctrl_c)
-        self._lower, self._upper = program.lower, program.upper
+        self._lower = program.lower
+        self._upper = program.upper
         clock.count(variables=len(program.costs), constraints=len(program.limits))
 
     def change_rows(self, kept: Array, matrix: Any, limits: Array) -> None:
         """Keep the rows that are marked, and add more."""
         from scipy import sparse
 
-        dropped, old = np.flatnonzero(~kept).astype(np.int32), self.program
+        dropped = np.flatnonzero(~kept).astype(np.int32)
+        old = self.program
         self._highs.deleteRows(len(dropped), dropped)
         entries = matrix.nnz, matrix.indptr[:-1], matrix.indices, matrix.data
         self._highs.addRows(len(limits), np.full(len(limits), -inf), limits, *entries)
@@ -66,10 +71,12 @@ class Relaxation:
         """Solve with some variables fixed, or until the bound passes `cutoff`."""
         from highspy import HighsModelStatus as Status
 
-        highs, program = self._highs, self.program
+        highs = self._highs
+        program = self.program
         if not len(program.costs):
             return Solved(program.offset, 0 * program.limits, program.costs)
-        lower, upper = program.lower.copy(), program.upper.copy()
+        lower = program.lower.copy()
+        upper = program.upper.copy()
         if fixed:
             places, values = np.array(fixed).T
             lower[places] = upper[places] = values
@@ -84,7 +91,8 @@ class Relaxation:
             iterations=(iterations := highs.getInfoValue("simplex_iteration_count")[1])
         )
         self.work += (max(iterations, 0) + 10) * (sum(program.matrix.shape) + 500)
-        status, solution = highs.getModelStatus(), highs.getSolution()
+        status = highs.getModelStatus()
+        solution = highs.getSolution()
         duals = (
             np.array(solution.row_dual) / self._factor
             if solution.dual_valid

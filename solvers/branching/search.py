@@ -19,7 +19,9 @@ from ermopt.solvers.interface import Clock
 MAX_DUALS = 20_000_000
 _NOISE = 1e-6
 _STRETCH = 10_000_000
-_RELIABLE, _MOST_TRIALS, _PATIENCE = 2, 12, 4
+_RELIABLE = 2
+_MOST_TRIALS = 12
+_PATIENCE = 4
 
 
 def least_step(problem: Problem) -> float:
@@ -79,12 +81,17 @@ class Search:
         clock: Clock,
         accept: Callable[[Array], bool] = lambda x: True,
     ) -> None:
-        self.program, self.step, self._accept = program, step, accept
-        self.best, self.x = inf, np.empty(0)
+        self.program = program
+        self.step = step
+        self._accept = accept
+        self.best = inf
+        self.x = np.empty(0)
         self.nodes = self.held = 0
         self._count = count = int(program.integer.sum())
-        self._clock, self._relaxation = clock, Relaxation(program, clock, presolve="off")
-        self._gains, self._trials = np.zeros((2, count)), np.zeros((2, count))
+        self._clock = clock
+        self._relaxation = Relaxation(program, clock, presolve="off")
+        self._gains = np.zeros((2, count))
+        self._trials = np.zeros((2, count))
         self._open: list[tuple[float, int, Node]] = []
         self.root = Node(-inf, Duals(np.empty(0, int), np.empty(0)))
         self._diving: Node | None = self.root
@@ -110,7 +117,8 @@ class Search:
         """Go on for a moment. That is measured in work and not in time, so that runs repeat."""
         until = self._relaxation.work + _STRETCH
         while not self.finished and self._relaxation.work < until and self._clock.left > 0:
-            node, self._diving = self._diving or heapq.heappop(self._open)[2], None
+            node = self._diving or heapq.heappop(self._open)[2]
+            self._diving = None
             if node.bound == -inf:
                 self._diving = self.root = self._relax((), node)
             elif not self._closes(node.bound):
@@ -126,7 +134,10 @@ class Search:
         variable, children = self._choose(node, node.x)
         assert node.duals is not None
         self.held += sum(len(c.duals.rows) for c in children if c.duals) - len(node.duals.rows)
-        node.variable, node.children, node.duals, node.x = variable, children, None, None
+        node.variable = variable
+        node.children = children
+        node.duals = None
+        node.x = None
         self.nodes += 2
         self._clock.count(nodes=2)
         for child in sorted(children, key=lambda each: each.bound):
@@ -142,14 +153,18 @@ class Search:
         candidates = np.flatnonzero(np.abs(x - np.rint(x)) > _NOISE)
         if not len(candidates):  # whole but for a tolerance that matters
             candidates = np.setdiff1d(np.arange(len(x)), [k for k, _ in node.fixed])[:1]
-        moves, trials = np.array([x[candidates], 1 - x[candidates]]), self._trials[:, candidates]
+        moves = np.array([x[candidates], 1 - x[candidates]])
+        trials = self._trials[:, candidates]
         usual = (self._gains.sum() + 1e-9) / (self._trials.sum() + 1e-9)
         expected = (
             np.where(trials, self._gains[:, candidates] / np.maximum(trials, 1), usual) * moves
         )
         floor = 1e-3 * usual + 1e-12
         scores = np.maximum(expected, floor).prod(axis=0)
-        best, chosen, tried, idle = -inf, None, 0, 0
+        best = -inf
+        chosen = None
+        tried = 0
+        idle = 0
         for k in np.argsort(-scores, kind="stable").tolist():
             reliable = trials[:, k].min() >= _RELIABLE
             if chosen is not None and (
@@ -158,7 +173,8 @@ class Search:
                 break
             if chosen is not None and reliable and scores[k] <= best:
                 continue
-            variable, tried = int(candidates[k]), tried + 1
+            variable = int(candidates[k])
+            tried = tried + 1
             children = [self._relax((*node.fixed, (variable, side)), node) for side in (0, 1)]
             room = max(self.best - self.step - node.bound, floor)
             gains = np.clip(
@@ -166,25 +182,31 @@ class Search:
             )
             self._gains[:, variable] += gains / np.maximum(moves[:, k], 0.05)
             self._trials[:, variable] += 1
-            score, idle = np.maximum(gains, floor).prod(), idle + 1
+            score = np.maximum(gains, floor).prod()
+            idle = idle + 1
             if any(self._closes(child.bound) for child in children):
                 return variable, children
             if score > best:
-                best, chosen, idle = score, (variable, children), 0
+                best = score
+                chosen = (variable, children)
+                idle = 0
         assert chosen is not None
         return chosen
 
     def _relax(self, fixed: tuple[tuple[int, int], ...], parent: Node) -> Node:
         bound, duals, x = self._relaxation.solve(fixed, self.best - self.step / 2)
-        rows, count = np.flatnonzero(duals), self._count
+        rows = np.flatnonzero(duals)
+        count = self._count
         node = Node(bound, Duals(rows.astype(np.int32), duals[rows]), fixed)
         if not bound >= parent.bound - _NOISE * self.step:  # as when HiGHS was cut short
-            node.bound, node.duals = parent.bound, parent.duals
+            node.bound = parent.bound
+            node.duals = parent.duals
         if x is not None and not self._closes(bound):
             whole = np.abs(x[:count] - np.rint(x[:count])).max(initial=0) <= _NOISE
             if whole and self._accept(x):
                 value = float(self.program.costs @ x + self.program.offset)
-                self.best, self.x = min(self.best, value), x
+                self.best = min(self.best, value)
+                self.x = x
             elif len(fixed) < count:
                 node.x = x[:count]
         return node

@@ -53,14 +53,17 @@ class Split:
     def __init__(
         self, program: Program, x: Array, duals: Array, together: slice = slice(0)
     ) -> None:
-        self._program, self._duals, self.touches = program, duals, abs(program.matrix)
+        self._program = program
+        self._duals = duals
+        self.touches = abs(program.matrix)
         self._together = self.touches[together]
         self.enforced = self.touches @ fractional(x) > 0
         self.regroup()
 
     def regroup(self) -> None:
         """Find the clusters of the rows that are enforced now."""
-        program, touches = self._program, self.touches
+        program = self._program
+        touches = self.touches
         self.inside = touches.T @ self.enforced > 0
         self.inside |= self._together.T @ (self._together @ self.inside > 0) > 0
         self.enforced = touches @ ~self.inside == 0

@@ -27,6 +27,9 @@ from ermopt.solvers.mixtures.pricing import ROUNDING, Lagrangian, PoolPricer
 
 _DESCENT_STEPS, _VALLEYS = 4, 5
 _MOST_BAND_SOLVES = 80
+_MOST_TRIES = 3  # prices for one band, before it is halved
+_NARROWEST = 1e-6  # band of approval rates; also the step for a slope by differences
+_FRANK_WOLFE_STEPS = 30
 # The share of the time left that one solve may take. It is ample until a solve is cut short; the
 # proof is then lost, and more rules are worth more than better ones.
 _SHARE_WHILE_EXACT, _SHARE_ONCE_OPEN = 0.6, 1 / 8
@@ -86,14 +89,19 @@ class _LinearPricer(PoolPricer):
 
 def _slopes(lagrangian: Lagrangian, at: Array) -> Array:
     """Return the Lagrangian's slope in each sum."""
-    restrictions, rate = lagrangian.restrictions, float(np.clip(at[0] + at[1], 1e-6, 1 - 1e-6))
+    restrictions, rate = (
+        lagrangian.restrictions,
+        float(np.clip(at[0] + at[1], _NARROWEST, 1 - _NARROWEST)),
+    )
     gaps = restrictions.gaps(at)
     below, above = (
-        restrictions.minorant(lagrangian.rows, lagrangian.with_errors, rate - 1e-6, high, gaps)
-        for high in (rate, rate + 1e-6)
+        restrictions.minorant(
+            lagrangian.rows, lagrangian.with_errors, rate - _NARROWEST, high, gaps
+        )
+        for high in (rate, rate + _NARROWEST)
     )
     # The minorants hold the mean benefit still, so what they differ by is the slope that it adds.
-    drift = ((above[0] - below[0]) @ at + above[1] - below[1]) / 1e-6
+    drift = ((above[0] - below[0]) @ at + above[1] - below[1]) / _NARROWEST
     return in_band(*below, (0.0, 0.0), drift)[0]
 
 
@@ -103,7 +111,9 @@ def _lowest_point(lagrangian: Lagrangian, near: Array, known: Array) -> Array:
     The between-group term is convex, so the tangent that bounds best is not at a vertex.
     """
     at, steps = near[:, lagrangian.of(near).argmin()], np.linspace(0, 1, 65) ** 3
-    for _ in range(30 if lagrangian.restrictions.groups and lagrangian.rows[-1] else 0):
+    for _ in range(
+        _FRANK_WOLFE_STEPS if lagrangian.restrictions.groups and lagrangian.rows[-1] else 0
+    ):
         toward = known[:, (_slopes(lagrangian, at) @ known).argmin()]
         trials = at[:, None] + np.outer(toward - at, steps)
         if not (best := lagrangian.of(trials).argmin()):
@@ -166,8 +176,8 @@ class PlainPricer(_LinearPricer):
                 if worst.bound >= least - close or self._clock.left <= 0:
                     break
                 promised = _best_band_price(lagrangian, worst, gaps, self.sums)[1]
-                if worst.tries > 3 or promised - worst.bound < (least - worst.bound) / 2:
-                    if worst.high - worst.low < 1e-6:
+                if worst.tries > _MOST_TRIES or promised - worst.bound < (least - worst.bound) / 2:
+                    if worst.high - worst.low < _NARROWEST:
                         break
                     middle = (worst.low + worst.high) / 2
                     bands.append(_OpenBand(middle, worst.high))

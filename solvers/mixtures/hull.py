@@ -10,6 +10,7 @@ from ermopt.instances.arrays import Array
 from ermopt.instances.compiled.kernels import in_slices
 from ermopt.solvers.mixtures.generation import Mix
 
+_FEW = 4096  # candidates; so few are quicker sorted than filtered
 FREE = Prices.under_gamma()
 FAIREST = Prices.under_gamma(1.0, with_errors=False)
 
@@ -67,7 +68,7 @@ def best_single(candidates: Candidates, limits: Gammas, prices: Prices) -> Mix:
 
 def _promising(candidates: Candidates) -> Array:
     """Drop the classifiers that lie above the hull of a sample of them."""
-    if len(candidates) < 4096:
+    if len(candidates) < _FEW:
         return np.arange(len(candidates))
     rough = Hull.of(candidates, np.arange(0, len(candidates), int(np.sqrt(len(candidates)) / 8)))
 

@@ -10,7 +10,9 @@ from ermopt.solvers.interface import Clock
 
 def climb(cards: ScorecardClass, weights: Array, clock: Clock) -> tuple[Array, int]:
     """Change one weight at a time, or double them all, while that helps; also return the cost."""
-    cost, idle, k = int(cards.fit(weights[None])[0][0]), 0, 0
+    cost = int(cards.fit(weights[None])[0][0])
+    idle = 0
+    k = 0
     while idle < len(weights) and clock.left > 0:
         values = np.unique(np.rint(np.linspace(cards.least[k], cards.most[k], 21)).astype(int))
         trials = np.repeat([weights, np.clip(2 * weights, cards.least, cards.most)], len(values), 0)
@@ -18,8 +20,11 @@ def climb(cards: ScorecardClass, weights: Array, clock: Clock) -> tuple[Array, i
         costs = costs_of(cards, trials := np.unique(trials, axis=0))
         if costs.min() < cost:
             best = np.lexsort([np.abs(trials).sum(axis=1), costs])[0]
-            weights, cost, idle = trials[best], int(costs[best]), 0
-        idle, k = idle + 1, (k + 1) % len(weights)
+            weights = trials[best]
+            cost = int(costs[best])
+            idle = 0
+        idle = idle + 1
+        k = (k + 1) % len(weights)
     return weights, cost
 
 

@@ -15,6 +15,9 @@ from ermopt.instances.compiled.kernels import Kernel, helper, in_parallel
 from ermopt.instances.tables.rows import distinct_rows
 
 _QUOTA, _BATCH = 4_000_000, 16  # steps a task, and tasks between looks at the clock
+QUICK_SWEEP = 1e8  # scores; a class of fewer is swept at once, in any order of its columns
+_SAMPLED_ROWS = 20_000  # enough to rank the columns
+_MOST_RANKED = 12  # columns; with more, no order lets the search finish
 
 
 class Levels(NamedTuple):
@@ -41,7 +44,8 @@ class Levels(NamedTuple):
         """Group the people for one order of the columns."""
         terms = terms[:, :, order].transpose(2, 0, 1)
         rows = np.lexsort(terms.reshape(2 * len(order), -1))
-        terms, firsts = terms[:, :, rows], [np.arange(len(net))]
+        terms = terms[:, :, rows]
+        firsts = [np.arange(len(net))]
         for depth in range(1, len(order) + 1):
             rest = terms[depth:, :, firsts[-1]]
             firsts.append(firsts[-1][np.append(True, np.diff(rest).any(axis=(0, 1)))[: len(net)]])
@@ -58,10 +62,11 @@ def quickest_levels(cards: ScorecardClass, good: Array, cost: int) -> Levels:
     """Try a few orders of the columns on a sample of the search, as no one rule always wins."""
     assert cards.whole_terms is not None
     net = cards.types.weights.net
-    terms, net = cards.whole_terms[:, net != 0], net[net != 0]
+    terms = cards.whole_terms[:, net != 0]
+    net = net[net != 0]
     variety = [len(np.unique(column)) for column in terms.sum(axis=0).T]
     orders = [np.argsort(variety, kind="stable")[::-1]]
-    if cards.size > 1e8:
+    if cards.size > QUICK_SWEEP:
         random = np.random.default_rng(0)
         weights = random.integers(cards.least, cards.most + 1, (3, len(good)))
         orders = [_column_order(terms, net, each) for each in (weights, good[None])]
@@ -72,14 +77,20 @@ def quickest_levels(cards: ScorecardClass, good: Array, cost: int) -> Levels:
 
 def _column_order(terms: Array, net: Array, weights: Array) -> Array:
     """Leave for last the columns whose groups, at some weights, gain least from own cut-offs."""
-    random, waiting, last = np.random.default_rng(0), list(range(terms.shape[2])), list[int]()
-    rows = random.permutation(len(net))[:20_000]
-    terms, net, group = terms[:, rows], net[rows], np.zeros(len(rows), np.int64)
+    random = np.random.default_rng(0)
+    waiting = list(range(terms.shape[2]))
+    last = list[int]()
+    rows = random.permutation(len(net))[:_SAMPLED_ROWS]
+    terms = terms[:, rows]
+    net = net[rows]
+    group = np.zeros(len(rows), np.int64)
     points = [np.where(w > 0, terms[1], terms[0]) * w for w in weights]
     codes = [distinct_rows(terms[:, :, k].T * 1.0)[1] for k in waiting]
 
     def gain(k: int) -> float:
-        finer, others, total = group * len(net) + codes[k], [j for j in waiting if j != k], 0.0
+        finer = group * len(net) + codes[k]
+        others = [j for j in waiting if j != k]
+        total = 0.0
         for each in points:
             scores = each[:, others].sum(axis=1)
             ranked = np.lexsort([net, -scores, finer])
@@ -91,8 +102,8 @@ def _column_order(terms: Array, net: Array, weights: Array) -> Array:
         return total
 
     while waiting:
-        # Past a dozen columns no order lets the search finish, so the rest go by their variety.
-        k = min(waiting, key=gain if len(waiting) <= 12 else lambda k: codes[k].max())
+        # Any further columns go by their variety.
+        k = min(waiting, key=gain if len(waiting) <= _MOST_RANKED else lambda k: codes[k].max())
         waiting.remove(k)
         last.append(k)
         group = np.unique(group * len(net) + codes[k], return_inverse=True)[1]
@@ -111,14 +122,17 @@ class Sweep:
     """
 
     def __init__(self, cards: ScorecardClass, levels: Levels, target: int) -> None:
-        self._cards, self._levels, self.target = cards, levels, target
+        self._cards = cards
+        self._levels = levels
+        self.target = target
         self.weights: Array | None = None
-        self._least, self._most = cards.least[levels.order], cards.most[levels.order]
+        self._least = cards.least[levels.order]
+        self._most = cards.most[levels.order]
         ranges = [range(low, high + 1) for low, high in zip(self._least, self._most, strict=True)]
         depth = min(
             int(np.searchsorted(np.cumprod([1.0 * len(r) for r in ranges]), 16)) + 1, len(ranges)
         )
-        ranges = ranges[: depth * (cards.size > _QUOTA)]
+        ranges = ranges[:depth] if cards.size > _QUOTA else []
         self._starts: Iterator[Any] = product(*ranges)
         self._tasks = deque[tuple[Array, Array, Array]]()
         self._total = self._left = prod(map(len, ranges))
@@ -136,7 +150,8 @@ class Sweep:
     def sampled(self) -> float:
         """Estimate the logarithm of the steps to come, from a few subtrees halfway down."""
         depth = len(self._least) // 2
-        least, most = self._least[:depth], self._most[:depth]
+        least = self._least[:depth]
+        most = self._most[:depth]
         spread = np.random.default_rng(0).permuted(
             np.tile(np.arange(_BATCH) + 0.5, (depth, 1)), axis=1
         )
@@ -152,25 +167,27 @@ class Sweep:
                 for each in (self._least, self._most)
             )
             self._tasks.append((next(ends), next(ends), np.zeros(len(self._least), np.int64)))
-        cards, nothing = self._cards, self._cards.types.weights.cost([])
-        search, beat = _search.sized(10 * cards.size), nothing - self.target
+        cards = self._cards
+        nothing = self._cards.types.weights.cost([])
+        search = _search.sized(10 * cards.size)
+        beat = nothing - self.target
 
         def run(task: tuple[Array, Array, Array]) -> tuple[Array, Array]:
-            state, found = np.array([beat, 0, 0, 0]), task[0].copy()
+            state = np.array([beat, 0, 0, 0])
+            found = task[0].copy()
             search(*self._levels[1:], *task, cards.max_columns, state, found)
             return state, found
 
         for (gain, finished, steps, nodes), found in in_parallel(run, list(self._tasks)):
             self._tasks.rotate(-1)
-            self.steps, self.nodes = self.steps + int(steps), self.nodes + int(nodes)
+            self.steps = self.steps + int(steps)
+            self.nodes = self.nodes + int(nodes)
             if finished:
                 self._tasks.pop()
                 self._left -= 1
             if nothing - gain < self.target:
-                self.target, self.weights = (
-                    int(nothing - gain),
-                    found[np.argsort(self._levels.order)],
-                )
+                self.target = int(nothing - gain)
+                self.weights = found[np.argsort(self._levels.order)]
 
 
 @helper
@@ -191,8 +208,10 @@ def _sort_and_join(scores: Array, nets: Array, begin: int, end: int, spare: Arra
                 first = right == stop or (left < middle and scores[left] <= scores[right])
                 taken = left if first else right
                 spare[0, place], spare[1, place] = scores[taken], nets[taken]
-                left, right = left + first, right + (not first)
-            start, runs = stop, runs + 1
+                left = left + first
+                right = right + (not first)
+            start = stop
+            runs = runs + 1
         for place in range(begin, end):
             scores[place], nets[place] = spare[0, place], spare[1, place]
     kept = begin
@@ -214,11 +233,19 @@ def _merge(
     `old` and `new` have three rows: where each group's entries start, and the entries' rising
     scores and net weights.
     """
-    starts, scores, nets, new_scores, new_nets = old[0], old[1], old[2], new[1], new[2]
+    starts = old[0]
+    scores = old[1]
+    nets = old[2]
+    new_scores = new[1]
+    new_nets = new[2]
     gain, kept = 0, 0
     for group in range(len(parts)):
-        first, last, bottom, top = parts[group, 0], parts[group, 1], 2**62, -(2**62)
-        begin, count = kept, starts[last] - starts[first]
+        first = parts[group, 0]
+        last = parts[group, 1]
+        bottom = 2**62
+        top = -(2**62)
+        begin = kept
+        count = starts[last] - starts[first]
         new[0, group] = kept
         for part in range(first, last):
             if starts[part] < starts[part + 1]:
@@ -231,7 +258,8 @@ def _merge(
                     bins[np.uint64(scores[entry] + shift)] += nets[entry]
             for value in range(top - bottom + 1):
                 new_scores[np.uint64(kept)], new_nets[np.uint64(kept)] = value + bottom, bins[value]
-                kept, bins[value] = kept + (bins[value] != 0), 0
+                kept = kept + (bins[value] != 0)
+                bins[value] = 0
         elif count:
             for part in range(first, last):
                 for entry in range(starts[part], starts[part + 1]):
@@ -268,23 +296,28 @@ def _search(
 
     `state` has the gain to beat, whether it has finished, and its steps and nodes.
     """
-    columns, size = len(low), len(net)
+    columns = len(low)
+    size = len(net)
     entries = np.empty((columns + 1, 3, size + 1), np.int64)
     entries[0, 0], entries[0, 1], entries[0, 2, :size] = np.arange(size + 1), 0, net
-    bins, spare = np.zeros(8 * size + 1, np.int64), np.empty((2, size), np.int64)
+    bins = np.zeros(8 * size + 1, np.int64)
+    spare = np.empty((2, size), np.int64)
     gains = np.empty((columns, (high - low).max() + 1), np.int64)
-    children, weights = np.empty_like(gains), np.zeros(columns, np.int64)
-    k, arrived, quota = 0, True, -1
+    children = np.empty_like(gains)
+    weights = np.zeros(columns, np.int64)
+    k = 0
+    arrived = True
+    quota = -1
     while k >= 0:
-        count, own = high[k] - low[k] + 1, parts[offsets[k + 1] : offsets[k + 2]]
-        shifts, work = (
-            terms[:, offsets[k] : offsets[k + 1]],
-            entries[k, 0, offsets[k + 1] - offsets[k]] + 1,
-        )
+        count = high[k] - low[k] + 1
+        own = parts[offsets[k + 1] : offsets[k + 2]]
+        shifts = terms[:, offsets[k] : offsets[k + 1]]
+        work = entries[k, 0, offsets[k + 1] - offsets[k]] + 1
         if arrived:
             used = np.count_nonzero(weights[:k])
             for child in range(count):
-                weight, gains[k, child] = low[k] + child, -(2**62)
+                weight = low[k] + child
+                gains[k, child] = -(2**62)
                 if used + (weight != 0) <= most_used:
                     side = shifts[int(weight > 0)]
                     gains[k, child] = _merge(

@@ -31,7 +31,8 @@ def solve_scorecards(
     That happens when the solver's tolerances, or the program's rounding, hide an error.
     """
     cards = ScorecardClass.of(problem)
-    units, total = cards.types.weights, cards.types.total
+    units = cards.types.weights
+    total = cards.types.total
     weights, cost = climb(cards, cards.smallest, clock)
     if clock.limited:
         yield Answer(cards.rule(weights), EqualRows(), claim="stopped")
@@ -43,7 +44,8 @@ def solve_scorecards(
     proof = proof_of_relaxation(cards, relaxation)
     if clock.limited:
         yield Answer(cards.rule(weights), proof, claim="stopped")
-    unit, margin = units.exact / units.scale, 0.1 * problem.tolerance * total
+    unit = units.exact / units.scale
+    margin = 0.1 * problem.tolerance * total
     while boxes := [box for box in boxes if rounded_up(box[0], unit) < cost / units.scale - margin]:
         bound, least, most = boxes.pop()
         result = backend.solve(_within(program, least, most), clock.left)
@@ -79,7 +81,9 @@ def proof_of_relaxation(cards: ScorecardClass, relaxation: float) -> Certificate
 
 
 def _within(program: Program, least: Array, most: Array) -> Program:
-    lower, upper, block = program.lower.copy(), program.upper.copy(), program.blocks["weight"]
+    lower = program.lower.copy()
+    upper = program.upper.copy()
+    block = program.blocks["weight"]
     lower[block], upper[block] = weight_bounds(least, most)
     return replace(program, lower=lower, upper=upper)
 
@@ -88,7 +92,8 @@ def _around(point: Array, least: Array, most: Array) -> Iterator[tuple[Array, Ar
     """Cover a box, less one point, with smaller boxes."""
     axis = np.arange(len(point))
     for k in axis:
-        low, high = np.where(axis < k, point, least), np.where(axis < k, point, most)
+        low = np.where(axis < k, point, least)
+        high = np.where(axis < k, point, most)
         if point[k] > least[k]:
             yield low, np.where(axis == k, point - 1, high)
         if point[k] < most[k]:

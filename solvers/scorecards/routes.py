@@ -16,13 +16,21 @@ from ermopt.instances.arrays import Array
 from ermopt.solvers.interface import Clock
 from ermopt.solvers.scorecards.boxes import Boxes
 from ermopt.solvers.scorecards.climbing import climb, simplest
-from ermopt.solvers.scorecards.groups import Sweep, quickest_levels
+from ermopt.solvers.scorecards.groups import QUICK_SWEEP, Sweep, quickest_levels
 
 # Until this share of a time limit has gone, the search tries only to close the gap. So a limit
 # of twice what it needs never costs the proof.
 _PATIENCE = 0.6
 # Steps spent on halving the gap, for each step spent on closing it.
-_BOUNDING_UNLIMITED, _BOUNDING_LIMITED, _BOUNDING_HOPELESS = 0.03, 0.2, 4.0
+_BOUNDING_UNLIMITED = 0.03
+_BOUNDING_LIMITED = 0.2
+_BOUNDING_HOPELESS = 4.0
+# Boxes win on a few columns whose weights range this widely; sooner if the values are distinct.
+_FEW_COLUMNS = 4
+_DISTINCT_SHARE = 0.2
+_WIDE_IF_DISTINCT = 40
+_WIDE_IF_REPEATED = 200
+_SIMPLER_SHARE = 1 / 6  # of the time left, for each simpler class
 _HEAD_START = 2e8  # steps; a sweep that closes the gap within these needs no other
 
 
@@ -55,10 +63,8 @@ def by_weights(problem: Problem, clock: Clock) -> Iterator[Answer]:
 def _simpler_classes(cards: ScorecardClass) -> list[ScorecardClass]:
     """Return the classes of IC ERM and of plain ERM, whose best a search cut short must match."""
     falls, rises = np.array([(f.move.down, f.move.up) for f in cards.encoding.features]).T > 0
-    least, most = (
-        np.where(falls, cards.smallest, cards.least),
-        np.where(rises, cards.smallest, cards.most),
-    )
+    least = np.where(falls, cards.smallest, cards.least)
+    most = np.where(rises, cards.smallest, cards.most)
     truth = cards.types.values
     low, high = (np.where(np.isnan(truth), each, truth) for each in (cards.low, cards.high))
     honest = replace(cards, low=low, high=high, rooms=None)
@@ -71,18 +77,23 @@ def _suits_groups(cards: ScorecardClass) -> bool:
         return False
     widths = (cards.most - cards.least)[cards.most > cards.least]
     variety = np.median([len(np.unique(column)) for column in cards.types.values.T])
-    many = 40 if variety > len(cards.low) / 5 else 200
-    wide = len(widths) <= 4 and widths.sum() >= many * len(widths)
-    return cards.size < 1e8 or not wide
+    mostly_distinct = variety > _DISTINCT_SHARE * len(cards.low)
+    wide_range = _WIDE_IF_DISTINCT if mostly_distinct else _WIDE_IF_REPEATED
+    suits_boxes = len(widths) <= _FEW_COLUMNS and widths.sum() >= wide_range * len(widths)
+    return cards.size < QUICK_SWEEP or not suits_boxes
 
 
 class _Run:
     """The best weights and the best proof so far, in whole units."""
 
     def __init__(self, cards: ScorecardClass, clock: Clock) -> None:
-        self._cards, self._clock, units = cards, clock, cards.types.weights
-        self.weights, self.cost = cards.smallest, units.total + 1
-        self.bound, self._per_unit = units.cost(units.net > 0), 1 / units.scale / cards.types.total
+        self._cards = cards
+        self._clock = clock
+        units = cards.types.weights
+        self.weights = cards.smallest
+        self.cost = units.total + 1
+        self.bound = units.cost(units.net > 0)
+        self._per_unit = 1 / units.scale / cards.types.total
         self._proof: Certificate = EqualRows()
         self.simpler: list[ScorecardClass] = []
 
@@ -96,7 +107,7 @@ class _Run:
     def match_simpler(self) -> None:
         """Search the `simpler` classes for a part of the time left, and start from their best."""
         while self.simpler:
-            run = _Run(self.simpler.pop(), self._clock.share(1 / 6))
+            run = _Run(self.simpler.pop(), self._clock.share(_SIMPLER_SHARE))
             deque(run.search(), 0)
             self.start_from(run.weights)
 
@@ -131,12 +142,13 @@ class _Run:
         """Share the time between a sweep that closes the gap, and sweeps that each halve it."""
         if not self._goes_on(self.bound):
             return
-        cards, clock, levels = (
-            self._cards,
-            self._clock,
-            quickest_levels(self._cards, self.weights, self.cost),
-        )
-        closing, bounding, spent, began = Sweep(cards, levels, self.cost), None, 0, monotonic()
+        cards = self._cards
+        clock = self._clock
+        levels = quickest_levels(self._cards, self.weights, self.cost)
+        closing = Sweep(cards, levels, self.cost)
+        bounding = None
+        spent = 0
+        began = monotonic()
         while self._goes_on(self.bound):
             used = monotonic() - began
             share = _BOUNDING_LIMITED if clock.limited else _BOUNDING_UNLIMITED
@@ -148,7 +160,9 @@ class _Run:
                 )
             else:
                 sweep = closing
-            steps, nodes, sweep.target = sweep.steps, sweep.nodes, min(sweep.target, self.cost)
+            steps = sweep.steps
+            nodes = sweep.nodes
+            sweep.target = min(sweep.target, self.cost)
             sweep.advance()
             clock.count(nodes=sweep.nodes - nodes)
             spent += (sweep.steps - steps) * (sweep is bounding)
@@ -156,13 +170,17 @@ class _Run:
             if news and clock.limited:
                 yield self.answer()
             if sweep.share_done == 1:
-                self.bound, self._proof, bounding = sweep.target, sweep.proof(), None
+                self.bound = sweep.target
+                self._proof = sweep.proof()
+                bounding = None
                 if clock.limited and self.bound < self.cost:
                     yield self.answer()
 
     def _by_boxes(self) -> Iterator[Answer]:
         """Split boxes. A check takes a part of the time that they took, so some is kept for it."""
-        boxes, clock, began = Boxes(self._cards, self.cost), self._clock, monotonic()
+        boxes = Boxes(self._cards, self.cost)
+        clock = self._clock
+        began = monotonic()
         due = began + 0.5
         self.start_from(boxes.weights)
         while not boxes.finished and self._goes_on(boxes.bound):
@@ -175,8 +193,10 @@ class _Run:
                 self.start_from(boxes.weights)
             boxes.target = self.cost
             if clock.limited and monotonic() > due and boxes.bound > self.bound:
-                self.bound, self._proof = boxes.bound, boxes.proof()
+                self.bound = boxes.bound
+                self._proof = boxes.proof()
                 yield self.answer()
                 due = monotonic() + 3 * (monotonic() - began)
         if boxes.bound > self.bound:
-            self.bound, self._proof = boxes.bound, boxes.proof()
+            self.bound = boxes.bound
+            self._proof = boxes.proof()
