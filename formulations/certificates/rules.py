@@ -74,7 +74,7 @@ class _Run:
     members, single : _Tally
         Those of the mixture's members in turn, and of its single rule if it has one.
     mean : ndarray
-        Under limits, each row's chance of approval.
+        Each row's chance of approval, if there are constraints or groups to measure it for.
     checks : list of Check
         The class's checks of its rules: for each id, the worst.
     """
@@ -119,7 +119,7 @@ def _run(problem: Problem, rule: Classifier) -> _Run:
             if check.id not in worst or (worst[check.id].holds and not check.holds):
                 worst[check.id] = check
         tallies[id(each)] = _tally(problem, outcomes)
-        if not problem.is_plain:
+        if problem.constraints or problem.once(_groups) is not None:
             mean += chances[id(each)] * outcomes
         if each is mixture.single:
             single_outcomes = outcomes
@@ -130,7 +130,7 @@ def _run(problem: Problem, rule: Classifier) -> _Run:
 
 def _tally(problem: Problem, outcomes: Array) -> _Tally:
     required, barred = problem.forced
-    counted = outcomes[problem.sample.weights > 0]
+    counted = outcomes if problem.sample.unweighted else outcomes[problem.sample.weights > 0]
     groups = problem.once(_groups)
     return _Tally(
         errors=problem.errors(outcomes),

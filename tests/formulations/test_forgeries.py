@@ -16,6 +16,8 @@ from ermopt.formulations.stored.schema import record
 
 ATTEMPTS = int(os.environ.get("ERMOPT_FORGERIES", 60))
 INDEX = {"alpha": 2, "a": 5, "c": 8}
+# `verify` asks more than `conclude`: that the rule was made for this very sample and seed.
+ONLY_OF_FILES = {"rule.columns", "rule.seen", "rule.deciding", "rule.drawn", "rule.shown"}
 WILD = [0, 1, -1, 0.5, 2**31, 2**53, 2**62, 2.0**80, -1e300, 1e300, 1e-300, None]
 
 
@@ -172,7 +174,8 @@ def test_whatever_verifies_is_true(seed, on_graph, tmp_path):
                     )
             if attempt % 20 == 0:
                 ermopt.save(restated, tmp_path / "s.json")
-                assert verify(problem, ermopt.load_solution(tmp_path / "s.json")), parts
+                failed = verify(problem, ermopt.load_solution(tmp_path / "s.json")).failed
+                assert {check.id for check in failed} <= ONLY_OF_FILES, parts
     assert passed > ATTEMPTS / 2
 
 

@@ -17,6 +17,10 @@ from ermopt.instances.reporting.features import Feature
 from ermopt.instances.reporting.network import Network
 from ermopt.io.writing import replacing
 
+# The second checker orders rows by these alone, so a move that has any other key is not exported.
+_MOVE_KEYS = {"type", "down", "up", "blank", "order", "categorical", "better", "verified"}
+_MOVE_KEYS |= {"required", "percent", "per_person"}  # which must be at their defaults
+
 type _Parts = tuple[dict[str, Any], dict[str, list[Any]]]  # settings, and more columns for the rows
 
 
@@ -54,6 +58,9 @@ def _free_ic(problem: Problem) -> _Parts:
     if relation.requires or any(any(feature.move.percent) for feature in relation.features):
         raise _out_of_scope("required columns or moves in percent")
     settings["features"] = list(map(record(Feature).write, relation.closure().features))
+    for feature in settings["features"]:
+        if others := feature["move"].keys() - _MOVE_KEYS:
+            raise _out_of_scope(f"moves that have {min(others)!r}")
     return settings, {"values": relation.values(X).tolist()}
 
 
