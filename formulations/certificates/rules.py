@@ -109,6 +109,7 @@ def _run(problem: Problem, rule: Classifier) -> _Run:
     chances = dict.fromkeys(map(id, mixture.rules), 0.0)
     for member, weight in zip(mixture.members, mixture.weights.tolist(), strict=True):
         chances[id(member)] += weight
+    needs_mean = bool(problem.constraints) or problem.once(_groups) is not None
     mean = np.zeros(len(problem.sample))
     tallies: dict[int, _Tally] = {}
     worst: dict[str, Check] = {}
@@ -119,7 +120,7 @@ def _run(problem: Problem, rule: Classifier) -> _Run:
             if check.id not in worst or (worst[check.id].holds and not check.holds):
                 worst[check.id] = check
         tallies[id(each)] = _tally(problem, outcomes)
-        if problem.constraints or problem.once(_groups) is not None:
+        if needs_mean and chances[id(each)]:
             mean += chances[id(each)] * outcomes
         if each is mixture.single:
             single_outcomes = outcomes
