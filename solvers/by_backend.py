@@ -42,6 +42,8 @@ def by_backend(
     """Solve a program; to `prove` its optimum, then look for a checked bound as high."""
     if not isinstance(prove, bool):
         raise InputError(f"prove is {prove!r}; give true or false.")
+    if formulation is not None and problem.is_cut and problem.is_plain:
+        prove = prove or not problem.compatible_only  # a solver's word never counts for a cut
     answer = None
     for answer in _by_program(replace(backend, options=options), problem, clock, formulation):
         yield answer

@@ -107,13 +107,15 @@ def test_every_class_under_every_limit(kind, seed, tmp_path):
             assert verify(problem, ermopt.load_solution(tmp_path / "s.json"))
 
 
+def too_large(*_):
+    raise ermopt.TooLargeError("too large")
+
+
 @pytest.mark.parametrize("seed", range(12))
 @pytest.mark.parametrize("kind", ["scorecards", "ic table", "ic graph"])
 def test_a_class_too_large_to_list_is_bounded(kind, seed, monkeypatch, tmp_path):
     problem, best = fair_case(kind, seed)
-    monkeypatch.setattr(
-        routes, "pricer_under_limits", lambda r, clock, plain: PlainPricer(r, clock, clock, plain)
-    )
+    monkeypatch.setattr("ermopt.solvers.mixtures.by_columns.ListPricer", too_large)
     *_, answer = routes.by_columns(plain_answer, problem, Clock())
     assert_brackets(solution := conclude(problem.for_checker(), answer), best)
     if solution.status != "unknown":

@@ -87,7 +87,10 @@ def parser() -> argparse.ArgumentParser:
     add("--output", default="decision", metavar="NAME", help="decision, score or probability")
     add("--draw", action="store_true", help="write the member drawn from a mixture")
 
-    command("verify", "check a saved solution, without a solver", "problem", "solution", json=True)
+    add = command(
+        "verify", "check a saved solution, without a solver", "problem", "solution", json=True
+    )
+    add("--max-work", type=float, metavar="STEPS", help="the most steps to spend on a search")
 
     add = command("predict", "print a table as CSV, with a prediction column", "solution", "table")
     add("--respond", action="store_true", help="take rows as true, and add outcomes and reports")
@@ -127,7 +130,7 @@ def parser() -> argparse.ArgumentParser:
     add("--holdout", type=float, metavar="FRACTION", help="measure each limit on held-out rows")
     add("--scores", metavar="CSV", help="for the IC class, save each row's score")
 
-    add = command("export", "write a problem as .mps, .lp or .dimacs", "problem", "file")
+    add = command("export", "write a problem as .mps, .lp, .dimacs or .json", "problem", "file")
     add("--formulation", help="plain, or auto for the smaller form that solvers are given")
 
     command("solvers", "list the solvers, and what each can solve")

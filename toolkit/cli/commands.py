@@ -161,7 +161,8 @@ def verify(arguments: Namespace) -> int:
     """Check a solution file against a problem file."""
     with progress("checking"):
         solution = ermopt.load_solution(arguments.solution)
-        result = ermopt.verify(ermopt.load(arguments.problem), solution)
+        limit = {} if arguments.max_work is None else {"max_work": arguments.max_work}
+        result = ermopt.verify(ermopt.load(arguments.problem), solution, **limit)
     checks = [check._asdict() | {"holds": check.holds} for check in result]
     verdict = solution.verdict() if result else "NOT verified"
     fields = solution.summary() | {

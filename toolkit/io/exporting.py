@@ -12,6 +12,7 @@ from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.problems.require import require_problem
 from ermopt.formulations.programs.program import Program
 from ermopt.instances.errors import InputError, TooLargeError
+from ermopt.io.plain_export import export_plain
 from ermopt.io.writing import replacing
 
 # HiGHS shortens these in ways that CBC, GLPK or Gurobi take for the names of variables.
@@ -24,6 +25,7 @@ def export(problem: Problem, path: str | Path, formulation: str | None = None) -
     """Write a problem's program as ``.mps`` or ``.lp``, or its minimum cut as ``.dimacs``.
 
     By default that is the plain program if it is an LP of a sensible size, else the smaller form.
+    A ``.json`` file holds its rows and settings instead, for the second checker.
 
     Returns
     -------
@@ -39,8 +41,11 @@ def export(problem: Problem, path: str | Path, formulation: str | None = None) -
     suffix = Path(path).suffix.lower()
     if suffix == ".dimacs":
         return _export_cut(problem, path)
+    if suffix == ".json":
+        export_plain(problem, path)
+        return "the second checker reads it"
     if suffix not in (".mps", ".lp"):
-        raise InputError(f"{path} has no known ending; use .mps, .lp or .dimacs.")
+        raise InputError(f"{path} has no known ending; use .mps, .lp, .dimacs or .json.")
     program = problem.program(formulation) if formulation else _default_program(problem)
     highs = program.to_highs()
     # Readers disagree on a constant in the objective, so a variable fixed at 1 carries it.
