@@ -186,9 +186,7 @@ def test_bad_costs_are_refused(costs, message):
 def test_a_solver_that_cannot_take_costs_by_row_says_so():
     problem = ermopt.examples.fair_loans(60)
     problem = replace(problem, gamma=1, false_positive=np.arange(60))
-    with pytest.raises(
-        ermopt.InputError, match="a cost for each row under gamma only on a list; use .columns"
-    ):
+    with pytest.raises(ermopt.InputError, match="a cost for each row under gamma only on a list"):
         solve(problem, "hull")
 
 

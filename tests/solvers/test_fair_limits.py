@@ -17,7 +17,6 @@ from ermopt.formulations.problems.restrictions import Restrictions
 from ermopt.instances.reporting.order import Flow
 from ermopt.solvers.interface import Clock
 from ermopt.solvers.mixtures import by_columns as routes
-from ermopt.solvers.mixtures.by_gains import PlainPricer
 from ermopt.solvers.routes import plain_answer
 
 CLASSES = ["thresholds", "inflated thresholds", "finite", "scorecards", "ic table", "ic graph"]
