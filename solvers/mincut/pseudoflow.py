@@ -95,23 +95,24 @@ def maximize(flow: Pseudoflow, pairs: Pairs, hopeful: Array) -> None:
     """
     size = len(flow.excess)
     cut_off = size + 1
-    label = np.zeros(size, np.int32)
+    label = np.full(size, cut_off, np.int32)
     labelled = np.zeros(size + 2, np.int32)  # how many points have each label
     queues = _Queues(
         np.full(size + 2, NONE, np.int32), np.empty(size + 2, np.int32), np.empty(size, np.int32)
     )
     for point in range(size):
-        if not hopeful[point]:
-            label[point] = cut_off
-            continue
-        labelled[0] += 1
-        if flow.excess[point] > 0:
-            _enqueue(queues, point, 0)
-        elif flow.parent[point] != NONE and not hopeful[flow.parent[point]]:
+        if hopeful[point] and flow.parent[point] != NONE and not hopeful[flow.parent[point]]:
             _detach(flow, point)  # the pair carries nothing, or the parent would be hopeful too
+    found = np.empty(size, np.int32)
+    count = _label_trees(flow, pairs, np.logical_not(hopeful), label, found)
+    level = 0
+    for point in found[:count]:
+        level = int(label[point])
+        labelled[level] += 1
+        if flow.excess[point] > 0:
+            _enqueue(queues, point, level)
     next_pair = pairs.starts.copy()
     next_child = np.empty(size, np.int32)
-    level = 0
     while level >= 0:
         root = queues.first[level]
         if root == NONE:
@@ -219,6 +220,37 @@ def attach(flow: Pseudoflow, child: int, parent: int, amount: int) -> None:
     flow.previous_sibling[child] = NONE
     if sibling != NONE:
         flow.previous_sibling[sibling] = child
+
+
+@helper
+def _label_trees(flow: Pseudoflow, pairs: Pairs, seen: Array, label: Array, found: Array) -> int:
+    """Label entire trees by their distance from a deficit, breadth first, skipping those `seen`.
+
+    The points are put in `found` by label. Returns how many there are.
+    """
+    count = 0
+    for point in range(len(label)):
+        if flow.excess[point] < 0:
+            count = visit(seen, found, count, point)
+    done = distance = 0
+    while done < count:
+        first = done
+        while done < count:
+            point = found[done]
+            label[point] = distance
+            done += 1
+            if flow.parent[point] != NONE:
+                count = visit(seen, found, count, flow.parent[point])
+            child = flow.first_child[point]
+            while child != NONE:
+                count = visit(seen, found, count, child)
+                child = flow.next_sibling[child]
+        for point in found[first:done]:
+            if point >= flow.positives:
+                for k in range(pairs.starts[point], pairs.starts[point + 1]):
+                    count = visit(seen, found, count, pairs.partners[k])
+        distance += 1
+    return count
 
 
 @helper
