@@ -160,7 +160,8 @@ def _pack(
         sizes[blocks[member]] += 1
     nodes = len(members) // (LANES - 1) + 1
     for size in sizes:  # each layer of each tree may end in a node that is not full
-        nodes += min(size, 1) if size <= LANES else _MOST_LAYERS
+        if size > 0:
+            nodes += 1 if size <= LANES else _MOST_LAYERS
     boxes = np.empty((nodes, codes.shape[1], LANES), np.int16)
     links, live = np.empty(nodes * LANES, np.int32), np.zeros(nodes, np.int64)
     roots = np.full(len(sizes), -1, np.int64)
