@@ -200,6 +200,14 @@ def test_a_foreign_model_lets_in_at_least_all_who_can_copy_an_approved_row(seed)
     assert found.approved.value >= (relation(moves, rows, rows) @ approved).mean() - 1e-12
 
 
+def test_moves_on_columns_that_a_rule_does_not_read_need_no_probing():
+    for aware, moves in ((False, MOVES), (True, INFLATED)):
+        wider = IAERM(Sample(X.assign(age=X.debt), Y), {"age": {"up": 3}} | moves)
+        found = evaluate(wider, fitted(aware=aware))
+        assert not found.notes
+        assert found.approved.value == pytest.approx(fitted(aware=aware).outcome(X).mean())
+
+
 def test_an_estimator_and_columns_that_the_problem_lacks():
     model = ermopt.ICClassifier(MOVES, favourable="yes").fit(X, np.where(Y, "yes", "no"))
     narrow = ICERM(Sample(X[["debt"]], Y), ["overstate"])

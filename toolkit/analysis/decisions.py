@@ -19,6 +19,8 @@ from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.problems.response import counted_rows
 from ermopt.instances.arrays import Array, mask_of
 from ermopt.instances.errors import InputError
+from ermopt.instances.reporting.binding import Relation
+from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.reporting.network import Network
 from ermopt.instances.sample import Sample, approvals
 from ermopt.instances.tables.columns import Column
@@ -155,12 +157,13 @@ def _run_on(problem: Problem, rule: Classifier, people: Table) -> Run:
         honest = _with_scores(Decisions.of(rule.predict(people) > 0), rule, people)
     if problem.response is None:
         return Run(honest, honest, columns=columns)
-    if _expects_these_moves(problem, rule):
+    relation = _moves_on(problem, rule.columns)
+    if relation.same_moves(rule.expects) and _same_budget(problem, rule):
         if isinstance(rule, ScoreRule) and columns is not None:
             best = rule.encoding.best_columns(columns + rule.encoding.own_limits(people))
             return Run(honest, _by_score(rule, best), columns=columns)
         return Run(honest, _as_expected(rule, people, honest))
-    if not rule.ic_violations(problem.relation):
+    if not rule.ic_violations(relation):
         return Run(honest, honest, columns=columns)
     # A user's own rule may say how people respond to it, without naming the moves.
     if rule.expects is None and (rule.outcome(people) != honest.approved).any():
@@ -185,10 +188,18 @@ def _with_scores(decisions: Decisions, rule: Classifier, reports: Table) -> Deci
     return Decisions.of(decisions.approved, scores_of(rule, reports), probability)
 
 
-def _expects_these_moves(problem: Problem, rule: Classifier) -> bool:
+def _moves_on(problem: Problem, columns: list[str]) -> Relation:
+    """Return the problem's moves on the columns that a rule reads, since no others can matter."""
+    relation = problem.relation
+    if not isinstance(relation, Encoding) or not columns or set(columns) - set(relation.names):
+        return relation
+    return Encoding(tuple(relation.features[relation.names.index(name)] for name in columns))
+
+
+def _same_budget(problem: Problem, rule: Classifier) -> bool:
     allowed = problem.hypotheses.budget if isinstance(problem.hypotheses, Scorecards) else None
     expected = rule.budget if isinstance(rule, BudgetedScorecard) else None
-    return problem.relation.same_moves(rule.expects) and allowed == expected
+    return allowed == expected
 
 
 def _as_expected(rule: Classifier, people: Table, honest: Decisions) -> Decisions:

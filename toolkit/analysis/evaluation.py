@@ -178,7 +178,9 @@ def evaluate(
     lies_matter = run.honest is not run.responding
     comparison = honest_comparison = None
     if against is not None:
-        other = _run(problem, _unwrapped(against), favourable, X, notes)
+        on_other: list[str] = []
+        other = _run(problem, _unwrapped(against), favourable, X, on_other)
+        notes += [f"On the other rule: {note}" for note in on_other]
         lies_matter |= other.honest is not other.responding
         comparison = honest_comparison = compare(
             problem, run.responding.approved, other.responding.approved
@@ -197,7 +199,7 @@ def evaluate(
         in_costs=not problem.objective.counts_errors,
         has_score=run.honest.scores is not None,
         lies_matter=lies_matter,
-        notes=tuple(dict.fromkeys(notes)),
+        notes=tuple(notes),
     )
 
 

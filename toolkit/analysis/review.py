@@ -49,7 +49,7 @@ def refitted(rest: Problem, solution: Solution, seed: int) -> ScoreRule:
         log_odds = rule.offset + rule.scale * rule.cutoff
         return again.with_cutoff((log_odds - again.offset) / again.scale)
     confidence = figures.get("confidence_sought", figures.get("confidence"))
-    if confidence == DEFAULT_CONFIDENCE:  # which fewer rows may lower
+    if confidence == DEFAULT_CONFIDENCE:  # only the constant itself lets fewer rows lower it
         confidence = DEFAULT_CONFIDENCE
     return fit_rule(rest, rule.model, confidence=confidence, seed=seed).rule
 
