@@ -184,7 +184,9 @@ def test_people_respond_by_the_problems_moves_and_not_the_rules(model):
     naive, wary = fitted(model), fitted(model, aware=True)
     found = evaluate(IAERM(NEW, INFLATED), naive)
     inflated = X.assign(income=np.minimum(X.income + 10, X.income.max()))
-    assert found.approved.value + 1e-12 >= naive.predict(inflated).mean() > found.honest.approved.value
+    assert (
+        found.approved.value + 1e-12 >= naive.predict(inflated).mean() > found.honest.approved.value
+    )
     assert found.approved.value <= naive.predict(X.assign(income=X.income + 10)).mean() + 1e-12
     assert "probing" in found.notes[0]
     assert evaluate(ICERM(NEW, MOVES), wary).approved.value == pytest.approx(wary.predict(X).mean())
