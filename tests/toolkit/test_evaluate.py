@@ -184,7 +184,9 @@ def test_people_respond_by_the_problems_moves_and_not_the_rules(model):
     naive, wary = fitted(model), fitted(model, aware=True)
     found = evaluate(IAERM(NEW, INFLATED), naive)
     inflated = X.assign(income=np.minimum(X.income + 10, X.income.max()))
-    assert found.approved.value + 1e-12 >= naive.predict(inflated).mean() > found.honest.approved.value
+    assert (
+        found.approved.value + 1e-12 >= naive.predict(inflated).mean() > found.honest.approved.value
+    )
     assert found.approved.value <= naive.predict(X.assign(income=X.income + 10)).mean() + 1e-12
     assert "probing" in found.notes[0]
     assert evaluate(ICERM(NEW, MOVES), wary).approved.value == pytest.approx(wary.predict(X).mean())
@@ -198,6 +200,14 @@ def test_a_foreign_model_lets_in_at_least_all_who_can_copy_an_approved_row(seed)
     found = evaluate(ICERM(Sample(sample.X, sample.y), moves), tree)
     assert found.honest.approved.value == pytest.approx(approved.mean())
     assert found.approved.value >= (relation(moves, rows, rows) @ approved).mean() - 1e-12
+
+
+def test_moves_on_columns_that_a_rule_does_not_read_need_no_probing():
+    for aware, moves in ((False, MOVES), (True, INFLATED)):
+        wider = IAERM(Sample(X.assign(age=X.debt), Y), {"age": {"up": 3}} | moves)
+        found = evaluate(wider, fitted(aware=aware))
+        assert not found.notes
+        assert found.approved.value == pytest.approx(fitted(aware=aware).outcome(X).mean())
 
 
 def test_an_estimator_and_columns_that_the_problem_lacks():
