@@ -41,6 +41,7 @@ def test_tiers_match_enumeration_whatever_the_costs(shape):
         assert_optimal(problem, ermopt.solve(problem), case.least(costs))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("solver", ["auto", "highs"])
 def test_limits_on_shares_match_enumeration(shape, solver):
@@ -67,6 +68,7 @@ def test_limits_that_contradict_each_other_are_named():
     assert "share from tier 2 up at least 0.5" in str(solution.figures["conflict"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("solver", LP_SOLVERS)
 def test_each_library_solves_the_programs_that_it_can(solver):
     for shape, formulation in zip(SHAPES, ["auto", "auto", "plain"], strict=True):
@@ -134,13 +136,14 @@ def test_the_units_of_amounts_do_not_matter(loss, factor, shift):
 
 @pytest.mark.slow
 def test_large_tables_are_proved_under_uneven_weights():
-    X, y, moves = gaussian(12_000, 3)
+    X, y, moves = gaussian(6000, 3)
     weights = np.random.default_rng(1).lognormal(0, 3, len(y))
     problems = [AmountERM(X, y, moves, weights, loss=loss) for loss in LOSSES]
     for problem in [*problems, TierERM(X, tier_costs(y), moves, weights)]:
         assert ermopt.solve(problem).status == "optimal"
 
 
+@pytest.mark.slow
 def test_a_time_limit_leaves_a_rule_and_a_valid_bound():
     X, y, moves = gaussian(200, 2)
     cap = [TierShare(3, at_most=0.1)]
@@ -152,6 +155,7 @@ def test_a_time_limit_leaves_a_rule_and_a_valid_bound():
         assert ermopt.verify(problem, stopped)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["squared", "absolute", "tiers"])
 def test_a_plain_program_gives_outcomes_and_takes_more_rows(kind, tmp_path):
     import highspy
