@@ -198,6 +198,6 @@ def _names(tiers: Sequence[Name] | None, count: int) -> tuple[Name, ...]:
     usable = are_numbers or all(type(n) is str for n in names)
     if not usable or not len(names) == len(set(names)) == count:
         raise InputError(
-            f"costs has {count} tiers; give tiers as a list of {count} different names, or of numbers."
+            f"costs has {count} tiers; give tiers as a list of as many different names or numbers."
         )
     return names

@@ -187,7 +187,8 @@ for _solver in (
     *ALGORITHMS.values(),
     _program_solver("highs", _HIGHS),
     _program_solver(
-        "cvxpy-highs", Backend(partial(run_cvxpy, "HIGHS"), True, proving=PROVING_HIGHS, quadratic=True)
+        "cvxpy-highs",
+        Backend(partial(run_cvxpy, "HIGHS"), True, proving=PROVING_HIGHS, quadratic=True),
     ),
     _program_solver("cvxpy-clarabel", Backend(partial(run_cvxpy, "CLARABEL"), quadratic=True)),
     _program_solver("pulp-highs", Backend(partial(run_pulp, "HiGHS"), True, proving=PROVING_HIGHS)),

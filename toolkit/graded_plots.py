@@ -1,5 +1,7 @@
 """The picture of tiers or amounts."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
@@ -10,6 +12,7 @@ from ermopt.formulations.classifiers.graded import GradedRule, Scale
 from ermopt.formulations.describe import printable
 from ermopt.formulations.problems.problem import Problem
 from ermopt.instances.arrays import Array
+from ermopt.instances.reporting.network import Network
 
 _MOST_POINTS = 3000
 
@@ -31,7 +34,7 @@ def draw_table(problem: Problem, rule: GradedRule, ticks: list[Array], ax: Axes)
             ax.set_yticks(range(scale.count), _tier_names(scale), parse_math=False)
     else:
         shades = _shades(scale, given, ax)
-        colours = {"cmap": shades.cmap, "norm": shades.norm}
+        colours: dict[str, Any] = {"cmap": shades.cmap, "norm": shades.norm}
         ax.pcolormesh(*ticks, given.reshape(cells.shape[:2]), rasterized=True, **colours)
         x, y = values[rows].T
         ax.scatter(x, y, c=ideal, s=12, edgecolors="white", linewidths=0.3, **colours)
@@ -45,17 +48,17 @@ def draw_table(problem: Problem, rule: GradedRule, ticks: list[Array], ax: Axes)
 def draw_graph(problem: Problem, rule: GradedRule, at: Array, ax: Axes) -> None:
     """Draw each node, at its place, in the colour of its outcome."""
     network = problem.relation
-    graph = network.graph  # type: ignore[union-attr]
-    given = rule.levels(network.table(np.arange(len(graph), dtype=float)[:, None]))
+    assert isinstance(network, Network)
+    graph, given = network.graph, rule.levels(network.table(network.everyone))
     size = min(26.0, 105 / np.sqrt(len(graph)))
     arrow = {"arrowstyle": "-|>", "shrinkA": size / 2, "shrinkB": size / 2, "color": "#aaaaaa"}
     for u, v in zip(graph.sources, graph.targets, strict=True):
         ax.annotate("", at[v], at[u], arrowprops=arrow, in_layout=False)
     shades = _shades(problem.graded.scale, given, ax)
     ax.scatter(at[:, 0], at[:, 1], s=size**2, c=shades.to_rgba(given), zorder=3)
+    below: dict[str, Any] = {"xytext": (0, -size / 2), "textcoords": "offset points", "va": "top"}
     for node, place in enumerate(at):
         name = printable(str(graph.nodes[node]))[:12]
-        below = {"xytext": (0, -size / 2 - 1), "textcoords": "offset points", "va": "top"}
         ax.annotate(name, place, ha="center", fontsize=size / 2.6, parse_math=False, **below)
     ax.margins(0.12)
     ax.set_axis_off()

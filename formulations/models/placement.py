@@ -81,6 +81,6 @@ class Placement:
         lowest = -least_on_paths(network.graph, used, -values, forward=False)
         highest = least_on_paths(network.graph, used, values, forward=True)
         filled = np.maximum(lowest, np.minimum(highest, fill))
-        idle = [] if network.idle is None else network.idle
+        idle = np.empty(0, np.intp) if network.idle is None else network.idle
         published = (scale.nearest(np.delete(each, idle)) for each in (filled, lowest))
         return NodeLevels(network.published.bare(), scale, *published)

@@ -32,7 +32,7 @@ class GreatestBelow:
             low[open_[passed]] = probe[open_[passed]]
             high[open_[~passed]] = probe[open_[~passed]] - 1
             probe = (low + high + 1) // 2
-        return np.append(self._levels, -np.inf)[low]
+        return np.append(self._levels, -np.inf).take(low)
 
 
 def least_on_paths(graph: Graph, seeds: Array, values: Array, forward: bool) -> Array:
@@ -56,4 +56,4 @@ def least_on_paths(graph: Graph, seeds: Array, values: Array, forward: bool) -> 
     from_start = slice(lengths.indptr[size], None)
     lengths.data[from_start] = (rank_of[lengths.indices[from_start]] + 1) * size
     distances = np.minimum(dijkstra(lengths, indices=size)[:size], (len(levels) + 1) * size)
-    return np.append(levels, np.inf)[distances.astype(np.int64) // size - 1]
+    return np.asarray(np.append(levels, np.inf)[distances.astype(np.int64) // size - 1])
