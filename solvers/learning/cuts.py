@@ -84,6 +84,8 @@ class Cuts:
         On the sample, less a constant.
     unseen_costs : ndarray
         The same out of fold, once that has been added.
+    useful : ndarray of bool
+        Those that cost less than approving nobody.
     """
 
     def __init__(self, limits: Limits, rule: ScoreRule, reports: list[Array]) -> None:
@@ -102,6 +104,7 @@ class Cuts:
             spaced = np.linspace(0, len(tried) - 1, int(limits.most_cuts)).round().astype(np.intp)
             tried = np.union1d(tried[spaced], tried[forgone[tried].argmin()])
         self._lows, self._highs, self.costs = lows[tried], highs[tried], forgone[tried]
+        self.useful = self.costs < forgone[-1]
         self._passed = np.searchsorted(self._lows, scores)
         self._unseen: Approvals | None = None
         self.unseen_costs = self.costs

@@ -101,13 +101,20 @@ class Search:
     def _keeps(self, confidence: float | None) -> bool:
         return any(each.cuts.kept(confidence).any() for each in self._candidates)
 
+    def _keeps_usefully(self, confidence: float) -> bool:
+        return any(
+            (each.cuts.kept(confidence) & each.cuts.useful).any() for each in self._candidates
+        )
+
     def _greatest_below(self, asked: float) -> float:
+        """Approving nearly everybody keeps parity surely, so prefer a rule that is of some use."""
         if not self._keeps(NO_MARGIN):
             raise NoCutoff(self._refusal(NO_MARGIN))
+        keeps = self._keeps_usefully if self._keeps_usefully(NO_MARGIN) else self._keeps
         low, high = round(100 * NO_MARGIN), round(100 * asked)
         while high - low > 1:
             middle = (low + high) // 2
-            low, high = (middle, high) if self._keeps(middle / 100) else (low, middle)
+            low, high = (middle, high) if keeps(middle / 100) else (low, middle)
         return low / 100
 
     # The scores

@@ -223,3 +223,10 @@ def test_no_range_rests_on_a_handful_and_each_shows_its_people(lucky):
         inside = np.array([eval(row["range"], {"x": value}) for value in x.tolist()])
         assert row["count"] == inside.sum() >= 50
         assert row["bad_rate"] == pytest.approx(1 - y[inside].mean())
+
+
+def test_a_lowered_confidence_is_not_bought_by_approving_everybody():
+    sample = sample_of(0, 1000)
+    found = fit_rule(ICERM(sample, MOVES, constraints=[Parity("odds", difference=0.04)]), "trees")
+    assert found.confidence < 0.95
+    assert np.mean(found.rule.predict(sample.X) != sample.y) < sample.y.mean()
