@@ -93,12 +93,12 @@ class _Run:
             self._add_compatible_rule()
             if self._clock.limited and (start := pricer.best_single(restrictions)):
                 yield Answer(start.rule(), EqualRows(), claim="stopped")
-        refusal = self._refusal()
-        if refusal and refusal.certificate is None and self._add_within_between():
-            refusal = self._refusal()
-        if refusal:
+        no_mixture = self._phase_one()
+        if no_mixture and no_mixture.certificate is None and self._add_within_between():
+            no_mixture = self._phase_one()
+        if no_mixture:
             self.in_conflict = True
-            yield refusal
+            yield no_mixture
             return
         for _ in range(_ATTEMPTS):
             mix = best_mix(pricer, restrictions, master)
@@ -142,8 +142,8 @@ class _Run:
         proof = self._pricer.proof(prices)
         return proof, self._pricer.candidates.lowest(prices) < before - 1e-9 * abs(before)
 
-    def _refusal(self) -> Answer | None:
-        """If no mixture is found that meets the limits, try to prove that there is none."""
+    def _phase_one(self) -> Answer | None:
+        """Generate rules until a mixture meets the limits; if none does, return that answer."""
         for _ in range(_ATTEMPTS):
             if (prices := conflict(self._pricer, self._restrictions)) is None:
                 return None

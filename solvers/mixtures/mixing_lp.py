@@ -53,6 +53,7 @@ def _generated(
             duals = np.zeros(len(duals))
         members = np.flatnonzero(shares > _LEAST_SHARE)
         weights = shares[members] / shares[members].sum()
+        # Only the certificate may say that it is optimal.
         return Mix(members, weights, Prices(duals * scales / total, with_errors), "feasible")
 
     mix = generate(pricer, master)
@@ -75,6 +76,7 @@ def _mixed(
 ) -> tuple[Array, float, Array]:
     """Mix the rules found; return their shares, the optimum and the rows' prices."""
     builder, rows = Builder(), np.arange(len(limits))
+    # A bound of 2 never binds, so the rows carry all the duals.
     shares = builder.variables("share", costs, upper=2)
     breach = builder.variables("breach", np.ones(len(rows)), upper=0 if with_errors else inf)
     builder.rows(limits, (rows[:, None], shares, used), (rows, breach, -1))

@@ -35,7 +35,7 @@ def round_cut(
     assert isinstance(pricer, CutPricer)
     pricer.add(_along_a_chain(pricer, restrictions, members))
     if len(pricer.closure.order) <= whole_model.MOST_POINTS:
-        return False  # the proof tree is then quicker than a MILP
+        return False  # `one_rule` goes on to branch, which is quicker than a MILP
     return _among_undecided(pricer, restrictions, members, clock)
 
 

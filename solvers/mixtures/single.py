@@ -64,7 +64,10 @@ def one_rule(
 
 
 def _under_tighter_limits(pricer: PoolPricer, given: Restrictions, clock: Clock) -> None:
-    """A mixture's members lie close to its limits, so those for tighter ones may meet these."""
+    """A mixture's members lie close to its limits, so those for tighter ones may meet these.
+
+    This leaves the pricer restricted to the last limits tried.
+    """
     for share in _TIGHTENINGS:
         limits = [replace(k, limit=k.limit + share * (k.tightest - k.limit)) for k in given.limits]
         if clock.left <= 0 or conflict(pricer, tighter := replace(given, limits=limits)):
