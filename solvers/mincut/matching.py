@@ -1,130 +1,142 @@
-"""Minimum cuts on a table, as a weighted matching of conflicts that are never listed.
+"""Minimum cuts on a table, as a weighted matching of conflicts that are never all listed.
 
-A greedy pass, hardest point first, matches nearly everything. Phases of Dinic's algorithm do the
-rest. They start from the positives and the negatives in turn, and whatever a phase cannot reach
-is settled for good, so each works on less than the one before.
+A greedy pass matches nearly everything. Then each round finds a maximum flow on the pairs listed
+so far, and lists some conflicts that cross its cut. When none does, the cut is the table's own.
 """
+
+from functools import partial
 
 import numpy as np
 
 from ermopt.instances.arrays import Array
-from ermopt.instances.compiled.kernels import CORES, in_parallel
-from ermopt.instances.reporting.boxtree import Cloud, plant, scratch, search
-from ermopt.instances.reporting.grid import Grid, curve_order
+from ermopt.instances.compiled.kernels import in_parallel
+from ermopt.instances.reporting.boxtree import CodedPoints
 from ermopt.instances.reporting.order import Flow, Order, TableOrder
 from ermopt.solvers.interface import Clock
-from ermopt.solvers.mincut.augment import Arcs, label_levels, send
+from ermopt.solvers.mincut import sweep
+from ermopt.solvers.mincut.crossings import Crossings
+from ermopt.solvers.mincut.greedy import fill_greedily
+from ermopt.solvers.mincut.parts import arranged, free_axes, parts_of
+from ermopt.solvers.mincut.pseudoflow import (
+    Pairs,
+    Pseudoflow,
+    feasible_amounts,
+    maximize,
+    regrow,
+    spread,
+    with_pairs,
+)
+from ermopt.solvers.mincut.warm_start import WarmStart
 
-POSITIVE, NEGATIVE = 0, 1
-_CHOICES = 8  # partners to look at, of which the hardest to match otherwise is taken
+_DOMINANT = 2 / 3  # a part with this share of the points has all the cores to itself
+_STEPS = 20  # of a kernel, for each point
 
 
-def cut(order: Order, net: Array, clock: Clock, blocks: Array | None = None) -> tuple[Array, Flow]:
+def cut(
+    order: Order,
+    net: Array,
+    clock: Clock,
+    blocks: Array | None = None,
+    start: WarmStart | None = None,
+) -> tuple[Array, Flow]:
     """Return the least upward-closed set of greatest net weight, and a flow that proves it.
 
-    With `blocks`, each block is a problem of its own.
+    With `blocks`, each block is a problem of its own. A `start` is read, and then renewed.
     """
     assert isinstance(order, TableOrder)
-    points, fixed = order.within(blocks)
-    cloud = Cloud(points, Grid.fit(points).codes(points))
-    curve = curve_order(cloud.codes, fixed)
-    gaining = (net > 0)[curve]
-    sides = [curve.compress(gaining), curve.compress(~gaining)]
-    fewer = int(len(sides[NEGATIVE]) < len(sides[POSITIVE]))
-    for side in (fewer, 1 - fewer):
-        before, others = (
-            len(sides[side]),
-            plant(cloud, sides[1 - side], side == POSITIVE, nearest=False),
-        )
-        sides[side] = sides[side].compress(search(others, cloud, sides[side], 1)[:, 0] >= 0)
-        if 2 * len(sides[side]) > before:  # conflicts are everywhere, so few more would drop out
-            break
+    points, blocks = free_axes(order, blocks)
+    positive = net > 0
+    accepted = positive.copy()  # which is right for a point in no conflict
+    parts = parts_of(blocks, positive)
+    earlier = Flow.joined() if start is None else start.pairs_for(net, blocks)
     clock.built()
-    accepted = net > 0
 
-    def match(ids: Array) -> Flow:
-        matching = _Matching(Cloud(points.take(ids, 0), cloud.codes.take(ids, 0)), net[ids])
-        accepted[ids], flow = matching.solve()
-        return Flow(ids[flow.tails], ids[flow.heads], flow.amounts)
+    def match(part: Array) -> Flow:
+        own_points = points if len(part) == len(points) else points.take(part, 0)
+        coded, places = arranged(own_points, blocks[part], positive[part])
+        ids = part[places]
+        if not len(ids):
+            return Flow.joined()
+        accepted[ids], pairs = _matched(coded, net[ids], _among(earlier, ids, len(net)))
+        if start is None:
+            pairs = pairs.select(pairs.amounts > 0)
+        return Flow(ids[pairs.tails], ids[pairs.heads], pairs.amounts)
 
-    ids = np.concatenate(sides)
-    if not fixed or len(ids) < 4096:
-        return accepted, match(ids)
-    # Points that differ in a fixed column never conflict, so each core can take some of them.
-    keys = points[ids, 0]
-    shares = np.searchsorted(
-        np.unique(np.quantile(keys[::16], np.linspace(0, 1, 4 * CORES + 1), method="lower")), keys
-    )
-    parts = sorted((ids[shares == share] for share in np.unique(shares)), key=len, reverse=True)
-    return accepted, Flow.joined(*in_parallel(match, parts))
+    found = []
+    if parts and len(parts[0]) > _DOMINANT * sum(map(len, parts)):
+        found.append(match(parts.pop(0)))
+    pairs = Flow.joined(*found, *in_parallel(match, parts))
+    if start is None:
+        return accepted, pairs
+    start.keep(net, pairs)
+    return accepted, pairs.select(pairs.amounts > 0)
 
 
-class _Matching:
-    """The state of a matching between points in curve order, the positives first."""
+def _among(pairs: Flow, ids: Array, size: int) -> Flow:
+    """Keep the pairs between some of `size` points, and name them by their places in `ids`."""
+    if not len(pairs.tails):
+        return pairs
+    place = np.full(size, -1, np.int32)
+    place[ids] = np.arange(len(ids))
+    kept = pairs.select(place[pairs.tails] >= 0)
+    return Flow(place[kept.tails], place[kept.heads], kept.amounts)
 
-    def __init__(self, cloud: Cloud, net: Array) -> None:
-        self.cloud, self.spare = cloud, np.abs(net)
-        self.sides = [np.flatnonzero(net > 0), np.flatnonzero(net <= 0)]
-        self.height = np.einsum("ij->i", cloud.codes, dtype=np.int32)
-        self.flow = Flow.joined()
-        self.work = len(net) * (200 + len(net))
 
-    def solve(self) -> tuple[Array, Flow]:
-        """Return the points that an unspent positive can reach, and the flow."""
-        size, everyone, settled = len(self.spare), self.sides, []
-        out_of_reach = np.zeros(size, bool)
-        # Greedy serves the side with less to place; or if that is close, the one in smaller pieces.
-        supply, demand = (self.spare[side].sum(dtype=float) for side in everyone)
-        close = max(supply, demand) < 2 * min(supply, demand)
-        near = int(len(everyone[NEGATIVE]) < len(everyone[POSITIVE]) if close else demand > supply)
-        level = np.zeros(size, np.int32)
-        while self._send(near, level):
-            near = 1 - near
-            level = self._levels(near)
-            if near == POSITIVE:
-                for side in self.sides:
-                    out_of_reach[side] = level[side] < 0
-            self.sides = [side.compress(level[side] >= 0) for side in self.sides]
-            reached = level[self.flow.tails] >= 0
-            settled.append(self.flow.select(~reached))
-            self.flow = self.flow.select(reached)
-        self.flow = Flow.joined(self.flow, *settled)
-        self.sides = [side.compress(~out_of_reach[side]) for side in everyone]
-        return self._levels(POSITIVE) >= 0, self.flow
+def _matched(coded: CodedPoints, net: Array, known: Flow) -> tuple[Array, Flow]:
+    """Return the points that an unspent positive can reach, and a maximum flow.
 
-    def _arcs(self, near: int, flow: Flow) -> Arcs:
-        return Arcs(flow[near], flow[1 - near], flow.amounts)
+    The flow has the pairs that were newly listed too, with an amount of 0.
+    """
+    flow = Pseudoflow.empty(net)
+    if coded.points.shape[1] <= sweep.MOST_AXES:
+        source, listed = sweep.sweep(coded, flow), Flow.joined()
+    else:
+        source, listed = _in_rounds(coded, net, flow, known)
+    children, parents = flow.pairs()
+    amounts = feasible_amounts.sized(_STEPS * len(net))(flow)[children]
+    carrying = Flow(np.minimum(children, parents), np.maximum(children, parents), amounts)
+    return source, Flow.joined(carrying, listed)
 
-    def _unspent(self, side: int) -> Array:
-        points = self.sides[side]
-        return points.compress(self.spare[points] > 0)
 
-    def _levels(self, near: int) -> Array:
-        tree = plant(self.cloud, self.sides[1 - near], above=near == POSITIVE)
-        roots = self._unspent(near)[:: 1 - 2 * near].copy()  # those with the most partners first
-        arcs = self._arcs(near, self.flow)
-        return label_levels.sized(self.work)(tree, self.cloud, roots, arcs, scratch(tree, 64))
+def _in_rounds(coded: CodedPoints, net: Array, flow: Pseudoflow, known: Flow) -> tuple[Array, Flow]:
+    """Fill an empty flow. Return the points that an excess can then reach, and the new pairs."""
+    work = _STEPS * len(net)
+    if len(known.tails):
+        carrying = known.select(known.amounts > 0)
+        regrow.sized(work)(flow, carrying.tails, carrying.heads)
+        pairs = with_pairs.sized(work)(Pairs.empty(len(net)), known.tails, known.heads)
+        maximize.sized(work)(flow, pairs, np.ones(len(net), bool))
+        unchecked = net > 0
+    else:
+        fill_greedily(coded, flow)
+        pairs = with_pairs.sized(work)(Pairs.empty(len(net)), *flow.pairs())
+        unchecked = flow.excess == 0  # no conflict is left between two with weight to spare
+    source, sink = _sides(flow, pairs)
+    crossings = Crossings(coded, net, unchecked)
+    listed: list[Flow] = []
+    while True:
+        tails, heads = crossings.find(source, sink)
+        if not source[tails].any():
+            return source, Flow.joined(*listed)
+        listed.append(Flow(tails, heads, np.broadcast_to(0, len(tails))))
+        pairs = with_pairs.sized(work)(pairs, tails, heads)
+        mark = partial(spread.sized(work), flow, pairs)
+        mark(False, tails.compress(sink[heads]), sink)
+        if (source & sink).any():
+            maximize.sized(work)(flow, pairs, sink)
+            source, sink = _sides(flow, pairs)
+        else:
+            mark(True, heads.compress(source[tails]), source)
 
-    def _send(self, near: int, level: Array) -> bool:
-        """Run one phase; return False if no point on the far side has anything spare."""
-        ends, points = self._unspent(1 - near), self.sides[near]
-        if not len(ends) or not len(points):
-            return False
-        hardness = self.height * (1 - 2 * near)
-        ends = ends[np.argsort(level[ends] * np.int64(2**32) + hardness[ends])]
-        trees = plant(self.cloud, points, above=near == NEGATIVE, trees=level[points])
-        while len(ends):
-            used = len(self.flow.amounts)
-            room = used + len(points) + len(ends) + 1
-            flow = Flow(*(np.concatenate([part, np.empty(room, part.dtype)]) for part in self.flow))
-            state = (
-                level,
-                hardness,
-                self.spare,
-                self._arcs(near, flow),
-                used,
-                scratch(trees, _CHOICES),
-            )
-            used, done = send.sized(self.work)(trees, self.cloud, ends, *state)
-            self.flow, ends = flow.select(flow.amounts[:used] > 0), ends[done:]
-        return True
+
+def _sides(flow: Pseudoflow, pairs: Pairs) -> list[Array]:
+    """Mark the points that an excess can reach, and those that can reach a deficit."""
+    size = len(flow.excess)
+
+    def reached(forward: bool) -> Array:
+        roots = np.flatnonzero(flow.excess > 0 if forward else flow.excess < 0)
+        seen = np.zeros(size, bool)
+        spread.sized(_STEPS * size)(flow, pairs, forward, roots.astype(np.int32), seen)
+        return seen
+
+    return in_parallel(reached, (True, False), size)
