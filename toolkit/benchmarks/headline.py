@@ -11,6 +11,7 @@ import numpy as np
 
 from ermopt.analysis.held_out import holdout
 from ermopt.benchmarks import baselines
+from ermopt.benchmarks.cut_shapes import compare_cut_shapes
 from ermopt.benchmarks.deployment import compare_fit, monotone_booster
 from ermopt.benchmarks.milp_solvers import fastest_milp
 from ermopt.benchmarks.parity import compare_parity
@@ -242,6 +243,7 @@ def _accuracy(shelf: Shelf) -> Iterator[Row]:
 
 _COMPARISONS = {
     "ic": _ic,
+    "cut-shapes": compare_cut_shapes,
     "ia": _ia,
     "proofs": compare_proofs,
     "scorecards": compare_scorecards,
