@@ -355,6 +355,7 @@ stored(
     percent=many(REAL),
     per_person=many(TEXT),
     verified=FLAG,
+    special=added(many(REAL)),
 )(Move)
 stored(
     "feature",
