@@ -74,6 +74,7 @@ class Thresholds(Modelled):
         moves = reporting.bind(sample.X) if isinstance(reporting, Moves) else []
         if not (own := {column.name: move for column, move in moves if column.name == scores.name}):
             raise InputError(f"The score {scores.name!r} has no move; give it one.")
+        Moves(own).refuse_special("A threshold")
         return Response.of(sample, Moves(own), incentives)
 
     @override

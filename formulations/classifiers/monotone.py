@@ -58,7 +58,9 @@ class MonotoneRule(Classifier):
         ladders, disclosures = {}, {}
         for k, (feature, values) in enumerate(zip(self.encoding.features, known, strict=True)):
             signs = [axis.sign for axis in self.encoding.axes if axis.feature == k and axis.sign]
-            if not feature.move.alterable or not len(values):
+            values = values[~np.isnan(feature.ordinary(values))]
+            holds_code = truth[k] in (feature.move.special or ())
+            if not feature.move.alterable or not len(values) or holds_code:
                 continue
             if len(signs) == 1:
                 ladders[k] = Ladder.of(signs[0], values, whole=bool(feature.time))
@@ -66,7 +68,10 @@ class MonotoneRule(Classifier):
                 disclosures[k] = values
 
         def approves(values: Array) -> Array:
-            return self.approves(list(values.T)) & ~self.encoding.lacking(values.T)
+            approved = self.approves(list(values.T)) & ~self.encoding.lacking(values.T)
+            for feature, own, tried in zip(self.encoding.features, truth, values.T, strict=True):
+                approved &= (tried == own) | ~np.isin(tried, feature.move.special or ())
+            return approved  # nobody is advised to take a special code
 
         return Adviser(approves, truth, ladders, disclosures)
 

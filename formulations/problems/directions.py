@@ -32,7 +32,7 @@ def evident_direction(values: Array, sample: Sample) -> tuple[int, bool]:
     ranks = ((np.cumsum(mass) - mass / 2) / mass.sum() - 0.5)[which]
     terms = weights * ranks * (y - np.average(y, weights=weights))
     return (1 if terms.sum() >= 0 else -1), bool(
-        abs(terms.sum()) > _EVIDENT * np.sqrt(terms @ terms)
+        abs(terms.sum()) > _EVIDENT * np.sqrt(terms @ (terms / sample.people[rows]))
     )
 
 
@@ -44,7 +44,8 @@ def against_the_data(sample: Sample, response: Response, setting: str) -> list[t
     cautions, lines, overruled = [], [], False
     bound = zip(reporting.bind(sample.X), relation.features, strict=True)
     moving = [(column, move, feature) for (column, move), feature in bound if move.down or move.up]
-    found = in_parallel(lambda each: evident_direction(each[2].values(each[0]), sample), moving)
+    amounts = (feature.ordinary(feature.values(column)) for column, _, feature in moving)
+    found = in_parallel(lambda values: evident_direction(values, sample), amounts)
     for (column, move, feature), (direction, evident) in zip(moving, found, strict=True):
         direction = move.better or direction
         word, toward = ("higher", move.up) if direction > 0 else ("lower", move.down)
@@ -82,7 +83,8 @@ def refuse_undirected(sample: Sample, response: Response) -> None:
     cures = []
     for feature, values in zip(relation.features, relation.columns(sample.X), strict=True):
         if not feature.move.has_best_report:
-            better = "higher" if evident_direction(values, sample)[0] > 0 else "lower"
+            direction, _ = evident_direction(feature.ordinary(values), sample)
+            better = "higher" if direction > 0 else "lower"
             cures.append(f'better = "{better}" for {feature.name!r}')
     raise InputError(
         f"A bounded move needs a direction here; the data suggest {' and '.join(cures)}."
@@ -109,6 +111,7 @@ def as_toml(move: Move) -> str:
         "better": [None, "higher", "lower"][move.better],
         "categorical": move.categorical,
         "required": move.required or None,
+        "special": move.special and list(map(plain, move.special)),
     }
     parts += [
         f"{key} = {json.dumps(value, ensure_ascii=False)}"

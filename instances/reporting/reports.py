@@ -38,11 +38,15 @@ def column_options(feature: Feature, people: Array, low: Array, high: Array) -> 
         after = closes / 2 + following / 2
     after = np.maximum(after, np.nextafter(closes, np.inf))  # where floats are far apart
     values = np.concatenate([ends[:1], opens, add_days(after, 0) if feature.time else after])
-    for code in feature.blank_codes:  # it would be read as a blank, so the next value stands in
+    special = np.array(move.special or ())
+    for code in sorted([*feature.blank_codes, *special]):  # no amount, so the next value stands in
         values[values == code] = code + 1 if whole else np.nextafter(code, np.inf)
     values = np.unique(values)
     first = np.searchsorted(values, low)
     count = np.where(present, np.searchsorted(values, high, "right") - first, 0)
+    holders = np.isin(people, special)  # each has its own code, which comes after the amounts
+    first = np.where(holders, len(values) + np.searchsorted(special, people), first)
+    count, values = np.where(holders, 1, count), np.append(values, special)
     # A blank is open to all, so it tells people apart only if someone has nothing else.
     blank = ~present | (move.blank and (not present.all() or not (move.down or move.up)))
     blank &= not move.required

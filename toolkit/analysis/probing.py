@@ -111,7 +111,7 @@ def probe(
     )
     reports, won, leaning = values[rows], np.zeros(len(rows), bool), model.leaning(rows)
     for k, feature in enumerate(encoding.features):
-        seen = values[~np.isnan(values[:, k]), k]
+        seen = values[~np.isnan(feature.ordinary(values[:, k])), k]
         movable = len(seen) and (feature.move.down or feature.move.up)
         targets = np.unique(np.quantile(seen, _STEPS, method="nearest")).tolist() if movable else []
         for target in [np.nan] * feature.move.blank + targets:

@@ -55,6 +55,10 @@ def _free_ic(problem: Problem) -> _Parts:
         settings["nodes"] = [*graph.nodes.numbers.tolist(), *graph.nodes.words]
         settings["edges"] = np.column_stack([graph.sources, graph.targets]).tolist()
         return settings, {"node": relation.nodes(X).tolist()}
+    if any(feature.move.special for feature in relation.features):
+        raise InputError(
+            "A plain export cannot hold special codes; check this problem with verify."
+        )
     if relation.requires or any(any(feature.move.percent) for feature in relation.features):
         raise _out_of_scope("required columns or moves in percent")
     settings["features"] = list(map(record(Feature).write, relation.closure().features))

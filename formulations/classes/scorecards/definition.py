@@ -94,6 +94,8 @@ class Scorecards(Modelled):
     ) -> Response:
         if reporting is None:  # nobody moves, and every column is weighed
             reporting = Moves([Move(blank=False, categorical=False)] * len(sample.X.columns))
+        if isinstance(reporting, Moves):
+            reporting.refuse_special("A scorecard")
         return Response.of(sample, reporting, incentives)
 
     @override
