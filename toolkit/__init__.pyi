@@ -2,6 +2,9 @@
 from . import examples as examples
 from . import plots as plots
 from .analysis.auditing import audit as audit
+from .analysis.estimates import Estimate as Estimate
+from .analysis.evaluation import Evaluation as Evaluation
+from .analysis.evaluation import evaluate as evaluate
 from .analysis.held_out import holdout as holdout
 from .analysis.inspection import inspect as inspect
 from .analysis.reasons import explain as explain

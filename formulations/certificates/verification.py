@@ -18,6 +18,7 @@ from ermopt.formulations.certificates.rules import evaluate, no_draw_decides
 from ermopt.formulations.certificates.stated import as_stated, compare
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.mixture import Mixture
+from ermopt.formulations.classifiers.score import ScoreRule
 from ermopt.formulations.describe import Described
 from ermopt.formulations.evidence import Check, Finding, Work
 from ermopt.formulations.problems.fairness import slack
@@ -269,6 +270,8 @@ def _unchecked_in_rule(problem: Problem, solution: Solution) -> list[str]:
             unchecked.append("whether the member drawn, which decides, meets the limits itself")
         if problem.fairness is None:  # then the seed is no part of the fingerprint
             unchecked.append("which member the seed draws")
+    if isinstance(rule, ScoreRule) and rule.baseline is not None:
+        unchecked.append("what the rule records of its sample: bin shares, counts and bad rates")
     return unchecked
 
 

@@ -1,12 +1,13 @@
 """A cut-off on a monotone score: the rule to deploy."""
 
-from dataclasses import dataclass
-from math import ceil
-from typing import Any
+from dataclasses import dataclass, replace
+from math import floor
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
 from ermopt.formulations.classifiers.advice import SUGGESTIONS, Reason, as_changes, nearest
+from ermopt.formulations.classifiers.baseline import Baseline
 from ermopt.formulations.classifiers.monotone import MonotoneRule
 from ermopt.formulations.classifiers.sql import SMALLEST
 from ermopt.formulations.classifiers.sql.dialects import Dialect
@@ -14,6 +15,7 @@ from ermopt.formulations.classifiers.sql.scores import SumWriter, TreesWriter
 from ermopt.formulations.classifiers.terms import Term
 from ermopt.formulations.classifiers.trees import Trees, chance
 from ermopt.formulations.describe import as_grid, as_html_grid
+from ermopt.formulations.settings import number
 from ermopt.formulations.stored.schema import (
     FLAG,
     REAL,
@@ -48,6 +50,13 @@ class Points(Table):
         return as_html_grid([self.row(k) for k in range(len(self))])
 
 
+@runtime_checkable
+class _Problem(Protocol):
+    """What `ScoreRule.cutoffs` asks of a problem, since problems are defined after rules."""
+
+    def cutoff_columns(self, rule: ScoreRule, most: int) -> dict[str, Array]: ...
+
+
 @stored(
     "score_rule",
     columns=record(Encoding),
@@ -58,6 +67,7 @@ class Points(Table):
     offset=REAL,
     scale=REAL,
     least_leaf=added(FLAG),
+    baseline=added(record(Baseline)),
 )
 @dataclass(frozen=True, eq=False, repr=False)
 class ScoreRule(MonotoneRule):
@@ -73,6 +83,8 @@ class ScoreRule(MonotoneRule):
     least_leaf : bool, optional
         Whether an unseen value takes the least leaf under each split that reads it, as in every
         new tree rule. If not, it takes the least score over all combinations of seen values.
+    baseline : Baseline, optional
+        The sample's shares in a few wide bins, from which `evaluate` measures drift.
 
     Examples
     --------
@@ -91,6 +103,7 @@ class ScoreRule(MonotoneRule):
     offset: float
     scale: float
     least_leaf: bool | None = None
+    baseline: Baseline | None = None
 
     def __post_init__(self) -> None:
         require(len(self.terms) == len(self.columns), "it has not one term a column")
@@ -108,6 +121,10 @@ class ScoreRule(MonotoneRule):
                 ranges = len(list(term.ranges(feature)))
                 require(len(term.people) == ranges, "it has not one count a range")
         require(not self._descents(), "it is not monotone")
+        require(
+            self.baseline is None or len(self.baseline.columns) == len(self.columns),
+            "its baseline does not match its columns",
+        )
 
     def score(self, X: Any) -> Array:
         """Score reports. An unseen value in a fixed column gets no more than any seen one."""
@@ -115,13 +132,14 @@ class ScoreRule(MonotoneRule):
 
     def probability(self, X: Any) -> Array:
         """Return the chance of the favourable label, from what people report."""
-        return self._chance(self.score(X))
+        return self.probability_at(self.score(X))
 
     def outputs(self, X: Any) -> Table:
         scores = self.score(X)
-        return Table.of({"score": scores, "probability": self._chance(scores)})
+        return Table.of({"score": scores, "probability": self.probability_at(scores)})
 
-    def _chance(self, scores: Array) -> Array:
+    def probability_at(self, scores: Array) -> Array:
+        """Return the chance of the favourable label at each score."""
         return chance(self.offset + self.scale * scores)
 
     def margin(self, X: Any) -> Array:
@@ -129,6 +147,23 @@ class ScoreRule(MonotoneRule):
         columns = self.encoding.columns(X)
         margins = self.scores(columns) - self.cutoff
         return np.where(self.encoding.lacking(columns), np.minimum(margins, -0.5), margins)
+
+    def with_cutoff(self, cutoff: float) -> ScoreRule:
+        """Return the rule that approves scores over `cutoff`."""
+        return replace(self, cutoff=number(cutoff, "The cut-off", least=-1e100))
+
+    def cutoffs(self, problem: _Problem, most: int = 1000) -> Table:
+        """List what each cut-off comes to on a problem's rows, once people respond.
+
+        The columns are ``cutoff``, ``approval_rate``, ``bad_rate`` and ``cost``, which is the
+        objective. Then come each limit's value, under its name, and ``meets_limits``. If there are
+        over `most` cut-offs, the rule's own is listed, with others at even steps of approval.
+        """
+        if not isinstance(problem, _Problem):
+            raise InputError(
+                "cutoffs takes a problem; make one with ICERM, IAERM, FairERM or load."
+            )
+        return Points(Table.of(problem.cutoff_columns(self, most)).columns)
 
     def points(self) -> Table:
         """Return the points table. A row is approved if its points add up to over `cutoff`.
@@ -165,10 +200,10 @@ class ScoreRule(MonotoneRule):
         if self.least_leaf:
             return trees.walk(self._ranks(columns)).scores
         values, scores = np.transpose(columns), np.empty(len(columns[0]))
-        floor = -1 - np.abs(trees.values).sum()  # `least_over` takes no negative function
+        base = -1 - np.abs(trees.values).sum()  # `least_over` takes no negative function
         for rows, seen in by_unseen_columns(self.encoding, values):
-            least = least_over(lambda v: self._as_seen(list(v.T)) - floor, values[rows], seen)
-            scores[rows] = floor + least
+            least = least_over(lambda v: self._as_seen(list(v.T)) - base, values[rows], seen)
+            scores[rows] = base + least
         return scores
 
     def _as_seen(self, columns: list[Array]) -> Array:
@@ -191,7 +226,7 @@ class ScoreRule(MonotoneRule):
 
     @property
     def _least_chance(self) -> float:
-        return float(self._chance(np.array(self.cutoff)))
+        return float(self.probability_at(np.array(self.cutoff)))
 
     def approves(self, columns: list[Array]) -> Array:
         return self.scores(columns) > self.cutoff
@@ -296,8 +331,8 @@ class ScoreRule(MonotoneRule):
     def __repr__(self) -> str:
         if self.model == "additive":
             return (
-                f"a points table on {len(self.terms)} columns, approving {ceil(self.cutoff):,} "
-                "points or more"
+                f"a points table on {len(self.terms)} columns, approving "
+                f"{floor(self.cutoff) + 1:,} points or more"
             )
         name = "a linear score" if self.model == "linear" else "monotone trees"
         return (

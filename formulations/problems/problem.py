@@ -13,7 +13,9 @@ from numpy.typing import ArrayLike
 
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.mixture import Mixture
+from ermopt.formulations.classifiers.score import ScoreRule
 from ermopt.formulations.problems.constraints import Constraint, Limit
+from ermopt.formulations.problems.cutoff_table import cutoff_columns
 from ermopt.formulations.problems.fairness import Fairness
 from ermopt.formulations.problems.formulation import formulation_for
 from ermopt.formulations.problems.hypothesis_class import HypothesisClass
@@ -297,6 +299,11 @@ class Problem:
                     f"The limit on the {limit.quantity} compares no two groups, since fewer than "
                     "two have rows of the label that it needs; check the groups, or leave it out."
                 )
+
+    def cutoff_columns(self, rule: ScoreRule, most: int) -> dict[str, Array]:
+        """Return the columns of `ScoreRule.cutoffs`."""
+        self.refuse_idle_limits()
+        return cutoff_columns(self, rule, most)
 
     # Related problems
 

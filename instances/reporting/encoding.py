@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ermopt.instances.arrays import Array
+from ermopt.instances.compiled.kernels import in_slices
 from ermopt.instances.reporting.dominance import Dominance
 from ermopt.instances.reporting.features import Feature
 from ermopt.instances.reporting.moves import Move, Moves
@@ -140,10 +141,20 @@ class Encoding:
 
     def best_reports(self, people: Array) -> Array:
         """Move each value as far as helps, where `has_best_reports`."""
-        reports = people[:, : len(self.features)].copy()
-        for k, (low, high) in enumerate(self.limits(people.T)):
-            if (move := self.features[k].move).inflates:
-                reports[:, k] = high if move.down == inf else low
+        return np.column_stack(self.best_columns(list(people.T)))
+
+    def best_columns(self, people: list[Array]) -> list[Array]:
+        """Return the `best_reports` of people who are given by column, copying only what moves."""
+        reports = people[: len(self.features)]
+        moved = [k for k, feature in enumerate(self.features) if feature.move.inflates]
+
+        def ends(rows: slice) -> list[Array]:
+            limits = self.limits(column[rows] for column in people)
+            return [limits[k][1 if self.features[k].move.down == inf else 0] for k in moved]
+
+        parts = in_slices(ends, len(reports[0])) if moved else []
+        for place, k in enumerate(moved):
+            reports[k] = np.concatenate([part[place] for part in parts])
         return reports
 
     def lacking(self, columns: Iterable[Array]) -> Array:

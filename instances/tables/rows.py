@@ -1,5 +1,7 @@
 """Telling equal rows of a float matrix apart, by hashing. NaN equals NaN, and -0.0 equals 0.0."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from math import inf
 from threading import Thread
 
@@ -56,14 +58,21 @@ def find_rows(known: Array, wanted: Array) -> Array:
     return RowSet(known).find(wanted)
 
 
-def load_ahead() -> None:
-    """Start loading numba on another thread, for a large table that is still being read."""
+@contextmanager
+def loading_ahead() -> Iterator[None]:
+    """Load numba on another thread while a large table is read.
+
+    It is waited for at the end, since two threads that import SciPy at once can deadlock.
+    """
 
     def load() -> None:
         _look_up.sized(inf)
         distinct_rows(np.zeros((1, 1)))
 
-    Thread(target=load).start()
+    thread = Thread(target=load)
+    thread.start()
+    yield
+    thread.join()
 
 
 def _both(matrix: Array) -> tuple[Array, Array]:

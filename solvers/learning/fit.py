@@ -5,6 +5,7 @@ from time import monotonic
 
 from ermopt.formulations.certificates.verification import conclude
 from ermopt.formulations.classes.free.definition import AllRules
+from ermopt.formulations.classifiers.baseline import Baseline
 from ermopt.formulations.classifiers.score import MODELS
 from ermopt.formulations.problems.directions import refuse_undirected
 from ermopt.formulations.problems.problem import Problem
@@ -108,7 +109,10 @@ def fit_rule(
     """Return `fit`'s rule, without the exact bound or the checks."""
     _check(problem, model, confidence)
     problem.refuse_idle_limits()
-    return Search(problem, model, seed, confidence).run(isinstance(confidence, _Default))
+    found = Search(problem, model, seed, confidence).run(isinstance(confidence, _Default))
+    rule, sample = found.rule, problem.sample
+    baseline = Baseline.of(sample, rule.encoding, rule.score(sample.X))
+    return found._replace(rule=replace(rule, baseline=baseline))
 
 
 def _check(problem: Problem, model: str, confidence: float | None) -> None:

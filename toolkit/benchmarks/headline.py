@@ -13,6 +13,7 @@ from ermopt.analysis.held_out import holdout
 from ermopt.benchmarks import baselines
 from ermopt.benchmarks.cut_shapes import compare_cut_shapes
 from ermopt.benchmarks.deployment import compare_fit, monotone_booster
+from ermopt.benchmarks.evaluation import compare_evaluate
 from ermopt.benchmarks.milp_solvers import fastest_milp
 from ermopt.benchmarks.parity import compare_parity
 from ermopt.benchmarks.population import compare_limits
@@ -255,6 +256,7 @@ _COMPARISONS = {
     "limits": compare_limits,
     "commands": compare_commands,
     "sql": compare_sql,
+    "evaluate": compare_evaluate,
 }
 # These are not required by ermopt.
 _LIBRARIES = {"constraints": "fairlearn", "limits": "fairlearn", "commands": "pandas"}

@@ -2,7 +2,7 @@
 
 import tomllib
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +29,7 @@ from ermopt.instances.sample import Sample, approvals, favoured, spelling, spell
 from ermopt.instances.tables.columns import Column, folded
 from ermopt.instances.tables.dialect import Dialect
 from ermopt.instances.tables.reading import EDGES, open_table
-from ermopt.instances.tables.rows import load_ahead
+from ermopt.instances.tables.rows import loading_ahead
 from ermopt.instances.tables.table import Table
 
 _LARGE_FILE = 2_000_000  # bytes
@@ -134,6 +134,14 @@ class ProblemFile:
         """The seed of whatever is drawn."""
         return int(number(self._top.get("seed", 0), "seed"))
 
+    def use_table(self, path: str | Path) -> None:
+        """Read other rows, laid out as the file's own. Rows were forced only in those."""
+        forcing = ("must_accept", "must_reject")
+        data = {key: value for key, value in self._section("data").items() if key not in forcing}
+        if "path" in data:
+            self.read.append(self.path.parent / data["path"])
+        self._top["data"] = data | {"path": str(Path(path).absolute())}
+
     def problem(self) -> Problem:
         """Read the tables, and make the problem."""
         kind, data, name = self._need("", "problem"), self._section("data"), self._class()
@@ -235,11 +243,12 @@ class ProblemFile:
         given = {key: value for key, value in self._section("data").items() if key in _DIALECT}
         given |= {key: layout.get(key) for key in ("sheet", "delimiter")}
         self.read.append(self.path.parent / relative)
+        large = False
         with suppress(OSError, ValueError):  # the reader says what is wrong with a path
-            if self.read[-1].stat().st_size > _LARGE_FILE and "features" in self._top:
-                load_ahead()
+            large = self.read[-1].stat().st_size > _LARGE_FILE and "features" in self._top
+        ahead = loading_ahead() if large else nullcontext()
         dialect = Dialect(**given, names=layout.get("columns", ()))
-        with open_table(self.read[-1], columns, dialect) as source:
+        with ahead, open_table(self.read[-1], columns, dialect) as source:
             return source.table(columns, tuple(columns) == EDGES, uncoded)
 
     def _class(self) -> str:
