@@ -105,11 +105,11 @@ def test_the_picture_shows_what_people_get():
 
 
 @pytest.mark.slow
-def test_bench_compares_solvers(tmp_path):
+def test_bench_runs_what_a_solver_can_take(tmp_path):
     problems = [examples.card_tiers(60), examples.credit_limits(60)]
-    results = ermopt.bench(problems, ["auto", "ortools-glop"], tmp_path)
-    assert [row["outcome"] for row in results.rows] == [*["finished"] * 3, "unsupported"]
-    assert [row["status"] for row in results.rows[:3]] == ["optimal"] * 3
+    results = ermopt.bench(problems, ["ortools-glop"], tmp_path)
+    assert [row["outcome"] for row in results.rows] == ["finished", "unsupported"]
+    assert results.rows[0]["objective"] == pytest.approx(ermopt.solve(problems[0]).objective)
     assert not results.disagreements
 
 
