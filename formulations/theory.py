@@ -10,6 +10,7 @@ import numpy as np
 from ermopt.formulations.classes.finite import Finite
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.dominance import DominanceRule
+from ermopt.formulations.classifiers.graded import yes_or_no
 from ermopt.formulations.classifiers.listed import ListedRule
 from ermopt.formulations.classifiers.nodes import NodeRule
 from ermopt.formulations.erm import IAERM
@@ -91,7 +92,7 @@ def is_incentive_compatible(rule: Any, reporting: Any, space: Any = None) -> Ver
     given = reporting if isinstance(reporting, Encoding | Network) else as_reporting(reporting)
     relation = bind(given.undirected() if isinstance(given, Moves) else given, space)
     accepted = (
-        rule.predict(space).astype(bool)
+        yes_or_no(rule).predict(space).astype(bool)
         if isinstance(rule, Classifier)
         else as_labels(rule, "rule")
     )

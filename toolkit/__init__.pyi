@@ -31,6 +31,8 @@ from .formulations.erm import FairERM as FairERM
 from .formulations.evidence import Certificate as Certificate
 from .formulations.evidence import Check as Check
 from .formulations.evidence import Finding as Finding
+from .formulations.graded_erm import AmountERM as AmountERM
+from .formulations.graded_erm import TierERM as TierERM
 from .formulations.models.closure import Closure as Closure
 from .formulations.problems.constraints import ApprovalRate as ApprovalRate
 from .formulations.problems.constraints import BadRate as BadRate
@@ -49,6 +51,7 @@ from .formulations.problems.kinds import Kind as Kind
 from .formulations.problems.problem import Problem as Problem
 from .formulations.problems.solution import Answer as Answer
 from .formulations.problems.solution import Solution as Solution
+from .formulations.problems.tier_share import TierShare as TierShare
 from .formulations.programs.builder import Builder as Builder
 from .formulations.programs.program import Program as Program
 from .formulations.theory import compatible_subclass as compatible_subclass
@@ -75,6 +78,7 @@ from .io.problem_file import load as load
 from .io.report import report as report
 from .io.solution_file import load_solution as load_solution
 from .io.solution_file import save as save
+from .regressor import ICRegressor as ICRegressor
 from .solvers.interface import Result as Result
 from .solvers.interface import Solver as Solver
 from .solvers.learning.fit import fit as fit

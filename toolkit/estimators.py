@@ -6,26 +6,23 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import (
-    check_is_fitted,
     check_random_state,
     column_or_1d,
-    validate_data,
 )
 
+from ermopt.estimator_base import RuleEstimator, reporting_for
 from ermopt.formulations.classes.free.definition import Free, IncentiveCompatible, Monotone
 from ermopt.formulations.classes.learner.definition import Learner
 from ermopt.formulations.classes.scorecards.definition import Scorecards
 from ermopt.formulations.classes.thresholds import Thresholds
-from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.score import ScoreRule
 from ermopt.formulations.erm import IAERM, ICERM, FairERM
-from ermopt.formulations.evidence import Certificate
 from ermopt.formulations.problems.constraints import Linear
 from ermopt.formulations.problems.notes import lowered_confidence
 from ermopt.formulations.problems.problem import Problem
@@ -33,7 +30,6 @@ from ermopt.formulations.problems.solution import Solution
 from ermopt.formulations.settings import number
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError, listing
-from ermopt.instances.reporting.binding import Reporting, as_reporting
 from ermopt.instances.reporting.graph import Graph
 from ermopt.instances.sample import Sample
 from ermopt.instances.tables.columns import Column
@@ -44,7 +40,7 @@ from ermopt.solvers.solve import solve_or_stop, solved_rule
 _STRATEGIC_SETTINGS = "false_positive", "false_negative", "constraints"
 
 
-class _Estimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
+class _Estimator(ClassifierMixin, RuleEstimator, ABC):  # type: ignore[misc]
     """States a problem, solves it, and predicts with the solution's rule."""
 
     favourable: Any
@@ -153,18 +149,6 @@ class _Estimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         assert isinstance(rule, ScoreRule)
         return rule
 
-    def __getstate__(self) -> dict[str, Any]:
-        # A pickle holds no training rows.
-        state = {
-            name: value for name, value in super().__getstate__().items() if name != "problem_"
-        }
-        return state | ({"solution_": self.solution_.for_storage()} if "solution_" in state else {})
-
-    @property
-    def certificate_(self) -> Certificate | None:
-        """The solution's certificate."""
-        return self.solution_.certificate
-
     def predict(self, X: Any) -> Array:
         """Apply the published rule to what people report."""
         return self._as_labels(self._rule.predict(self._table(X)).astype(bool))
@@ -177,36 +161,6 @@ class _Estimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         """Return the accuracy of the outcomes."""
         refuse_misaligned({"X": X, "y": y, "sample_weight": sample_weight})
         return float(accuracy_score(y, self.outcome(X), sample_weight=sample_weight))
-
-    @property
-    def _rule(self) -> Classifier:
-        check_is_fitted(self, "solution_")
-        assert self.solution_.classifier is not None
-        return self.solution_.classifier
-
-    def _table(self, X: Any, reset: bool = False) -> Table:
-        if isinstance(X, Table) or type(X) is dict:
-            return Table.of(X)
-        if hasattr(X, "columns"):  # a frame is read by name, so other columns and orders are fine
-            if reset:
-                validate_data(self, X, skip_check_array=True)
-                return Table.of(X)
-            labels = {str(label): label for label in getattr(X, "column_names", X.columns)}
-            needed = self._rule.columns + [n for n in self._rule.limit_columns if n in labels]
-            if set(needed) <= set(labels) and needed:
-                X = {name: X[labels[name]] for name in needed}
-            return Table.of(X)
-        plain = isinstance(X, np.ndarray) and not reset and self.group is not None
-        if plain and X.shape[1:] == (len(self._features),):  # without the groups
-            return Table.of(dict(zip(self._features, X.T, strict=True)))
-        if np.ma.isMaskedArray(X):  # scikit-learn would drop the mask
-            X = np.column_stack([column.cells() for column in Table.of(X)])
-        table = Table.of(
-            validate_data(self, X, reset=reset, dtype=None, ensure_all_finite="allow-nan")
-        )
-        if reset or len(self._names) != len(table.columns):
-            return table
-        return Table.of(dict(zip(self._names, table, strict=True)))
 
     def _labels(self, y: Any) -> Array:
         if y is None:
@@ -246,10 +200,6 @@ class _Estimator(ClassifierMixin, BaseEstimator, ABC):  # type: ignore[misc]
         tags.classifier_tags.poor_score = True  # the constraints can rule out every accurate rule
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
-
-
-def _reporting(moves: Any, X: Table) -> Reporting:
-    return as_reporting([moves] * len(X.columns) if isinstance(moves, str) else moves)
 
 
 class ICClassifier(_Estimator):
@@ -316,7 +266,7 @@ class ICClassifier(_Estimator):
 
     def _problem(self, sample: Sample) -> Problem:
         settings = {name: getattr(self, name) for name in _STRATEGIC_SETTINGS}
-        return ICERM(sample, _reporting(self.moves, sample.X), Free(), **settings)
+        return ICERM(sample, reporting_for(self.moves, sample.X), Free(), **settings)
 
 
 class IAClassifier(_Estimator):
@@ -375,7 +325,7 @@ class IAClassifier(_Estimator):
     def _problem(self, sample: Sample) -> Problem:
         hypotheses = Free(self.reports) if self.max_weight is None else Scorecards(self.max_weight)
         settings = {name: getattr(self, name) for name in _STRATEGIC_SETTINGS}
-        return IAERM(sample, _reporting(self.moves, sample.X), hypotheses, **settings)
+        return IAERM(sample, reporting_for(self.moves, sample.X), hypotheses, **settings)
 
 
 class FairClassifier(_Estimator):
@@ -457,7 +407,7 @@ class FairClassifier(_Estimator):
                 "estimator sets the class, as moves or score_column do; give only one."
             )
         hypotheses: Any = Thresholds(self.score_column)
-        reporting = None if self.moves is None else _reporting(self.moves, sample.X)
+        reporting = None if self.moves is None else reporting_for(self.moves, sample.X)
         if reporting is not None and self.score_column is None:
             inflated = any(
                 m.better and m.directed().inflates for m in getattr(reporting, "moves", ())

@@ -17,7 +17,9 @@ from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.mixture import Mixture
 from ermopt.formulations.describe import printable
 from ermopt.formulations.problems.problem import Problem
+from ermopt.formulations.problems.require import require_problem
 from ermopt.formulations.problems.solution import Solution
+from ermopt.graded_plots import draw_graph, draw_table
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError
 from ermopt.instances.reporting.binding import Relation
@@ -108,6 +110,7 @@ def convergence(*solutions: Solution, quantity: str = "error", ax: Axes | None =
 
 def region(problem: Problem, solution: Solution, ax: Axes | None = None) -> Axes:
     """Draw who gets in on a table of two columns, with the conflicts that prove the bound."""
+    require_problem(problem, "region")
     encoding, rule = _two_columns(problem), _rule(solution)
     ax, y, values = _axes(ax), problem.sample.y, encoding.values(problem.sample.X)
     ticks = [
@@ -174,6 +177,7 @@ def region(problem: Problem, solution: Solution, ax: Axes | None = None) -> Axes
 
 def graph(problem: Problem, solution: Solution, ax: Axes | None = None) -> Axes:
     """Draw a small reporting graph: its labels, the accepted nodes and the edges across the cut."""
+    require_problem(problem, "graph")
     network, rule = _network(problem), _rule(solution)
     ax, edges, sample = _axes(ax), network.graph, problem.sample
     nodes = network.table(network.everyone)
@@ -221,8 +225,34 @@ def graph(problem: Problem, solution: Solution, ax: Axes | None = None) -> Axes:
     return ax
 
 
+def levels(problem: Problem, solution: Solution, ax: Axes | None = None) -> Axes:
+    """Draw the tiers or amounts that people get, on one or two columns or on a small graph."""
+    rule = problem.graded.scale.rule_of_its_kind(_rule(solution))
+    places, ax = _places(problem), _axes(ax)
+    if isinstance(problem.relation, Network):
+        draw_graph(problem, rule, _layout(problem.relation.graph), ax)
+    else:
+        draw_table(problem, rule, places, ax)
+    return ax
+
+
+def _places(problem: Problem) -> list[Array]:
+    """Return where to evaluate each column for `levels`; refuse what it cannot draw."""
+    if isinstance(problem.relation, Network):
+        _network(problem)
+        return []
+    features, columns = problem.encoding.features, problem.encoding.columns(problem.sample.X)
+    if len(features) > 2:
+        raise InputError("This picture needs one feature or two; leave out the plot.")
+    pairs = zip(columns, features, strict=True)
+    return [_ticks(v, f.levels is not None or bool(f.move.order)) for v, f in pairs]
+
+
 def view_for(problem: Problem) -> Callable[[Problem, Solution, Axes | None], Axes]:
     """Return the function that draws a problem's solutions; refuse a problem that has none."""
+    if problem.loss is not None:
+        _places(problem)
+        return levels
     if problem.fairness is not None:
         return _fair_view
     if isinstance(problem.relation, Network):

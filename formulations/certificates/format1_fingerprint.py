@@ -58,6 +58,8 @@ def fingerprints(problem: Problem) -> Iterator[str]:
 
 def _is_newer(problem: Problem) -> bool:
     """Whether a problem has a setting that format 1 did not, and so would not have hashed."""
+    if problem.loss is not None:
+        return True
     name, *settings = problem.hypotheses.statement()
     fair = problem.fairness is not None
     if name == "scorecard" and (fair or len(settings) > 1):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ermopt.formulations.classifiers.classifier import Classifier
+from ermopt.formulations.classifiers.graded_score import GradedScore
 from ermopt.formulations.classifiers.mixture import Mixture
 from ermopt.formulations.classifiers.score import ScoreRule
 from ermopt.formulations.classifiers.scorecard import Scorecard
@@ -31,7 +32,7 @@ def rules_in(rule: Classifier) -> list[Classifier]:
 def proved_by(problem: Problem, certificate: Certificate | None) -> Finding:
     """Return the bound that a certificate proves, if it is one that this problem can have."""
     if certificate is None:
-        return Finding(0.0)
+        return Finding(problem.least_objective)
     ours = type(certificate).__module__.startswith(_OUR_CERTIFICATES)
     has_own_proofs = type(problem.hypotheses).proof is not HypothesisClass.proof
     suits = (ours or has_own_proofs) and certificate.suits(problem)
@@ -107,6 +108,8 @@ def _seen_values(problem: Problem, rules: list[Classifier]) -> list[Check]:
 
 
 def _saw_the_same(rule: Classifier, place: int, theirs: Feature, ours: Feature) -> bool:
+    if isinstance(rule, GradedScore):
+        rule = rule.score
     if theirs.categorical != ours.categorical:
         return False
     if theirs.seen is None or ours.seen is None:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ermopt.formulations.certificates.graded_rules import evaluate_graded
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.mixture import Mixture
 from ermopt.formulations.evidence import Check, Finding
@@ -16,6 +17,8 @@ from ermopt.instances.arrays import Array
 
 def evaluate(problem: Problem, rule: Classifier) -> Finding:
     """Return a rule's objective, the checks that it is allowed, and its figures."""
+    if problem.loss is not None:
+        return evaluate_graded(problem, rule)
     run = _run(problem, rule)
     checks = list(run.checks)
     figures: dict[str, Any] = {}

@@ -72,6 +72,8 @@ def _has_unusual_blanks(stated: Solution, found: Solution) -> bool:
 
 def _least_size(problem: Problem) -> float:
     """Return the size that rounding is measured against, so that tiny costs hide no lie."""
+    if problem.loss is not None:
+        return min(problem.loss.size / problem.sample.total, 1.0) or 1.0
     return min(problem.objective.extremes[1], 1.0)
 
 

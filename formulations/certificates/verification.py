@@ -83,7 +83,7 @@ def verify(problem: Problem, solution: Solution, *, max_work: float = MAX_WORK) 
 
     Parameters
     ----------
-    problem : ICERM, IAERM or FairERM
+    problem : Problem
     solution : Solution
     max_work : float
         The most steps to spend on a certificate that repeats a search or walks a tree.
@@ -100,7 +100,7 @@ def verify(problem: Problem, solution: Solution, *, max_work: float = MAX_WORK) 
     >>> bool(checks), checks.checks[0].id
     (True, 'problem.same')
     """
-    require_problem(problem, "verify")
+    require_problem(problem, "verify", graded=True)
     if not isinstance(solution, Solution):
         raise InputError("verify takes a problem and then its solution; give those two.")
     work = Work(inf if max_work == inf else number(max_work, "max_work"))
@@ -167,7 +167,8 @@ def conclude(problem: Problem, answer: Answer) -> Solution:
 
 def _solution(problem: Problem, answer: Answer, found: Finding | None, proved: Finding) -> Solution:
     """Say what follows from the finding of a rule, if there is one, and of its certificate."""
-    checked_bound = proved.value if proved.holds and proved.value > 0 else 0.0
+    least = problem.least_objective
+    checked_bound = proved.value if proved.holds and proved.value > least else least
     bound = checked_bound
     status: Status
     if found is None:
@@ -215,12 +216,12 @@ def _solution(problem: Problem, answer: Answer, found: Finding | None, proved: F
 
 
 def _solvers_word(problem: Problem, claimed: float | None, objective: float) -> float:
-    """Return the bound that may be taken on a solver's word; 0 if there is none."""
+    """Return the bound that may be taken on a solver's word; -inf if there is none."""
     if claimed is None or not isfinite(claimed) or not _needs_branching(problem):
-        return 0.0
+        return -inf
     claimed = rounded_up(claimed, problem.unit)
     if claimed > objective + problem.tolerance:
-        return 0.0  # an error below it was really achieved, so the solver is wrong
+        return -inf  # an error below it was really achieved, so the solver is wrong
     return objective if claimed > objective - _rounding(problem) else claimed
 
 

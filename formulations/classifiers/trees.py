@@ -244,9 +244,13 @@ def boosted(
     ).set_params(**settings)
     with threadpool_limits(1, "openmp"):  # its threads would hang a process that was or is forked
         booster.fit(X, y, sample_weight=None if (weights == 1).all() else weights, **held or {})
+    return trees_of(booster, max(int(np.argmax(booster.validation_score_)), 1) if held else None)
+
+
+def trees_of(booster: Any, count: int | None = None) -> Trees:
+    """Copy a fitted booster's trees, or the first few."""
     # scikit-learn has no public view of these trees; a test holds ours to its predictions.
-    trees = [predictor.nodes for (predictor,) in booster._predictors]
-    trees = trees[: max(int(np.argmax(booster.validation_score_)), 1)] if held else trees
+    trees = [predictor.nodes for (predictor,) in booster._predictors[:count]]
     sizes = [len(tree) for tree in trees]
     nodes, roots = np.concatenate(trees), np.cumsum([0, *sizes[:-1]])
     leaf, shift = nodes["is_leaf"] == 1, np.repeat(roots, sizes)

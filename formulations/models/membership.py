@@ -7,6 +7,8 @@ import numpy as np
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.constant import Constant
 from ermopt.formulations.classifiers.dominance import DominanceRule
+from ermopt.formulations.classifiers.graded import GradedTableRule
+from ermopt.formulations.classifiers.isotonic import NodeLevels
 from ermopt.formulations.classifiers.listed import ListedRule
 from ermopt.formulations.classifiers.monotone import MonotoneRule
 from ermopt.formulations.classifiers.nodes import NodeRule
@@ -24,9 +26,9 @@ _ON_A_TABLE = (Constant, ListedRule, DominanceRule, ScoreRule, Scorecard)
 
 def relation_of(rule: Classifier) -> Relation | None:
     """Return the columns or the nodes through which a rule reads a table, if it has any."""
-    if isinstance(rule, MonotoneRule):
+    if isinstance(rule, MonotoneRule | GradedTableRule):
         return rule.encoding
-    if isinstance(rule, NodeRule):
+    if isinstance(rule, NodeRule | NodeLevels):
         return rule.nodes
     return rule.expects
 

@@ -16,6 +16,8 @@ def cautions_for(problem: Problem) -> list[tuple[str, str]]:
     if not problem.compatible_only:
         return []
     setting = 'problem = "ia"' if problem.fairness is None else 'class = "monotone"'
+    if problem.loss is not None:
+        setting = 'incentives = "aware"'
     return against_the_data(problem.sample, problem.responding, setting)
 
 
@@ -69,7 +71,7 @@ def notes_for(problem: Problem, figures: Mapping[str, object]) -> list[str]:
 def _on_constraints(problem: Problem, figures: Mapping[str, object]) -> list[str]:
     if figures.get("approved") == 0:
         return ["The result approves nobody."]
-    if not problem.constraints or figures.keys() & {"approved", "conflict"}:
+    if not problem.constraints or figures.keys() & {"constraints", "conflict"}:
         return []
     if problem.is_cut and problem.fairness is None and not problem.randomized:
         return ["No rule was found that meets the constraints; with randomized, a mixture may."]

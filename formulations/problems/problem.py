@@ -151,7 +151,7 @@ class Problem:
 
     @property
     def kind(self) -> Kind:
-        """Which kind of problem it is, in the terms in which solvers say what they can do."""
+        """Its kind, by which solvers say what they can do. Gamma changes it; constraints do not."""
         if self.fairness is None:
             return self.plain_kind
         mixture, one_rule = self._fair_kinds
@@ -413,7 +413,7 @@ class Problem:
         return program
 
     def for_checker(self) -> Self:
-        """Return a copy that shares nothing computed. No solver is ever handed one of these."""
+        """Return a copy without cached values, which no solver is ever handed."""
         fresh = _as_given(self)
         fresh._set(_memo={})
         return fresh

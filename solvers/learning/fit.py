@@ -5,6 +5,7 @@ from time import monotonic
 
 from ermopt.formulations.certificates.verification import conclude
 from ermopt.formulations.classes.free.definition import AllRules
+from ermopt.formulations.classes.graded.definition import GradedRules
 from ermopt.formulations.classifiers.baseline import Baseline
 from ermopt.formulations.classifiers.score import MODELS
 from ermopt.formulations.problems.directions import refuse_undirected
@@ -15,6 +16,7 @@ from ermopt.formulations.settings import number
 from ermopt.instances.errors import InputError, TooLargeError, suggestion
 from ermopt.instances.reporting.encoding import Encoding
 from ermopt.solvers.learning.cuts import NO_MARGIN
+from ermopt.solvers.learning.graded import graded_solution
 from ermopt.solvers.learning.search import Found, NoCutoff, Search
 from ermopt.solvers.solve import solve_or_stop
 
@@ -48,7 +50,7 @@ def fit(
 
     Parameters
     ----------
-    problem : ICERM, IAERM or FairERM
+    problem : Problem
         On a table, over all IC rules or all monotone ones.
     model : {"auto", "linear", "additive", "trees"}
         ``auto`` chooses by cross-validated log loss. ``additive`` is a points table.
@@ -80,10 +82,13 @@ def fit(
     """
     _check(problem, model, confidence)
     # Under constraints the bound is the best mixture's, so no search for one rule is needed.
-    bounded = replace(problem, randomized=True) if problem.needs_columns else problem
+    is_mixed = problem.needs_columns and problem.loss is None
+    bounded = replace(problem, randomized=True) if is_mixed else problem
     start, exact = monotonic(), solve_or_stop(bounded, solver, time_limit)
     if exact.classifier is None or exact.crashed:
         return replace(exact, source=problem)
+    if problem.loss is not None:
+        return graded_solution(problem, exact, model, seed, confidence)
     found = fit_rule(problem, model, confidence=confidence, seed=seed)
     fitted = monotonic()
     figures: dict[str, object] = {"model": found.rule.model, "held_out_log_loss": found.losses}
@@ -116,12 +121,12 @@ def fit_rule(
 
 
 def _check(problem: Problem, model: str, confidence: float | None) -> None:
-    require_problem(problem, "fit")
+    require_problem(problem, "fit", graded=True)
     if problem.response is None or not isinstance(problem.relation, Encoding):
         raise InputError(
             "fit needs a problem with moves on a table's columns; for others, use solve."
         )
-    if not isinstance(problem.hypotheses, AllRules) or problem.response.observed:
+    if not isinstance(problem.hypotheses, AllRules | GradedRules) or problem.response.observed:
         raise InputError(
             "fit chooses among all the rules that the moves allow; leave out the class, or "
             "use solve."

@@ -12,6 +12,7 @@ from ermopt.analysis.probing import Model, scores_of
 from ermopt.analysis.spending import Spending
 from ermopt.formulations.classes.scorecards.definition import Scorecards
 from ermopt.formulations.classifiers.classifier import Classifier
+from ermopt.formulations.classifiers.graded import yes_or_no
 from ermopt.formulations.classifiers.mixture import Mixture
 from ermopt.formulations.classifiers.score import ScoreRule
 from ermopt.formulations.classifiers.scorecard import BudgetedScorecard
@@ -109,6 +110,7 @@ def recorded(sample: Sample, decisions: Any, favourable: Any) -> Array:
 
 def run_rule(problem: Problem, rule: Classifier, table: Table | None = None) -> Run:
     """Run a rule under the problem's moves, on its rows or on a wider `table` of the same rows."""
+    rule = yes_or_no(rule)
     if isinstance(rule, Mixture):
         return _run_mixture(problem, rule, table)
     counted = counted_rows(problem.sample)

@@ -1,7 +1,7 @@
 """`evaluate`: judge any rule on any rows."""
 
 from dataclasses import dataclass, fields, is_dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from ermopt.analysis.decisions import Decisions, Run, is_model, recorded, run_mo
 from ermopt.analysis.drift import Drift, drift_since
 from ermopt.analysis.estimates import Estimate
 from ermopt.analysis.gaming import open_reports
+from ermopt.analysis.graded_evaluation import evaluate_graded
 from ermopt.analysis.probing import Model
 from ermopt.analysis.rates import JudgedLimit, Meter, Rates
 from ermopt.formulations.classifiers.classifier import Classifier
@@ -146,7 +147,7 @@ def evaluate(
 
     Parameters
     ----------
-    problem : ICERM, IAERM or FairERM
+    problem : Problem
         It brings the rows, moves, costs and limits. It need not be the rule's own.
     rule : Classifier, Solution, estimator, function or array of decisions
     against : any of the same, optional
@@ -159,6 +160,7 @@ def evaluate(
     Returns
     -------
     Evaluation
+        For tiers or amounts, a `GradedEvaluation`.
 
     Examples
     --------
@@ -167,10 +169,13 @@ def evaluate(
     >>> found.error.low < found.error.value < found.error.high, found.drift.score.verdict
     (True, 'stable')
     """
-    require_problem(problem, "evaluate")
-    sample, meter = problem.sample, Meter.of(problem)
+    require_problem(problem, "evaluate", graded=True)
     notes = [OWN_ROWS] if isinstance(rule, Solution) and was_chosen_on(problem, rule) else []
     rule = _unwrapped(rule)
+    if problem.loss is not None:
+        # Callers that take only yes or no never get here, so the type is theirs.
+        return cast(Evaluation, evaluate_graded(problem, rule, _unwrapped(against), X, notes))
+    sample, meter = problem.sample, Meter.of(problem)
     run = _run(problem, rule, favourable, X, notes)
     rates = honest = meter.measure(run.responding)
     if run.honest is not run.responding:

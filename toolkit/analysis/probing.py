@@ -8,6 +8,7 @@ import numpy as np
 from ermopt.analysis.spending import Spending
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.fitted import Fitted
+from ermopt.formulations.classifiers.graded import yes_or_no
 from ermopt.formulations.classifiers.threshold import Threshold
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError, listing
@@ -40,7 +41,7 @@ class Model:
     def approves(self, rows: Array, reports: Array | None = None) -> Array:
         """Return the model's decisions."""
         if isinstance(self.model, Classifier):
-            return self.model.predict(self._table(rows, reports)).astype(bool)
+            return yes_or_no(self.model).predict(self._table(rows, reports)).astype(bool)
         found = getattr(self.model, "predict", self.model)(self._input(rows, reports))
         return approvals(Column.of(found, "the model's predictions"), self.favourable)
 

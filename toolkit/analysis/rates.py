@@ -205,7 +205,7 @@ class Meter:
                 found = estimate_of(limit.interval(tally.mean, ONE_SIDED))
             else:  # these rows have no two groups to compare
                 found = Estimate(np.nan, 0.0, 1.0)
-            judged[limit.place] = _on_the_population(limit, found)
+            judged[limit.place] = on_the_population(limit, found)
         return [judged[place] for place in sorted(judged)]
 
 
@@ -236,7 +236,8 @@ def _rate(cells: Cells, marked: Array, among: Array = _EVERYONE) -> Estimate | N
     return share(those(marked * among), those(among))
 
 
-def _on_the_population(limit: PopulationLimit, found: Estimate) -> JudgedLimit:
+def on_the_population(limit: PopulationLimit | Limit, found: Estimate) -> JudgedLimit:
+    """Judge a limit by its quantity's interval."""
     sign = 1 if limit.at_most else -1
     best, worst = sorted((sign * found.low, sign * found.high))
     verdict: Verdict = "unclear"

@@ -49,7 +49,12 @@ def summarise(points: list[Point], limit: float, gap: float | None) -> dict[str,
         if checked is None or seconds > limit:
             continue
         area, since = area + share * (seconds - since), seconds
-        share = 0.0 if bound >= error else 1 - bound / error
+        if bound >= error:
+            share = 0.0
+        elif bound >= 0 or error == inf:
+            share = 1 - bound / error
+        else:  # tiers can have negative costs
+            share = min((bound - error) / bound, 1.0)
         # Both are infinite in a proof of infeasibility.
         if gap is not None and (checked >= error or error - checked <= gap):
             to_gap, share = seconds, 0.0

@@ -14,6 +14,7 @@ from ermopt.cli.terminal import as_argument, progress, write_csv
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.mixture import Mixture
 from ermopt.formulations.describe import as_grid, as_text, figure_lines, printable
+from ermopt.formulations.problems.require import require_problem
 from ermopt.instances.errors import InputError
 from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.tables.dialect import Dialect
@@ -85,6 +86,8 @@ def solve(arguments: Namespace) -> int:
         problem = load_problem(arguments.problem, arguments.out, arguments.plot)[1]
         if ax := _canvas(arguments.plot):
             ermopt.plots.view_for(problem)
+        if arguments.holdout is not None:
+            require_problem(problem, "--holdout")
         if arguments.compare:
             plain = ermopt.plain_erm(problem, time_limit=arguments.time_limit)
             extra["plain_erm"] = {

@@ -13,10 +13,12 @@ from ermopt.cli.shared import load_problem, save_csv, saved_solution, show
 from ermopt.cli.terminal import progress
 from ermopt.formulations.certificates.verification import conclude
 from ermopt.formulations.classifiers.classifier import Classifier
+from ermopt.formulations.classifiers.graded_score import GradedScore
 from ermopt.formulations.classifiers.mixture import Mixture
 from ermopt.formulations.classifiers.score import ScoreRule
 from ermopt.formulations.describe import figure_lines
 from ermopt.formulations.problems.problem import Problem
+from ermopt.formulations.problems.require import require_problem
 from ermopt.formulations.problems.solution import Answer, Solution
 from ermopt.formulations.settings import number
 from ermopt.instances.errors import InputError
@@ -38,6 +40,7 @@ def fit(arguments: Namespace) -> int:
     held_out: dict[str, Any] = {}
     with progress("fitting"):
         file, problem = load_problem(arguments.problem, arguments.out, arguments.report)
+        _refuse_for_graded(problem, arguments, "cutoff", "holdout", "report")
         if arguments.cutoff is None:
             solution = ermopt.fit(problem, arguments.model, seed=file.seed, **options)
         else:
@@ -45,10 +48,11 @@ def fit(arguments: Namespace) -> int:
                 problem, arguments.model, arguments.cutoff, file.seed, options
             )
     rule = solution.classifier
-    usable = isinstance(rule, ScoreRule) and solution.verified and not solution.crashed
+    score = rule.score if isinstance(rule, GradedScore) else rule
+    usable = isinstance(score, ScoreRule) and solution.verified and not solution.crashed
     # A user's own cut-off is kept even if it breaks a limit; the file then says which.
     kept = usable or (arguments.cutoff is not None and isinstance(rule, ScoreRule))
-    points = rule.points() if isinstance(rule, ScoreRule) and rule.model == "additive" else None
+    points = score.points() if isinstance(score, ScoreRule) and score.model == "additive" else None
     table = {} if points is None else {"points": _records(points)}
     try:
         if kept and arguments.holdout is not None:
@@ -86,6 +90,12 @@ def _fit_at_cutoff(
     )
 
 
+def _refuse_for_graded(problem: Problem, arguments: Namespace, *options: str) -> None:
+    for option in options:
+        if getattr(arguments, option) is not None:
+            require_problem(problem, f"--{option}")
+
+
 def _held_out(problem: Problem, solution: Solution, fraction: float, seed: int) -> dict[str, Any]:
     rest, held = split(problem, fraction, seed)
     return held_out_figures(ermopt.evaluate(held, refitted(rest, solution, seed)))
@@ -107,9 +117,13 @@ def evaluate(arguments: Namespace) -> int:
             table=arguments.data,
             also_read=[arguments.solution, name] if is_file else [arguments.solution],
         )
+        _refuse_for_graded(problem, arguments, "report", "swaps", "approves")
         against: Any = rules[1] if is_file else None
         if name is not None and not is_file:
-            against = file.decisions(name, arguments.approves)
+            if problem.loss is None:
+                against = file.decisions(name, arguments.approves)
+            else:
+                against = file.data([name], [name])[name]
         found = ermopt.evaluate(problem, solution, against, X=_wider_table(file, problem, rules))
     try:
         show(arguments, found.summary(), found.lines())

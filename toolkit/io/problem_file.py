@@ -19,6 +19,7 @@ from ermopt.formulations.problems.constraints import (
     Parity,
 )
 from ermopt.formulations.problems.problem import Problem
+from ermopt.formulations.problems.tier_share import TierShare
 from ermopt.formulations.settings import number
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError, suggestion
@@ -31,11 +32,14 @@ from ermopt.instances.tables.dialect import Dialect
 from ermopt.instances.tables.reading import EDGES, open_table
 from ermopt.instances.tables.rows import loading_ahead
 from ermopt.instances.tables.table import Table
+from ermopt.io.graded_file import GRADED_KEYS, GRADED_PROBLEMS, check_graded_keys, graded_problem
 
 _LARGE_FILE = 2_000_000  # bytes
 _TEXT, _NUMBER, _TEXTS, _TABLE = (str,), (int, float), (str, list), (dict,)
 _COST = (int, float, str)
+_LOSS = (str, float)
 _KINDS: dict[Any, str] = {
+    _LOSS: '"squared", "absolute", or a quantile between 0 and 1',
     _COST: "a number, or the name of a column",
     _TEXT: "text in quotes",
     _NUMBER: "a number",
@@ -52,6 +56,7 @@ _LAYOUT: dict[str, Any] = {"delimiter": _TEXT, "columns": _TEXTS}
 _ROLES = ("weight", "count", "must_accept", "must_reject")
 _SCHEMA: dict[str, Any] = {
     "": {"problem": _TEXT, "seed": (int,), "randomized": (bool,), "constraints": (list,)}
+    | {"incentives": _TEXT, "loss": _LOSS, "tiers": _TABLE}
     | dict.fromkeys(("costs", "data", "features", "graph", "hypotheses", "fairness"), _TABLE),
     "costs": {"false_positive": _COST, "false_negative": _COST},
     "data": dict.fromkeys(("path", "label", *_ROLES), _TEXT)
@@ -69,6 +74,10 @@ _CONSTRAINTS: dict[str, tuple[Any, list[str]]] = {
     "approval_rate": (ApprovalRate, ["at_least", "at_most"]),
     "bad_rate": (lambda at_most=None: BadRate(at_most=at_most), ["at_most"]),
     "parity": (Parity, ["of", "difference", "ratio"]),
+    "tier_share": (
+        lambda tier="", **ends: TierShare(tier, **ends),
+        ["tier", "at_least", "at_most"],
+    ),
     "linear": (Linear, ["column", "at_least", "at_most"]),
 }
 _CLASS_KEYS = {
@@ -86,7 +95,7 @@ def load(path: str | Path) -> Problem:
 
     Returns
     -------
-    ICERM, IAERM or FairERM
+    ICERM, IAERM, FairERM, TierERM or AmountERM
 
     Examples
     --------
@@ -145,8 +154,12 @@ class ProblemFile:
     def problem(self) -> Problem:
         """Read the tables, and make the problem."""
         kind, data, name = self._need("", "problem"), self._section("data"), self._class()
-        if kind not in ("ic", "ia", "fair"):
-            raise self._error(f"problem is {kind!r}; {suggestion(kind, ('ic', 'ia', 'fair'))}")
+        if kind not in (kinds := ("ic", "ia", "fair", *GRADED_PROBLEMS)):
+            raise self._error(f"problem is {kind!r}; {suggestion(kind, kinds)}")
+        if kind in GRADED_PROBLEMS:
+            return self._graded_problem()
+        for key in self._top.keys() & GRADED_KEYS:
+            raise self._error(f"{key} does not go with problem = {kind!r}; remove it.")
         self._check_sections(kind, name)
         features = list(self._section("features"))
         if "graph" in self._top:
@@ -199,6 +212,13 @@ class ProblemFile:
             **settings,
             **columns,
         )
+
+    def _graded_problem(self) -> Problem:
+        check_graded_keys(self._top, self._error)
+        reporting = self._reporting()
+        assert reporting is not None
+        constraints = list(map(self._constraint, self._top.get("constraints", [])))
+        return graded_problem(self._top, self.data, reporting, constraints)
 
     def _cost(self, given: float | str) -> float | Column:
         return self.data([given], [])[given] if isinstance(given, str) else given
