@@ -89,7 +89,8 @@ class TierERM(_GradedERM):
         incentives: str = "compatible",
         constraints: Sequence[TierShare] = (),
     ) -> None:
-        table, columns = Table.of(X), Table.of(costs).columns
+        table = Table.of(X)
+        columns = Table.of(costs).columns
         if len(columns) < 2:
             raise InputError("costs has one column; give a column for each of two tiers or more.")
         if len(table) * (len(columns) - 1) > MAX_STACKED_ROWS:

@@ -100,7 +100,8 @@ def is_incentive_compatible(rule: Any, reporting: Any, space: Any = None) -> Ver
         raise InputError(
             f"There are {len(accepted)} decisions for {len(space)} points; match them."
         )
-    truths, lies = relation.people(space)[~accepted], relation.values(space)[accepted]
+    truths = relation.people(space)[~accepted]
+    lies = relation.values(space)[accepted]
     if isinstance(rule, Classifier) and len((response := rule.respond(space.take(~accepted)))[0]):
         lies = np.concatenate([lies, relation.values(response[1])])  # it knows of reports elsewhere
     found = relation.witness(truths, lies)
@@ -234,7 +235,8 @@ def sample_size(dimension: int, epsilon: float, delta: float = 0.05) -> int:
     """
     low, high = 0, 1
     while 2 * generalization_bound(high, dimension, delta) > number(epsilon, "epsilon", 1e-9):
-        low, high = high, 2 * high
+        low = high
+        high = 2 * high
     while high - low > 1:
         middle = (low + high) // 2
         low, high = (

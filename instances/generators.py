@@ -54,7 +54,8 @@ def chain(nodes: int, noise: float = 0.5, seed: int = 0) -> tuple[Sample, Graph]
 def grid(side: int, noise: float = 0.5, seed: int = 0) -> tuple[Sample, Graph]:
     """A square grid on which each node can report its left and lower neighbours."""
     node = np.arange(side * side).reshape(side, side)
-    sources, targets = np.append(node[1:], node[:, 1:]), np.append(node[:-1], node[:, :-1])
+    sources = np.append(node[1:], node[:, 1:])
+    targets = np.append(node[:-1], node[:, :-1])
     return _labelled(
         sources, targets, np.add(*np.divmod(node.ravel(), side)) / side - 1, noise, seed
     )
@@ -100,7 +101,8 @@ def geometric(
         pairs = KDTree(points).query_pairs(
             np.sqrt(neighbours / np.pi / nodes), output_type="ndarray"
         )
-        sources, targets = pairs.ravel(), pairs[:, ::-1].ravel()
+        sources = pairs.ravel()
+        targets = pairs[:, ::-1].ravel()
     return _labelled(sources, targets, points.sum(axis=1) - 1, noise, seed)
 
 
@@ -110,7 +112,8 @@ def set_cover(elements: int, sets: int, covers: int = 3, seed: int = 0) -> tuple
     Each element is a positive of weight 2 that can report `covers` sets, and each set a negative.
     A heavy negative can report the elements, so that none is accepted directly.
     """
-    random, last = np.random.default_rng(seed), elements + sets
+    random = np.random.default_rng(seed)
+    last = elements + sets
     chosen = elements + np.argsort(random.random((elements, sets)))[:, :covers]
     sources = np.append(np.repeat(np.arange(elements), covers), np.full(elements, last))
     graph = Graph(sources, np.append(chosen, np.arange(elements)), nodes=range(last + 1))

@@ -39,7 +39,8 @@ class Types:
     @classmethod
     def of(cls, sample: Sample, relation: Relation, costs: Units) -> Types:
         """Merge a sample's rows."""
-        rows, of_row = np.flatnonzero(sample.weights), np.zeros(len(sample), np.int64)
+        rows = np.flatnonzero(sample.weights)
+        of_row = np.zeros(len(sample), np.int64)
         values = relation.people(sample.X)[rows]
         first, of_row[rows] = distinct_rows(values)
         weights = Weights.of(sample, of_row, len(first), costs, relation)

@@ -122,7 +122,8 @@ def _as_stated(program: Program, clock: Clock, backend: Backend) -> Iterator[Ans
     if program.decode is None:
         raise InputError("The formulation's program has no decode; give it the way back to a rule.")
     result = backend.solve(program, clock.left)
-    x, duals = result.x, result.duals
+    x = result.x
+    duals = result.duals
     if x is not None and program.rounded:
         x = program.rounded(x)
     if program.certify and (backend.relaxer or program.integer.any()):

@@ -234,7 +234,8 @@ class Backend:
         tally.count(variables=len(program.costs), constraints=len(program.limits))
         result = self.function(scaled, None if seconds == inf else seconds, **self.options)
         tally.count(iterations=result.iterations, nodes=result.nodes)
-        x, bound = result.x, result.bound
+        x = result.x
+        bound = result.bound
         if x is not None and not program.violation(x) <= LOOSEST:
             x = None
         claim = result.claim

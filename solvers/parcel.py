@@ -44,7 +44,8 @@ class Parcel:
         try:
             pickled, has_own_code = _with_own_functions(task)
         except Exception:  # one uses a global that cannot be pickled, so the worker imports it
-            pickled, has_own_code = cloudpickle.dumps(task), True
+            pickled = cloudpickle.dumps(task)
+            has_own_code = True
         settings: dict[str, Any] = {}
         wants_sklearn = False
         if "sklearn" in sys.modules:

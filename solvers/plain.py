@@ -54,10 +54,13 @@ def plain_erm(problem: Problem, **options: Any) -> PlainERM:
     require_problem(problem, "plain_erm")
     if problem.fairness is not None:
         raise InputError("Plain ERM is compared with IC or IA ERM; give one of those problems.")
-    types, sample, hypotheses = problem.types(), problem.sample, problem.hypotheses
+    types = problem.types()
+    sample = problem.sample
+    hypotheses = problem.hypotheses
     rule: Classifier | None
     if isinstance(hypotheses, AllRules):
-        relation, moves = problem.relation, problem.responding.reporting
+        relation = problem.relation
+        moves = problem.responding.reporting
         if isinstance(moves, Moves):  # it knows nothing of directions either
             relation = bind(moves.undirected(), sample.X, counted_rows(problem.sample))
         kinds = distinct_rows(types.values)[1]

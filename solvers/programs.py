@@ -104,7 +104,8 @@ def solve_program(
     if not isinstance(program, Program):
         raise InputError("solve_program takes a program; give it problem.program().")
     clock = Clock(None if time_limit in (None, inf) else number(time_limit, "time_limit"))
-    chosen, whole = find("highs" if solver == "auto" else str(solver)), program.integer.any()
+    chosen = find("highs" if solver == "auto" else str(solver))
+    whole = program.integer.any()
     if chosen.backend is None or chosen.backend.integer < whole:
         kind = "a MILP" if whole else "an LP"
         raise InputError(f"{chosen.name} cannot solve this program; use {kind} solver, as highs.")
@@ -145,14 +146,16 @@ def _run(backend: Backend, program: Program, clock: Clock) -> Iterator[Result]:
 
 
 def _recomputed(program: Program, result: Result, solver: str) -> ProgramResult:
-    x, claim = result.x, result.claim
+    x = result.x
+    claim = result.claim
     if claim == "infeasible" and x is None:
         return ProgramResult("infeasible", None, None, None, inf, "solver", None, solver, claim)
     duals = None if program.integer.any() else result.duals
     bound = program.dual_bound(0 * program.limits if duals is None else duals)
     if x is None:
         return ProgramResult("unknown", None, None, None, bound, "checked", None, solver, claim)
-    objective, residuals = program.value(x), program.residuals(x, duals)
+    objective = program.value(x)
+    residuals = program.residuals(x, duals)
     # In step with the costs, which may all be tiny.
     allowed = _TOLERANCE * max(abs(objective), float(abs(program.costs).max(initial=0)))
     proof: Literal["checked", "solver"] = "checked"

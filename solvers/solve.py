@@ -138,13 +138,12 @@ def checked_answers(
         answers = iter([Answer(None, proof, claim="infeasible")])
     else:
         answers = solver.run(problem, clock, **options)
-    checking, given = 0.0, problem.for_checker()
+    checking = 0.0
+    given = problem.for_checker()
     for answer in answers:
         # A solver may stop a little early, to leave time for the check.
-        solved, in_time = (
-            monotonic(),
-            clock.left > 0 and not (clock.limited and answer.claim == "stopped"),
-        )
+        solved = monotonic()
+        in_time = clock.left > 0 and not (clock.limited and answer.claim == "stopped")
         solution = conclude(given, answer)
         solving = max(solved - clock.built_at - checking, 0.0)
         checking += monotonic() - solved

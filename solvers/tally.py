@@ -28,7 +28,9 @@ class Tally:
 
     def __init__(self) -> None:
         self.counts: dict[str, int] = {}
-        self.verbose, self._lock, self._told = False, Lock(), 0.0
+        self.verbose = False
+        self._lock = Lock()
+        self._told = 0.0
         self._listener: Listener | None = None
         self._sightings: list[Sighting] = []
 
@@ -66,7 +68,8 @@ class Tally:
         with self._lock:
             if self._listener and (at_once or monotonic() > self._told + _PAUSE):
                 self._listener(dict(self.counts), self._sightings)
-                self._sightings, self._told = [], monotonic()
+                self._sightings = []
+                self._told = monotonic()
 
 
 tally = Tally()

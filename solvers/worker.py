@@ -58,7 +58,8 @@ class Worker:
     """
 
     def __init__(self, output: IO[bytes] | None = None) -> None:
-        self._folder, self.compiling = mkdtemp(prefix="ermopt-"), Stopwatch()
+        self._folder = mkdtemp(prefix="ermopt-")
+        self.compiling = Stopwatch()
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-c", _START],
             stdin=subprocess.PIPE,
@@ -68,7 +69,8 @@ class Worker:
             process_group=0 if _GROUPS else None,  # so that what it starts can be found after it
         )
         self._messages: SimpleQueue[tuple[str, Any]] = SimpleQueue()
-        self._owner, self._stopped = os.getpid(), False
+        self._owner = os.getpid()
+        self._stopped = False
         self._versions = own_versions()
         Thread(target=_listen, args=(self.process.stdout, self._messages), daemon=True).start()
         self._send(import_path())
@@ -174,7 +176,8 @@ def post(item: Any) -> None:
 def serve() -> None:
     """Run the tasks that arrive on standard input, until it closes."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
-    folder, outbox = os.environ["TMPDIR"], _Outbox(os.fdopen(os.dup(1), "wb"))
+    folder = os.environ["TMPDIR"]
+    outbox = _Outbox(os.fdopen(os.dup(1), "wb"))
     _outboxes.append(outbox)
     compiling.on_change = partial(outbox.send, "compiling")
     interruption.on_heed = partial(outbox.send, "heeded", None)
@@ -218,7 +221,8 @@ def _dumps(item: Any) -> bytes:
 
 class _Outbox:
     def __init__(self, pipe: IO[bytes]) -> None:
-        self._pipe, self._lock = pipe, Lock()
+        self._pipe = pipe
+        self._lock = Lock()
 
     def send(self, kind: str, content: Any) -> None:
         with self._lock, suppress(BrokenPipeError):  # once the parent has gone, `_leave` follows

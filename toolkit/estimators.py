@@ -34,7 +34,8 @@ from ermopt.instances.reporting.graph import Graph
 from ermopt.instances.sample import Sample
 from ermopt.instances.tables.columns import Column
 from ermopt.instances.tables.table import Table, refuse_misaligned
-from ermopt.solvers.learning.fit import DEFAULT_CONFIDENCE, NoCutoff, fit
+from ermopt.solvers.learning.fit import DEFAULT_CONFIDENCE, fit
+from ermopt.solvers.learning.search import NoCutoff
 from ermopt.solvers.solve import solve_or_stop, solved_rule
 
 _STRATEGIC_SETTINGS = "false_positive", "false_negative", "constraints"
@@ -174,7 +175,8 @@ class _Estimator(ClassifierMixin, RuleEstimator, ABC):  # type: ignore[misc]
                 f"Only binary classification is supported. The type of the target is {kind}."
             )
         self.classes_ = np.unique(y)
-        known, wanted = self.classes_.tolist(), self.favourable
+        known = self.classes_.tolist()
+        wanted = self.favourable
         if wanted is None:
             wanted = known[-1]
             if len(known) == 1 and wanted in (0, -1):
@@ -258,11 +260,15 @@ class ICClassifier(_Estimator):
         solver: str = "auto",
         time_limit: float | None = None,
     ) -> None:
-        self.moves, self.smoothing, self.model = moves, smoothing, model
+        self.moves = moves
+        self.smoothing = smoothing
+        self.model = model
         self.false_positive, self.false_negative = false_positive, false_negative
         self.constraints, self.group = constraints, group
         self.confidence = confidence
-        self.favourable, self.solver, self.time_limit = favourable, solver, time_limit
+        self.favourable = favourable
+        self.solver = solver
+        self.time_limit = time_limit
 
     def _problem(self, sample: Sample) -> Problem:
         settings = {name: getattr(self, name) for name in _STRATEGIC_SETTINGS}
@@ -315,12 +321,16 @@ class IAClassifier(_Estimator):
         solver: str = "auto",
         time_limit: float | None = None,
     ) -> None:
-        self.moves, self.max_weight, self.reports = moves, max_weight, reports
+        self.moves = moves
+        self.max_weight = max_weight
+        self.reports = reports
         self.smoothing, self.model = smoothing, model
         self.false_positive, self.false_negative = false_positive, false_negative
         self.constraints, self.group = constraints, group
         self.confidence = confidence
-        self.favourable, self.solver, self.time_limit = favourable, solver, time_limit
+        self.favourable = favourable
+        self.solver = solver
+        self.time_limit = time_limit
 
     def _problem(self, sample: Sample) -> Problem:
         hypotheses = Free(self.reports) if self.max_weight is None else Scorecards(self.max_weight)
@@ -386,20 +396,24 @@ class FairClassifier(_Estimator):
         solver: str = "auto",
         time_limit: float | None = None,
     ) -> None:
-        self.estimator, self.moves, self.score_column = estimator, moves, score_column
+        self.estimator = estimator
+        self.moves = moves
+        self.score_column = score_column
         self.smoothing, self.model = smoothing, model
-        self.gamma, self.alpha, self.a, self.c, self.between_gamma = (
-            gamma,
-            alpha,
-            a,
-            c,
-            between_gamma,
-        )
+        self.gamma = gamma
+        self.alpha = alpha
+        self.a = a
+        self.c = c
+        self.between_gamma = between_gamma
         self.false_positive, self.false_negative = false_positive, false_negative
         self.constraints = constraints
         self.confidence = confidence
-        self.randomized, self.group, self.random_state = randomized, group, random_state
-        self.favourable, self.solver, self.time_limit = favourable, solver, time_limit
+        self.randomized = randomized
+        self.group = group
+        self.random_state = random_state
+        self.favourable = favourable
+        self.solver = solver
+        self.time_limit = time_limit
 
     def _problem(self, sample: Sample) -> Problem:
         if self.estimator is not None and (self.moves is not None or self.score_column is not None):

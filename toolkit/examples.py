@@ -34,7 +34,8 @@ def singletons(d: int = 3) -> IAERM:
 
     There is a report for each subset of the d points, open to just its members.
     """
-    points, subsets = [f"x{i}" for i in range(d)], [f"s{s:0{d}b}" for s in range(2**d)]
+    points = [f"x{i}" for i in range(d)]
+    subsets = [f"s{s:0{d}b}" for s in range(2**d)]
     edges = [(x, name) for i, x in enumerate(points) for name in subsets if name[i + 1] == "1"]
     space = points + subsets
     candidates = Finite({name: [node == name for node in space] for name in space}, {"node": space})
@@ -71,7 +72,8 @@ def card_tiers(rows: int = 2000, seed: int = 0) -> TierERM:
     """The `credit_limits` as four cards. Too much credit costs twice as much as too little."""
     problem = credit_limits(rows, seed)
     excess = np.array([0, 3, 6, 12]) - problem.graded.targets[:, None]
-    costs, names = np.maximum(2 * excess, -excess).round(1), ["none", "basic", "silver", "gold"]
+    costs = np.maximum(2 * excess, -excess).round(1)
+    names = ["none", "basic", "silver", "gold"]
     return TierERM(problem.sample.X, costs, problem.responding.reporting, tiers=names)
 
 

@@ -19,7 +19,8 @@ _MOST_POINTS = 3000
 
 def draw_table(problem: Problem, rule: GradedRule, ticks: list[Array], ax: Axes) -> None:
     """Draw what people get, over one column or two, and the rows' own best outcomes."""
-    encoding, scale = problem.encoding, problem.graded.scale
+    encoding = problem.encoding
+    scale = problem.graded.scale
     values = encoding.values(problem.sample.X)
     rows = np.flatnonzero((problem.sample.weights > 0) & ~np.isnan(values).any(axis=1))
     rows = np.random.default_rng(0).permutation(rows)[:_MOST_POINTS]
@@ -49,7 +50,8 @@ def draw_graph(problem: Problem, rule: GradedRule, at: Array, ax: Axes) -> None:
     """Draw each node, at its place, in the colour of its outcome."""
     network = problem.relation
     assert isinstance(network, Network)
-    graph, given = network.graph, rule.levels(network.table(network.everyone))
+    graph = network.graph
+    given = rule.levels(network.table(network.everyone))
     size = min(26.0, 105 / np.sqrt(len(graph)))
     arrow = {"arrowstyle": "-|>", "shrinkA": size / 2, "shrinkB": size / 2, "color": "#aaaaaa"}
     for u, v in zip(graph.sources, graph.targets, strict=True):

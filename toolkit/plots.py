@@ -38,7 +38,9 @@ def frontier(frontier: Frontier, ax: Axes | None = None) -> Axes:
     """Draw the least error against a limit; against gamma, for single classifiers too."""
     if (whole := frontier.whole) is None:
         return _limit_frontier(frontier, _axes(ax))
-    ax, hull, candidates = _axes(ax), whole.hull, whole.pricer.candidates
+    ax = _axes(ax)
+    hull = whole.hull
+    candidates = whole.pricer.candidates
     span = max(hull.indices[-1] - hull.indices[0], 1e-3 * hull.indices[-1], 1e-12)
     right = hull.indices[-1] + 0.1 * span
     shown = np.flatnonzero(candidates.indices <= right)
@@ -111,8 +113,11 @@ def convergence(*solutions: Solution, quantity: str = "error", ax: Axes | None =
 def region(problem: Problem, solution: Solution, ax: Axes | None = None) -> Axes:
     """Draw who gets in on a table of two columns, with the conflicts that prove the bound."""
     require_problem(problem, "region")
-    encoding, rule = _two_columns(problem), _rule(solution)
-    ax, y, values = _axes(ax), problem.sample.y, encoding.values(problem.sample.X)
+    encoding = _two_columns(problem)
+    rule = _rule(solution)
+    ax = _axes(ax)
+    y = problem.sample.y
+    values = encoding.values(problem.sample.X)
     ticks = [
         _ticks(v, f.levels is not None or bool(f.move.order))
         for v, f in zip(values.T, encoding.features, strict=True)
@@ -140,7 +145,8 @@ def region(problem: Problem, solution: Solution, ax: Axes | None = None) -> Axes
         ("favourable", "o", BLUE, y),
         ("unfavourable", "x", ORANGE, ~y),
     ):
-        points, size = values[rows[which[rows]]].T, 14 if len(rows) < 500 else 6
+        points = values[rows[which[rows]]].T
+        size = 14 if len(rows) < 500 else 6
         handles.append(
             ax.scatter(
                 points[0],
@@ -167,7 +173,8 @@ def region(problem: Problem, solution: Solution, ax: Axes | None = None) -> Axes
     for axis, feature, marks in zip((ax.xaxis, ax.yaxis), encoding.features, ticks, strict=True):
         axis.set_label_text(printable(feature.name), parse_math=False)
         if feature.levels is not None or feature.move.order:
-            names, every = feature.column(marks), range(0, len(marks), 1 + len(marks) // 15)
+            names = feature.column(marks)
+            every = range(0, len(marks), 1 + len(marks) // 15)
             axis.set_ticks(
                 marks[every], [printable(str(names[k])) for k in every], parse_math=False
             )
@@ -178,10 +185,14 @@ def region(problem: Problem, solution: Solution, ax: Axes | None = None) -> Axes
 def graph(problem: Problem, solution: Solution, ax: Axes | None = None) -> Axes:
     """Draw a small reporting graph: its labels, the accepted nodes and the edges across the cut."""
     require_problem(problem, "graph")
-    network, rule = _network(problem), _rule(solution)
-    ax, edges, sample = _axes(ax), network.graph, problem.sample
+    network = _network(problem)
+    rule = _rule(solution)
+    ax = _axes(ax)
+    edges = network.graph
+    sample = problem.sample
     nodes = network.table(network.everyone)
-    at, accepted = _layout(edges), _chance(rule, lambda each: each.predict(nodes))
+    at = _layout(edges)
+    accepted = _chance(rule, lambda each: each.predict(nodes))
     net = np.bincount(network.nodes(sample.X), sample.weights * (2 * sample.y - 1), len(edges))
     size = min(26.0, 105 / np.sqrt(len(edges)))
     for u, v in zip(edges.sources, edges.targets, strict=True):
@@ -228,7 +239,8 @@ def graph(problem: Problem, solution: Solution, ax: Axes | None = None) -> Axes:
 def levels(problem: Problem, solution: Solution, ax: Axes | None = None) -> Axes:
     """Draw the tiers or amounts that people get, on one or two columns or on a small graph."""
     rule = problem.graded.scale.rule_of_its_kind(_rule(solution))
-    places, ax = _places(problem), _axes(ax)
+    places = _places(problem)
+    ax = _axes(ax)
     if isinstance(problem.relation, Network):
         draw_graph(problem, rule, _layout(problem.relation.graph), ax)
     else:
@@ -241,7 +253,8 @@ def _places(problem: Problem) -> list[Array]:
     if isinstance(problem.relation, Network):
         _network(problem)
         return []
-    features, columns = problem.encoding.features, problem.encoding.columns(problem.sample.X)
+    features = problem.encoding.features
+    columns = problem.encoding.columns(problem.sample.X)
     if len(features) > 2:
         raise InputError("This picture needs one feature or two; leave out the plot.")
     pairs = zip(columns, features, strict=True)
@@ -339,7 +352,8 @@ def _layout(edges: Graph) -> Array:
     """Place nodes so that distances follow path lengths, by stress majorisation."""
     from scipy.sparse.csgraph import shortest_path
 
-    size, paths = len(edges), shortest_path(edges.steps, directed=False, unweighted=True)
+    size = len(edges)
+    paths = shortest_path(edges.steps, directed=False, unweighted=True)
     paths = np.minimum(paths, paths[np.isfinite(paths)].max() + 1)
     centred = np.eye(size) - 1 / size
     values, vectors = np.linalg.eigh(-centred @ paths**2 @ centred / 2)

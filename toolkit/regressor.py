@@ -65,7 +65,8 @@ class ICRegressor(RegressorMixin, RuleEstimator):  # type: ignore[misc]
             raise InputError("This estimator requires y to be passed, but the target y is None.")
         refuse_misaligned({"X": table, "y": y, "sample_weight": sample_weight})
         self._names = self._features = table.names
-        amounts, reporting = column_or_1d(y, warn=True), reporting_for(self.moves, table)
+        amounts = column_or_1d(y, warn=True)
+        reporting = reporting_for(self.moves, table)
         problem = AmountERM(table, amounts, reporting, sample_weight, loss=self.loss)
         if self.model == "exact" or isinstance(reporting, Graph):
             solution = solve_or_stop(problem, self.solver, self.time_limit)

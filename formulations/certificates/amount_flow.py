@@ -40,7 +40,8 @@ class AmountFlow(Certificate):
         return isinstance(problem.loss, AmountLoss)
 
     def check(self, problem: Problem) -> Finding:
-        placement, loss = problem.once(Placement.of), problem.loss
+        placement = problem.once(Placement.of)
+        loss = problem.loss
         assert isinstance(loss, AmountLoss)
         flow, invalid = on_points(placement.order, self.flow)
         in_range = self.unit > 0 and loss.steepness / _MOST_UNITS <= self.unit < np.inf

@@ -43,6 +43,7 @@ def least_terms(closure: Closure, refuse: Array, accept: Array) -> Array:
 
 def on_points(order: Order, flow: Flow) -> tuple[Flow, int]:
     """Turn a certificate's flow into one on points, and count what is invalid in it."""
-    tails, heads = order.locate(flow.tails), order.locate(flow.heads)
+    tails = order.locate(flow.tails)
+    heads = order.locate(flow.heads)
     invalid = unsafe(flow.amounts, tails, heads) or order.false_implications(tails, heads)
     return Flow(tails, heads, flow.amounts), invalid

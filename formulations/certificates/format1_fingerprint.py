@@ -87,10 +87,8 @@ class _Names(NamedTuple):
         sample = problem.sample
         rows = {"X": self.table(sample.X), "y": sample.y, "weights": sample.weights}
         fields = {"sample": _Record("Sample", rows | {"groups": self.table(sample.groups)})}
-        reporting, hypotheses = (
-            self.reporting(problem.response.reporting if problem.response else None),
-            self.hypotheses(problem.hypotheses),
-        )
+        reporting = self.reporting(problem.response.reporting if problem.response else None)
+        hypotheses = self.hypotheses(problem.hypotheses)
         if (fairness := problem.fairness) is not None:
             settings: dict[str, object] = {
                 "hypotheses": hypotheses,

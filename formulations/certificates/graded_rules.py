@@ -11,7 +11,8 @@ from ermopt.formulations.problems.problem import Problem
 
 def evaluate_graded(problem: Problem, rule: Classifier) -> Finding:
     """Return a rule's objective, the checks that it is allowed, and its figures."""
-    loss, sample = problem.graded, problem.sample
+    loss = problem.graded
+    sample = problem.sample
     levels, checks = problem.hypotheses.checked_outcomes(problem, rule)
     figures: dict[str, Any] = {
         "rows": len(sample),

@@ -34,7 +34,7 @@ class Multipliers(NamedTuple):
     @classmethod
     def of(cls, prices: Prices) -> Multipliers:
         """Name the rows of some prices."""
-        return cls(float(prices.with_errors), *prices.rows.tolist())
+        return cls(float(prices.with_errors), *prices.duals.tolist())
 
     @property
     def prices(self) -> Prices:
@@ -151,10 +151,12 @@ class LagrangianCertificate(Certificate):
         found = evaluate(problem, fairest)
         excused = {"fair.gamma", "fair.single"}  # that they cannot be met is the claim
         if self.multipliers.index:
-            key, achieved = "least_gamma", found.figures["index"]
+            key = "least_gamma"
+            achieved = found.figures["index"]
             others = Gammas(0.0, problem.fair.gammas.between)
         else:
-            key, achieved = "least_between_gamma", found.figures["between"]
+            key = "least_between_gamma"
+            achieved = found.figures["between"]
             others = Gammas(0.0, 0.0)
             excused.add("fair.between_gamma")
         checks = [check for check in found.checks if check.id not in excused]

@@ -65,7 +65,8 @@ class NestedCuts:
     def region(self, problem: Problem) -> tuple[Envelope, tuple[Check, ...]]:
         """Check the flows, and draw the envelope that they prove."""
         closure = problem.once(Closure.of)
-        order, weights = closure.order, closure.weights
+        order = closure.order
+        weights = closure.weights
         blocks = np.zeros(len(order), np.int64)
         blocks[order.locate(self.ids)] = self.blocks
         invalid = 0

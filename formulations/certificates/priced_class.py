@@ -176,7 +176,8 @@ class PricedBands(_Priced):
         self, band: Band, rates: tuple[float, float], restrictions: Restrictions
     ) -> float | None:
         """Bound the Lagrangian of the rules in one band; None if its proof is not valid."""
-        problem, amounts = restrictions.problem, restrictions.amounts
+        problem = restrictions.problem
+        amounts = restrictions.amounts
         Work.current().spend(amounts.nnz)
         slopes, constant = restrictions.minorant(self.prices, self.with_errors, *rates, band.gaps)
         slopes, constant = in_band(slopes, constant, rates, band.price)

@@ -65,8 +65,10 @@ class PricedFlow(Certificate):
 
     def _least_sum(self, problem: Problem, rows: Rows, flow: Flow) -> float:
         """Return the right side of the formula, less all that rounding can have added."""
-        closure, prices = problem.once(Closure.of), self.prices
-        weights, points = closure.weights, len(closure.order)
+        closure = problem.once(Closure.of)
+        prices = self.prices
+        weights = closure.weights
+        points = len(closure.order)
         worth = 1 / weights.scale if self.with_errors else 0.0
         by_row = rows.matrix.T @ prices * problem.eligible
         charges = np.bincount(closure.order.point, by_row, points)

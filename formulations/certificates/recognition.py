@@ -49,7 +49,8 @@ def recognise(problem: Problem, rule: Classifier, in_format_1: bool) -> list[Che
     Each check makes the next safe to run. That the rule is in the class is listed only if it is
     not, since running the rule lists it again.
     """
-    rules, checks = rules_in(rule), []
+    rules = rules_in(rule)
+    checks = []
     if is_built_in(problem.hypotheses) and any(relation_of(each) for each in rules):
         own = all(_reads_as_the_problem(problem, each, in_format_1) for each in rules)
         checks.append(Check.that(own, "rule.columns", "the rule reads the problem's columns"))

@@ -53,7 +53,8 @@ def compare(problem: Problem, stated: Solution, found: Solution) -> tuple[list[C
 
 
 def _same_figures(problem: Problem, solution: Solution, found: dict[str, Any]) -> Check:
-    stated, worst = solution.figures, 0.0
+    stated = solution.figures
+    worst = 0.0
     for key, value in found.items():
         if key in stated:
             least_size = _least_size(problem) if key == "errors" else 1.0

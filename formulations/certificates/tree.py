@@ -183,7 +183,8 @@ def _people_of(problem: Problem) -> _People:
         )
     closure = problem.once(Closure.of)
     order = closure.order
-    least, most = np.zeros(len(order)), np.ones(len(order))
+    least = np.zeros(len(order))
+    most = np.ones(len(order))
     least[closure.required] = 1
     most[closure.barred] = 0
     return _People(closure.weights, order.point, order.locate, least, most)
@@ -215,7 +216,8 @@ def _effects(cycles: Inequalities, problem: Problem, people: _People) -> _Effect
     from scipy import sparse
 
     size = len(people.weights.net)
-    tails, heads = people.locate(cycles.tails), people.locate(cycles.heads)
+    tails = people.locate(cycles.tails)
+    heads = people.locate(cycles.heads)
     cycle, step = runs(cycles.lengths)
     if problem.is_cut:
         _insist((cycles.lengths == 1).all())
@@ -341,7 +343,8 @@ class _Walk:
         cheapest = np.full(len(people), inf)
         np.minimum.at(cheapest, which, self._paid[slots])
         cheapest[cheapest == inf] = 0
-        costs, credit = self._costs[people], self._credit[people]
+        costs = self._costs[people]
+        credit = self._credit[people]
         net = costs + charges + cheapest - credit
         terms = np.minimum(net * self._least[people], net * self._most[people])
         return terms, float((np.abs(costs) + cheapest + credit).sum())
@@ -354,13 +357,16 @@ class _Walk:
         `operations` counts the roundings in the sums so far, and `fixed` is the person and the
         outcome that the node stands for. Everyone whose term changes is added to `touched`.
         """
-        tree, effects, node = self._tree, self._effects, self._next
+        tree = self._tree
+        effects = self._effects
+        node = self._next
         _insist(node < len(tree.children) and depth <= MAX_DEPTH)
         self._next += 1
 
         # What the node's own amounts and prices do.
         own = slice(self._amounts.indptr[node], self._amounts.indptr[node + 1])
-        places, amounts = self._amounts.indices[own], self._amounts.data[own]
+        places = self._amounts.indices[own]
+        amounts = self._amounts.data[own]
         slots, charged = _spread(effects.charges, places, amounts)
         heads, credited = _spread(effects.credits, places, amounts)
         added = float(effects.constants[places] @ amounts)

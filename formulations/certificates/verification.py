@@ -124,7 +124,8 @@ def verify(problem: Problem, solution: Solution, *, max_work: float = MAX_WORK) 
 
 def _check_answer(problem: Problem, solution: Solution, checks: list[Check]) -> list[str] | None:
     """Add to `checks`, cheapest first. Return what is left unchecked; None if it stops early."""
-    rule, certificate = solution.classifier, solution.certificate
+    rule = solution.classifier
+    certificate = solution.certificate
 
     # 1. The rule is one that the problem can have. If not, it is never run.
     if rule is not None:
@@ -263,7 +264,8 @@ def _who_decides(
 
 
 def _unchecked_in_rule(problem: Problem, solution: Solution) -> list[str]:
-    rule, unchecked = solution.classifier, []
+    rule = solution.classifier
+    unchecked = []
     if rule is not None and _in_format_1(solution) and has_fixed_columns(problem):
         unchecked.append("which values of the fixed columns the rule takes as seen")
     if isinstance(rule, Mixture) and len(rule.members) > 1:

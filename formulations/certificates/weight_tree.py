@@ -18,7 +18,9 @@ from ermopt.instances.arrays import Array
 from ermopt.instances.compiled.kernels import CORES, Kernel, in_parallel
 
 _QUOTA = 30_000_000  # steps between chances to stop by Ctrl-C
-_REFUTED, _EXHAUSTED, _PAUSED = 1, 0, -1
+_REFUTED = 1
+_EXHAUSTED = 0
+_PAUSED = -1
 _BINS_PER_SCORE, _SPARE_BINS = 16, 64  # scores denser than this are counted, and not sorted
 
 
@@ -55,7 +57,8 @@ class WeightTree(Certificate):
 
     def _unrefuted(self, cards: ScorecardClass) -> bool:
         terms, groups, net = _grouped(cards, self.order)
-        least, most = cards.least[self.order], cards.most[self.order]
+        least = cards.least[self.order]
+        most = cards.most[self.order]
         allowed = cards.types.weights.cost([]) - self.errors
         # A large search is shared among the cores by its first few weights.
         shared = 0
@@ -147,8 +150,12 @@ def _walk(
         if np.count_nonzero(weights[: k + 1]) <= most_used:
             term = terms[k, int(weight > 0)]
             group = groups[k + 1]
-            old_who, old_score, old_worth = who[k], score[k], worth[k]
-            new_who, new_score, new_worth = who[k + 1], score[k + 1], worth[k + 1]
+            old_who = who[k]
+            old_score = score[k]
+            old_worth = worth[k]
+            new_who = who[k + 1]
+            new_score = score[k + 1]
+            new_worth = worth[k + 1]
             entries = count[k]
             gain = 0
             kept = 0
@@ -157,7 +164,8 @@ def _walk(
                 # Add this weight's term to the scores of one group.
                 own = group[old_who[first]]
                 last = first
-                bottom, top = 2**62, -(2**62)
+                bottom = 2**62
+                top = -(2**62)
                 while last < entries and group[old_who[last]] == own:
                     value = old_score[last] + weight * term[old_who[last]]
                     shifted[last] = value

@@ -109,7 +109,8 @@ class Ladder:
         return self._value(self._rung(value, self.power) + rungs, self.power)
 
     def _search(self, approves: Callable[[Array], Array], start: float, power: int) -> float | None:
-        low, high = self._rung(start, power), self._rung(self.best, power)
+        low = self._rung(start, power)
+        high = self._rung(self.best, power)
         while low <= high:
             rungs = sorted({low + (high - low) * k // 63 for k in range(64)})
             values = np.array([self._value(rung, power) for rung in rungs])
@@ -118,7 +119,8 @@ class Ladder:
                 break
             if not first or rungs[first] == rungs[first - 1] + 1:
                 return float(values[first])
-            low, high = rungs[first - 1] + 1, rungs[first]
+            low = rungs[first - 1] + 1
+            high = rungs[first]
         return None
 
     def _rung(self, value: float, power: int) -> int:

@@ -113,7 +113,8 @@ class Classifier(ABC):
                 np.take_along_axis(costs, order, 1) > 0, order, -1
             )
         named[refused[named[refused, 0] < 0], 0] = len(self.columns)
-        blank, words = np.full(len(table), np.nan), (*self.columns, NOBODY_APPROVED)
+        blank = np.full(len(table), np.nan)
+        words = (*self.columns, NOBODY_APPROVED)
         return Table(
             tuple(Column(f"reason_{k + 1}", blank, codes, words) for k, codes in enumerate(named.T))
         )

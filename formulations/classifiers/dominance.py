@@ -106,11 +106,13 @@ class DominanceRule(MonotoneRule):
 
     def _with_every(self, values: Array, seen: dict[int, Array]) -> Array:
         """Decide with every seen value, first settling what needs only a few of them."""
-        place, axes = self.encoding.place, self.encoding.axes
+        place = self.encoding.place
+        axes = self.encoding.axes
         accepted = np.zeros(len(values), bool)
         open_ = ~accepted
         if self.fill is not None:
-            trees, points = self.fill.fitted, place(values)
+            trees = self.fill.fitted
+            points = place(values)
             points[:, [axis.feature in seen for axis in axes]] = BLANK
             # The floor may overrule the ceiling, but not at the points of the ceiling itself.
             open_ = ~self.ceiling.any(points)
@@ -134,7 +136,8 @@ class DominanceRule(MonotoneRule):
         return accepted
 
     def reason(self, person: Table) -> Reason:
-        truth, accepted = self.encoding.values(person), bool(self._predict(person)[0])
+        truth = self.encoding.values(person)
+        accepted = bool(self._predict(person)[0])
         point = self.encoding.place(truth)
         if special := self._special_reason(truth[0], accepted):
             because = special
@@ -153,7 +156,8 @@ class DominanceRule(MonotoneRule):
 
     def _improvements(self, truth: Array) -> list[Change]:
         """Find single columns that are enough; then start from the nearest approved cases."""
-        encoding, stored = self.encoding, self.for_storage()
+        encoding = self.encoding
+        stored = self.for_storage()
         cases = encoding.unplace(np.concatenate([stored.accepted, stored.refused]))
         adviser = stored._adviser(
             truth, [np.unique(values[~np.isnan(values)]) for values in cases.T]
@@ -176,8 +180,10 @@ class DominanceRule(MonotoneRule):
         if self.fill is None:
             return self._with_required_first(np.zeros(values.shape), values)
         trees = self.fill.fitted
-        points, costs = self.encoding.place(values), np.zeros(values.shape)
-        cases, now = np.concatenate([self.accepted, self.refused]), trees.scores(points)
+        points = self.encoding.place(values)
+        costs = np.zeros(values.shape)
+        cases = np.concatenate([self.accepted, self.refused])
+        now = trees.scores(points)
         for k in range(len(self.columns)):
             own = [place for place, axis in enumerate(self.encoding.axes) if axis.feature == k]
             options = np.unique(cases[:, own], axis=0)
@@ -189,7 +195,8 @@ class DominanceRule(MonotoneRule):
 
     def _joint_shortfalls(self, table: Table) -> Array:
         """Compare each row with the approved case that it falls short of in fewest columns."""
-        points, cases = self.encoding.points(table), self.floor.outermost()
+        points = self.encoding.points(table)
+        cases = self.floor.outermost()
         costs = np.zeros((len(table), len(self.columns)))
         if not len(cases):
             # Only the trees can approve, and they may do so for better values in any column.

@@ -41,11 +41,13 @@ class Extension:
         """
         refused = self.binding & ~accepted
         if isinstance(self.order, GraphOrder):
-            graph, filled = self.order.network.graph, np.zeros_like(accepted)
+            graph = self.order.network.graph
+            filled = np.zeros_like(accepted)
             likely = self.weights.positive.sum() > price * self.weights.negative.sum()
             if likely and not (accepted | refused).all():
                 filled = ~graph.reaching(refused, forward=True) & ~accepted
-            network, idle = self.order.network, self.order.network.idle
+            network = self.order.network
+            idle = self.order.network.idle
             accepted, filled = (
                 mask if idle is None else np.delete(mask, idle) for mask in (accepted, filled)
             )

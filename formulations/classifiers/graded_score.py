@@ -72,7 +72,8 @@ class GradedScore(GradedTableRule):
 
     @override
     def _outcome_sql(self, dialect: Dialect) -> str:
-        score, scale = self.score, self.scale
+        score = self.score
+        scale = self.scale
 
         def is_over(cutoff: float) -> str:  # and lacks no required value
             return replace(score, cutoff=float(cutoff))._sql(dialect)
@@ -83,7 +84,8 @@ class GradedScore(GradedTableRule):
             given = np.flatnonzero(np.diff(self.cutoffs, append=np.inf))[::-1]
             return case([(is_over(self.cutoffs[k]), tiers[k + 1]) for k in given], tiers[0])
         low, high = ((end - score.offset) / score.scale for end in (scale.least, scale.greatest))
-        offset, factor = dialect.double(score.offset), dialect.double(score.scale)
+        offset = dialect.double(score.offset)
+        factor = dialect.double(score.scale)
         line = f"{offset}{BREAK}+ {factor} * {bracketed(score._score_sql(dialect))}"
         arms = [(is_over(high), dialect.double(scale.greatest)), (is_over(low), line)]
         return case(arms, dialect.double(scale.least))

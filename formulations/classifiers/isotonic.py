@@ -64,7 +64,8 @@ class IsotonicRule(GradedTableRule):
 
     @override
     def _of_reports(self, columns: list[Array]) -> Array:
-        encoding, least = self.encoding, self.scale.least
+        encoding = self.encoding
+        least = self.scale.least
         levels = self._at(encoding.place_columns(columns))
         if not encoding.fixed:
             return levels
@@ -154,7 +155,8 @@ class NodeLevels(GradedRule):
     def ic_violations(self, relation: Relation) -> int:
         if not isinstance(relation, Network):
             return 1
-        graph, levels = relation.graph, self.levels(relation.table(relation.everyone))
+        graph = relation.graph
+        levels = self.levels(relation.table(relation.everyone))
         return int(np.count_nonzero(~(levels[graph.sources] >= levels[graph.targets])))
 
     @override

@@ -33,7 +33,8 @@ class ListedRule(Classifier):
     name: str = ""
 
     def __post_init__(self) -> None:
-        relation, reports = self.relation, self.reports
+        relation = self.relation
+        reports = self.reports
         require(reports.shape[1:] == (len(relation.names),), "its reports do not match its columns")
         if isinstance(relation, Network):
             possible = (reports >= 0) & (reports < len(relation.graph)) & (reports % 1 == 0)

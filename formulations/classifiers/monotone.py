@@ -55,7 +55,8 @@ class MonotoneRule(Classifier):
 
     def _adviser(self, truth: Array, known: Sequence[Array]) -> Adviser:
         """Let a person improve, within the `known` values of each column that is not fixed."""
-        ladders, disclosures = {}, {}
+        ladders = {}
+        disclosures = {}
         for k, (feature, values) in enumerate(zip(self.encoding.features, known, strict=True)):
             signs = [axis.sign for axis in self.encoding.axes if axis.feature == k and axis.sign]
             values = values[~np.isnan(feature.ordinary(values))]

@@ -199,7 +199,8 @@ class ScoreRule(MonotoneRule):
     def _of_unseen(self, trees: Trees, columns: list[Array]) -> Array:
         if self.least_leaf:
             return trees.walk(self._ranks(columns)).scores
-        values, scores = np.transpose(columns), np.empty(len(columns[0]))
+        values = np.transpose(columns)
+        scores = np.empty(len(columns[0]))
         base = -1 - np.abs(trees.values).sum()  # `least_over` takes no negative function
         for rows, seen in by_unseen_columns(self.encoding, values):
             least = least_over(lambda v: self._as_seen(list(v.T)) - base, values[rows], seen)
@@ -240,7 +241,8 @@ class ScoreRule(MonotoneRule):
 
     def _shortfalls(self, table: Table) -> Array:
         columns = self.encoding.columns(table)
-        costs, now = np.zeros((len(table), len(columns))), self.scores(columns)
+        costs = np.zeros((len(table), len(columns)))
+        now = self.scores(columns)
         for k, (term, feature) in enumerate(zip(self.terms, self.encoding.features, strict=True)):
             open_ = feature.ordinary(term.corners)  # nobody can gain a special code
             best = open_[[term(open_).argmax()]]
@@ -271,7 +273,8 @@ class ScoreRule(MonotoneRule):
         )
 
     def reason(self, person: Table) -> Reason:
-        truth, accepted = self.encoding.values(person)[0], bool(self._predict(person)[0])
+        truth = self.encoding.values(person)[0]
+        accepted = bool(self._predict(person)[0])
         chances = f"the chance of a favourable label is {self.probability(person)[0]:.1%}"
         because = self._special_reason(truth, accepted) or (
             f"the score is {self.score(person)[0]:.6g}, and over {self.cutoff:.6g} is approved; "
@@ -288,7 +291,8 @@ class ScoreRule(MonotoneRule):
             self._realistic(*pair) for pair in zip(self.terms, self.encoding.features, strict=True)
         ]
         adviser = self._adviser(truth, known)
-        found, everything = adviser.in_one_column(), truth.copy()
+        found = adviser.in_one_column()
+        everything = truth.copy()
         if not found:
             for k, ladder in adviser.ladders.items():
                 everything[k] = ladder.sign * np.fmax(

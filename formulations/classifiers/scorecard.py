@@ -91,7 +91,8 @@ class Scorecard(Classifier):
     def best_reports(self, table: Table) -> Array:
         """Move each person's values as far as helps."""
         people = self.relation.people(table)
-        reports, limits = people[:, : len(self.columns)].copy(), self.relation.limits(people.T)
+        reports = people[:, : len(self.columns)].copy()
+        limits = self.relation.limits(people.T)
         for k in np.flatnonzero(self.weights):
             reports[:, k] = limits[k][int(self.weights[k] > 0)]
         return reports
@@ -135,10 +136,12 @@ class Scorecard(Classifier):
         return ScorecardWriter(dialect, self.relation.features, self.weights, self.worst, best)
 
     def reason(self, person: Table) -> Reason:
-        truth, ladders = self.relation.values(person)[0], {}
+        truth = self.relation.values(person)[0]
+        ladders = {}
         score = float(self.scores(self._values(person))[0])
         for k in np.flatnonzero(self.weights * (score < self.cutoff)).tolist():
-            feature, weight = self.relation.features[k], int(self.weights[k])
+            feature = self.relation.features[k]
+            weight = int(self.weights[k])
             if not feature.move.alterable:
                 continue
             known = np.array([self.worst[k], np.nan_to_num(truth[k], nan=self.worst[k])])
@@ -194,7 +197,8 @@ class BudgetedScorecard(Scorecard):
 
     def best_reports(self, table: Table) -> Array:
         """Spend each person's budget where it adds most."""
-        truth, signs = self.relation.values(table), np.sign(self.weights)
+        truth = self.relation.values(table)
+        signs = np.sign(self.weights)
         room = np.nan_to_num(np.abs(super().best_reports(table) - truth), posinf=inf)
 
         def spending(rows: Array, room: Array) -> Array:
@@ -205,7 +209,8 @@ class BudgetedScorecard(Scorecard):
         # A value that is worse than `worst` gains nothing at first, so it may be best left alone.
         behind = (signs * (truth - self.worst) < 0) & (room > 0)
         for pattern in np.unique(behind[behind.any(axis=1)], axis=0):
-            rows, columns = np.flatnonzero((behind == pattern).all(axis=1)), np.flatnonzero(pattern)
+            rows = np.flatnonzero((behind == pattern).all(axis=1))
+            columns = np.flatnonzero(pattern)
             if len(columns) > _MOST_BEHIND:
                 raise TooLargeError(
                     f"Row {table.row_number(rows[0])} is worse than the whole sample in over "

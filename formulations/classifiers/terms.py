@@ -141,7 +141,8 @@ class Term:
 
     def descents(self, feature: Feature) -> int:
         """Count the pairs of `corners` in which a value can reach one with a greater term."""
-        move, heights = feature.move, self(self.corners)
+        move = feature.move
+        heights = self(self.corners)
         if self.codes is not None and tuple(self.special) != move.special:
             return 1
         if not (move.down or move.up):
@@ -158,7 +159,8 @@ class Term:
 
     def tallied(self, feature: Feature, values: Array, sample: Sample) -> Term:
         """Return the same with the count and the bad rate of each of its `ranges`."""
-        size, listed = len(list(self.ranges(feature))), self._listed(feature)
+        size = len(list(self.ranges(feature)))
+        listed = self._listed(feature)
         bins = self.bins(values)
         rows = bins if listed is None else positions(listed, values) % (len(listed) + 1)
         past = bins - len(self.heights)  # 0 for a blank, and more for a code

@@ -36,7 +36,8 @@ class Threshold(Classifier):
         return Numbers(dialect, self.score, self.blank_codes).within(self.cutoff, inf)
 
     def reason(self, person: Table) -> Reason:
-        now, accepted = person.select(self.columns)[0][0], bool(self._predict(person)[0])
+        now = person.select(self.columns)[0][0]
+        accepted = bool(self._predict(person)[0])
         changes: list[Change] = []
         if not accepted:
             spread = abs(self.cutoff) or 1

@@ -70,12 +70,14 @@ class Trees:
     @cached_property
     def _leaf_masks(self) -> tuple[list[tuple[int, Array, int]], Array, Array]:
         """For each range between an axis's thresholds, keep a bit for each leaf still in reach."""
-        splits, start = {}, 1
+        splits = {}
+        start = 1
         for axis in np.unique(self.axes[self.axes != _LEAF]).tolist():
             splits[axis] = axis, np.unique(self.values[self.axes == axis]), start
             start += len(splits[axis][1]) + 1
         masks = np.full((start, len(self.roots)), 2**_MOST_LEAVES - 1, np.uint32)
-        leaves, counts = np.zeros((len(self.roots), _MOST_LEAVES)), self._leaf_counts()
+        leaves = np.zeros((len(self.roots), _MOST_LEAVES))
+        counts = self._leaf_counts()
         for tree, root in enumerate(self.roots.tolist()):
             waiting = [(root, 0)]
             while waiting:
@@ -92,7 +94,9 @@ class Trees:
         return list(splits.values()), masks, leaves
 
     def _leaf_counts(self) -> list[int]:
-        counts, left, right = [1] * len(self.axes), self.left.tolist(), self.right.tolist()
+        counts = [1] * len(self.axes)
+        left = self.left.tolist()
+        right = self.right.tolist()
         for node in np.flatnonzero(self.axes != _LEAF)[::-1].tolist():
             counts[node] = min(counts[left[node]] + counts[right[node]], 2 * _MOST_LEAVES)
         return counts
@@ -105,8 +109,10 @@ class Trees:
     @cached_property
     def leaf_range(self) -> tuple[Array, Array]:
         """The least and the greatest leaf under each node."""
-        left, right = self.left.tolist(), self.right.tolist()
-        low, high = self.values.tolist(), self.values.tolist()
+        left = self.left.tolist()
+        right = self.right.tolist()
+        low = self.values.tolist()
+        high = self.values.tolist()
         for node in np.flatnonzero(self.axes != _LEAF)[::-1].tolist():
             low[node] = min(low[left[node]], low[right[node]])
             high[node] = max(high[left[node]], high[right[node]])
@@ -137,7 +143,8 @@ class Trees:
 
     def __post_init__(self) -> None:
         # The compiled sum checks no index, and these arrays may come from a file.
-        nodes, inner = np.arange(len(self.axes)), self.axes != _LEAF
+        nodes = np.arange(len(self.axes))
+        inner = self.axes != _LEAF
         require(
             {len(self.values), len(self.left), len(self.right)} == {len(nodes)} != {0},
             "its arrays differ in length",
@@ -252,8 +259,10 @@ def trees_of(booster: Any, count: int | None = None) -> Trees:
     # scikit-learn has no public view of these trees; a test holds ours to its predictions.
     trees = [predictor.nodes for (predictor,) in booster._predictors[:count]]
     sizes = [len(tree) for tree in trees]
-    nodes, roots = np.concatenate(trees), np.cumsum([0, *sizes[:-1]])
-    leaf, shift = nodes["is_leaf"] == 1, np.repeat(roots, sizes)
+    nodes = np.concatenate(trees)
+    roots = np.cumsum([0, *sizes[:-1]])
+    leaf = nodes["is_leaf"] == 1
+    shift = np.repeat(roots, sizes)
     values = np.where(leaf, nodes["value"], nodes["num_threshold"])
     values[: sizes[0]] += leaf[: sizes[0]] * booster._baseline_prediction.item()
     axes = np.where(leaf, _LEAF, nodes["feature_idx"].astype(int))

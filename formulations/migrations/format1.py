@@ -87,7 +87,8 @@ def migrated(document: dict[str, Any]) -> dict[str, Any]:
         check["id"] = (
             f"seal.{check['name'].split()[1]}" if check["name"].endswith(_SEAL) else "format1"
         )
-    rule, certificate = new["classifier"] or {}, new["certificate"] or {}
+    rule = new["classifier"] or {}
+    certificate = new["certificate"] or {}
     if rule.get("type") == "listed_rule" and rule["reporting"]["type"] == "columns":
         if certificate.get("type") == "report_duals":  # its levels are numbered as the rule's are
             certificate["columns"] = rule["reporting"]
@@ -154,10 +155,8 @@ def _in_either_precision(tree: dict[str, Any]) -> Any:
     if listed:
         changed = new[((new != old) & ~np.isnan(old)).any(axis=1)]
         return record(ListedRule).write(replace(rule, reports=np.concatenate([old, changed])))
-    floor, ceiling = (
-        np.minimum(old, new)[: len(rule.accepted)],
-        np.maximum(old, new)[len(rule.accepted) :],
-    )
+    floor = np.minimum(old, new)[: len(rule.accepted)]
+    ceiling = np.maximum(old, new)[len(rule.accepted) :]
     return record(DominanceRule).write(replace(rule, accepted=floor, refused=ceiling))
 
 

@@ -73,15 +73,19 @@ def threshold_at(column: Column, ascending: Array, cut: int) -> Classifier:
 
 def _all_thresholds(problem: Problem, column: Column) -> Candidates:
     """List every cut between distinct scores, from accepting everyone to refusing everyone."""
-    sample, entropy = problem.sample, problem.fair.entropy
+    sample = problem.sample
+    entropy = problem.fair.entropy
     groups = Groups.of(sample) if problem.limits_between_groups else None
-    scores, y = column.numeric(), sample.y
+    scores = column.numeric()
+    y = sample.y
     if sample.unweighted and groups is None:  # sorting each label and merging is far quicker
         scores = np.concatenate([np.sort(scores.compress(rows)) for rows in (~y, y)])
-        y, order = np.arange(len(y)) >= np.count_nonzero(~y), np.argsort(scores, kind="stable")
+        y = np.arange(len(y)) >= np.count_nonzero(~y)
+        order = np.argsort(scores, kind="stable")
     else:
         order = np.argsort(scores)
-    ascending, labels = np.empty_like(scores), np.empty_like(sample.y)
+    ascending = np.empty_like(scores)
+    labels = np.empty_like(sample.y)
 
     def gather(part: slice) -> None:
         ascending[part], labels[part] = scores.take(order[part]), y.take(order[part])
@@ -95,14 +99,17 @@ def _all_thresholds(problem: Problem, column: Column) -> Candidates:
         np.cumsum(rows if weights is None else rows * weights, out=running[1:], dtype=running.dtype)
         return running
 
-    positives, negatives = refused(labels), None if weights is None else refused(~labels)
+    positives = refused(labels)
+    negatives = None if weights is None else refused(~labels)
     all_negatives = len(order) - positives[-1] if negatives is None else negatives[-1]
-    errors, indices = np.empty(len(cuts)), np.empty(len(cuts))
+    errors = np.empty(len(cuts))
+    indices = np.empty(len(cuts))
 
     def measure(part: slice) -> None:
         missed = positives.take(cuts[part])
         kept_out = cuts[part] - missed if negatives is None else negatives.take(cuts[part])
-        p, q = (all_negatives - kept_out) / sample.total, missed / sample.total
+        p = (all_negatives - kept_out) / sample.total
+        q = missed / sample.total
         errors[part], indices[part] = problem.error_and_index(p, q)
 
     in_slices(measure, len(cuts), 2**12 if len(cuts) > 2**17 else 2**17)

@@ -72,10 +72,12 @@ class Envelope:
         entropy = self.problem.fair.entropy
         alpha, r, (up, down) = entropy.alpha, entropy.ratio, entropy.slopes
         dp, dq = self.ends - self.starts
-        bends, rise = [], r * (dp - dq)
+        bends = []
+        rise = r * (dp - dq)
         for p, q in (self.starts, self.ends):
             shift = r * (p - q)
-            phi, mean = divergence(shift, alpha), 1 + shift
+            phi = divergence(shift, alpha)
+            mean = 1 + shift
             spread = p * up + q * down - phi
             slope = mean * (dp * up + dq * down) - (alpha * phi + shift) * rise
             bends.append(
@@ -87,7 +89,8 @@ class Envelope:
         return np.where(first > 0, 0.0, turn), np.where(last > 0, 1.0, turn)
 
     def _allowance(self, prices: Prices) -> float:
-        entropy, costs = self.problem.fair.entropy, sum(self.problem.objective.by_kind)
+        entropy = self.problem.fair.entropy
+        costs = sum(self.problem.objective.by_kind)
         poorest = max(1 - entropy.ratio * self.starts[1].max(), 1e-3) ** entropy.alpha
         per_play = costs * prices.with_errors + prices.on_index * sum(entropy.slopes) / poorest
         return float(self.play * per_play)
@@ -103,7 +106,8 @@ class Envelope:
 
     def least_error(self, limits: Gammas) -> float:
         """Bound the error of every single rule that meets gamma, by cutting edges ever finer."""
-        pieces, marks = self, np.linspace(0, 1, 33)[:, None]
+        pieces = self
+        marks = np.linspace(0, 1, 33)[:, None]
         for _ in range(7):
             possible = pieces.could_meet(limits.index)
             if not possible.any():

@@ -56,8 +56,10 @@ class FiniteClass:
     @classmethod
     def within(cls, problem: Problem, predictions: Table, reports: Table | None) -> FiniteClass:
         """Check a table of candidates, and merge its equal reports."""
-        types, compatible_only = problem.types(), problem.compatible_only
-        relation, rows = types.relation, problem.sample.X if reports is None else reports
+        types = problem.types()
+        compatible_only = problem.compatible_only
+        relation = types.relation
+        rows = problem.sample.X if reports is None else reports
         if len(predictions) != len(rows):
             raise InputError(
                 f"The candidates have {len(predictions)} rows for {len(rows)} reports; "
@@ -69,7 +71,8 @@ class FiniteClass:
         for column, choice in zip(predictions, choices, strict=True):
             fault = "differs from an earlier row with the same features; list every column it uses."
             column.refuse(choice != choice[first][kind], fault)
-        complete, needed = reports is not None, types.values
+        complete = reports is not None
+        needed = types.values
         if isinstance(relation, Network):
             first = first[values[first, 0] >= 0]  # nobody can report a node outside the graph
             if complete:
@@ -123,7 +126,8 @@ class FiniteClass:
     def rule(self, candidate: int) -> Classifier:
         """Return a candidate. An IC one known only on the sample is extended so as to stay IC."""
         if self.compatible_only and not self.complete:
-            accepted, nothing = self._closed(candidate), np.zeros(len(self._order), np.int64)
+            accepted = self._closed(candidate)
+            nothing = np.zeros(len(self._order), np.int64)
             extension = Extension(self._order, Weights(nothing, nothing, 1, True), ~accepted)
             return extension.rule(accepted, accepted).unfilled()
         reports = self.reports[self.choices[candidate]]

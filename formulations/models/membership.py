@@ -58,7 +58,8 @@ def _is_other_spelling(name: str, own: str, columns: list[str]) -> bool:
 
 
 def _same_nodes(first: Network, second: Network) -> bool:
-    ours, theirs = first.graph.nodes, second.graph.nodes
+    ours = first.graph.nodes
+    theirs = second.graph.nodes
     return ours.words == theirs.words and np.array_equal(ours.numbers, theirs.numbers)
 
 

@@ -58,7 +58,8 @@ class Placement:
 
     def rule(self, levels: Array) -> GradedRule:
         """Make a rule from each point's outcome. Only the points that have weight are read."""
-        order, loss = self.order, self.problem.graded
+        order = self.order
+        loss = self.problem.graded
         used = np.flatnonzero(self.weights)
         values = loss.scale.nearest(levels[used])
         if isinstance(order, GraphOrder):
@@ -69,7 +70,8 @@ class Placement:
 
     def constant_rule(self, level: float) -> GradedRule:
         """Make the rule that gives everyone one outcome, unless they lack a required value."""
-        order, scale = self.order, self.problem.graded.scale
+        order = self.order
+        scale = self.problem.graded.scale
         if isinstance(order, GraphOrder):
             return self.rule(np.full(len(order), level))
         point = order.points[self.point[:1]]
@@ -77,7 +79,8 @@ class Placement:
 
     def _on_nodes(self, order: GraphOrder, used: Array, values: Array, fill: float) -> NodeLevels:
         """Give a node without weight the outcome nearest to `fill` that no lie can beat."""
-        network, scale = order.network, self.problem.graded.scale
+        network = order.network
+        scale = self.problem.graded.scale
         lowest = -least_on_paths(network.graph, used, -values, forward=False)
         highest = least_on_paths(network.graph, used, values, forward=True)
         filled = np.maximum(lowest, np.minimum(highest, fill))

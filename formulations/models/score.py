@@ -70,21 +70,22 @@ class ICScore:
             accepted, cutoff = self._best_first(number(approval_rate, "approval_rate"))
         else:
             accepted = self.rates[self.blocks] >= number(cutoff, "cutoff")
-        extension, price = self.closure.extension, cutoff / (1 - cutoff) if cutoff < 1 else np.inf
+        extension = self.closure.extension
+        price = cutoff / (1 - cutoff) if cutoff < 1 else np.inf
         return extension.rule(accepted, accepted & extension.binding, price)
 
     def _best_first(self, rate: float) -> tuple[Array, float]:
         """Accept whole blocks, then part of the next; return those, and a cut-off for others."""
-        order, weights = self.closure.order, self.closure.weights
-        sizes, most = weights.positive + weights.negative, rate * weights.total * (1 + 1e-12)
+        order = self.closure.order
+        weights = self.closure.weights
+        sizes = weights.positive + weights.negative
+        most = rate * weights.total * (1 + 1e-12)
         # Within a block, whoever can reach a point comes before it.
         if isinstance(order, GraphOrder):
             from scipy.sparse.csgraph import connected_components
 
-            odds, ties = (
-                None,
-                [-connected_components(order.network.graph.steps, connection="strong")[1]],
-            )
+            odds = None
+            ties = [-connected_components(order.network.graph.steps, connection="strong")[1]]
         else:
             odds = self.closure.extension.trees.fitted.scores(order.points)
             ties = [*-order.points.T, -odds]
@@ -114,11 +115,13 @@ class ICScore:
 
     def _nearest(self, points: Array, above: bool) -> Array:
         """Find the first block with a point below each query, or the last with one above."""
-        order, count = self.closure.order, len(self.rates)
+        order = self.closure.order
+        count = len(self.rates)
         assert not isinstance(order, GraphOrder)
         marked = np.column_stack([order.points, self.blocks])[self.closure.extension.binding]
         index = Dominance(marked, order.encoding.fixed, above)
-        low, high = np.full(len(points), -1), np.full(len(points), count)
+        low = np.full(len(points), -1)
+        high = np.full(len(points), count)
         while len(rows := np.flatnonzero(high - low > 1)):
             middle = (low[rows] + high[rows]) // 2
             later = index.any(np.column_stack([points[rows], middle])) == above

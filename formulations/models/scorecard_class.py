@@ -67,7 +67,8 @@ class ScorecardClass:
         budget: Budget | None,
     ) -> ScorecardClass:
         """Merge a problem's equal rows, and find what each counts for."""
-        types, encoding = problem.types(), problem.relation
+        types = problem.types()
+        encoding = problem.relation
         if not isinstance(encoding, Encoding):
             raise InputError("A scorecard needs columns to weigh; give moves instead of a graph.")
         if text := [f.name for f in encoding.features if f.levels is not None]:
@@ -78,7 +79,9 @@ class ScorecardClass:
             raise InputError(f"The bounds keep {forced} weights from 0; raise max_columns to that.")
         ends: Array = np.array(encoding.limits(types.people.T)).transpose(1, 2, 0)
         # No lie pays under an IC scorecard, however many are combined.
-        budget, rooms, room_of = None if problem.compatible_only else budget, None, None
+        budget = None if problem.compatible_only else budget
+        rooms = None
+        room_of = None
         if budget is not None:
             room = np.minimum(
                 np.nan_to_num(np.abs(ends - types.values)), budget.reach(encoding.names)
@@ -121,7 +124,8 @@ class ScorecardClass:
     @cached_property
     def whole_terms(self) -> Array | None:
         """`low` and `high` in steps of their last decimal; None if that would misstate a score."""
-        terms, sizes = np.array([self.low, self.high]), np.maximum(self.most, -self.least)
+        terms = np.array([self.low, self.high])
+        sizes = np.maximum(self.most, -self.least)
         room = EXACT / 2**8 / max(np.abs(terms).max(axis=(0, 1)) @ (sizes + 1), 1) / len(sizes)
         if not self.separable or not (scale := decimal_scale(terms.ravel(), room)):
             return None
@@ -150,7 +154,8 @@ class ScorecardClass:
         """For each row of weights: people by rising score, those scores, and where they tie."""
         scores = self.scores(weights)
         order = np.argsort(scores, axis=1)
-        scores, noise = np.take_along_axis(scores, order, axis=1), self.noise(weights)
+        scores = np.take_along_axis(scores, order, axis=1)
+        noise = self.noise(weights)
         if np.ndim(noise):
             noise = np.take_along_axis(noise, order, 1)
             noise = noise[:, 1:] + noise[:, :-1]
@@ -190,7 +195,8 @@ class ScorecardClass:
 
         That is the sum of the columns of `amounts`, which has one for each person.
         """
-        count, step = self.size // len(self.low), 1 + 2**18 // amounts.size
+        count = self.size // len(self.low)
+        step = 1 + 2**18 // amounts.size
 
         def part(start: int) -> tuple[Array, Array, Array]:
             weights = self.vectors(slice(start, min(start + step, count)))
@@ -260,7 +266,8 @@ class ScorecardClass:
 
         def search(part: slice) -> tuple[int, int, list[int]]:
             weights = self.vectors(part)
-            costs, sizes = self.fit(weights)[0], np.abs(weights).sum(axis=1)
+            costs = self.fit(weights)[0]
+            sizes = np.abs(weights).sum(axis=1)
             k = np.lexsort([sizes, costs])[0]
             return int(costs[k]), int(sizes[k]), weights[k].tolist()
 
@@ -303,7 +310,8 @@ def _by_sign(weights: Array) -> Array:
 
 def _cutoffs(scores: Array, cuts: Array, rows: Array | None = None) -> Array:
     """Return cut-offs that refuse the first `cuts` of some rows of rising scores."""
-    rows, count = np.arange(len(scores)) if rows is None else rows, scores.shape[1]
+    rows = np.arange(len(scores)) if rows is None else rows
+    count = scores.shape[1]
     below, above = scores[rows, np.maximum(cuts - 1, 0)], scores[rows, np.minimum(cuts, count - 1)]
     beyond = (np.abs(below) + 1) * (cuts == count) - (np.abs(above) + 1) * (cuts == 0)
     return np.asarray((below + above) / 2 + beyond)

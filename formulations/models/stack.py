@@ -54,7 +54,8 @@ class Stack:
     def of(cls, tiers: Problem, free: HypothesisClass) -> Stack:
         """Stack a problem of tiers, as one over the `free` class."""
         placement = Placement.of(tiers)
-        order, loss = placement.order, tiers.graded.take(placement.rows)
+        order = placement.order
+        loss = tiers.graded.take(placement.rows)
         layers = int(loss.scale.greatest)
         layer = np.repeat(np.arange(layers), len(placement.rows))
         point = np.tile(placement.point, layers)
@@ -101,7 +102,8 @@ class Stack:
 
 def _stacked_table(order: TableOrder, point: Array, layer: Array) -> tuple[Array, Reporting]:
     """State the order's coordinates as columns, with one for each fixed pair."""
-    fixed, axes = order.encoding.fixed, order.points.shape[1]
+    fixed = order.encoding.fixed
+    axes = order.points.shape[1]
     coordinates = order.points[:, np.r_[0 : 2 * fixed : 2, 2 * fixed : axes]]
     columns = np.where(coordinates == BLANK, np.nan, coordinates)
     moves = ["fixed"] * fixed + ["understate"] * (axes - 2 * fixed) + ["overstate"]
@@ -111,7 +113,8 @@ def _stacked_table(order: TableOrder, point: Array, layer: Array) -> tuple[Array
 def _stacked_graph(
     order: GraphOrder, point: Array, layer: Array, layers: int
 ) -> tuple[Array, Reporting]:
-    graph, size = order.network.graph, len(order)
+    graph = order.network.graph
+    size = len(order)
     starts = size * np.arange(layers)[:, None]
     below_top = np.arange(size * (layers - 1))
     sources = np.append(starts + graph.sources, below_top)

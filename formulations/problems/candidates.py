@@ -32,7 +32,7 @@ class Prices:
         Whether errors count too. If not, a least charge above 0 shows that no rule meets them.
     """
 
-    rows: Array
+    duals: Array
     with_errors: bool = True
 
     @classmethod
@@ -45,11 +45,11 @@ class Prices:
     @property
     def on_index(self) -> float:
         """Under gamma alone, lambda."""
-        return float(self.rows[0])
+        return float(self.duals[0])
 
     def of_limits(self, limits: Iterable[float]) -> float:
         """Return the constant of the Lagrangian."""
-        pairs = zip(self.rows.tolist(), limits, strict=True)
+        pairs = zip(self.duals.tolist(), limits, strict=True)
         return float(sum(price * limit for price, limit in pairs if price))
 
 
@@ -107,8 +107,11 @@ class Candidates:
         groups: Groups | None = None,
     ) -> Candidates:
         """Make them from each classifier's outcome for every row."""
-        sample, entropy = problem.sample, problem.fair.entropy
-        errors, mistakes, by_group = [], [], []
+        sample = problem.sample
+        entropy = problem.fair.entropy
+        errors = []
+        mistakes = []
+        by_group = []
         for approved in outcomes:
             errors.append(problem.errors(approved))
             mistakes.append(sample.mistakes(approved))
@@ -130,7 +133,7 @@ class Candidates:
     def lagrangian(self, prices: Prices, part: slice = slice(None)) -> Array:
         """Return each rule's error, if that counts, plus what it is charged."""
         values: Array = self.errors[part] * prices.with_errors
-        for price, row in zip(prices.rows, self.used, strict=False):
+        for price, row in zip(prices.duals, self.used, strict=False):
             if price:
                 values += price * row[part]
         return values

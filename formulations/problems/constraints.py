@@ -104,7 +104,8 @@ class Limit:
 
     def measured(self, outcomes: Array) -> dict[str, Any]:
         """Return its name, value and slack."""
-        value, sign = self.value(1.0 * outcomes), 1 if self.at_most else -1
+        value = self.value(1.0 * outcomes)
+        sign = 1 if self.at_most else -1
         value = value and float(f"{value:.12g}")  # so that a limit just met shows no breach
         slack = None if value is None else sign * (self.limit - value) + 0.0
         return {"constraint": self.name, "value": value, "slack": slack}
@@ -217,7 +218,8 @@ class BadRate(Constraint):
         return super().statement() | {"kind": "bad_rate"}
 
     def limits(self, sample: Sample) -> list[Limit]:
-        shares, bad = sample.weights / sample.total, ~sample.y
+        shares = sample.weights / sample.total
+        bad = ~sample.y
 
         def value(outcomes: Array) -> float | None:
             approved = shares @ outcomes
@@ -282,7 +284,8 @@ class Parity(Constraint):
             some = found[first] > 0
             return float((found[second][some] / found[first][some]).min()) if some.any() else None
 
-        name, limits = self.of.replace("_", " "), []
+        name = self.of.replace("_", " ")
+        limits = []
         if self.difference is not None:
             rows = partial(rows_at, 1.0)
             limit = Limit(
@@ -309,7 +312,8 @@ class Parity(Constraint):
         rates: list[Array] = []
         pairs: list[tuple[int, ...]] = []
         for labels in _RATES[self.of]:
-            weights, start = sample.weights * np.isin(sample.y, labels), len(rates)
+            weights = sample.weights * np.isin(sample.y, labels)
+            start = len(rates)
             parts = (weights * (groups.group == g) for g in range(len(groups.names)))
             rates += [part / part.sum() for part in parts if part.any()]
             pairs += permutations(range(start, len(rates)), 2)

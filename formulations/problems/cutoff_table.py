@@ -24,7 +24,8 @@ def cutoff_columns(problem: Problem, rule: ScoreRule, most: int) -> dict[str, Ar
     """Return the columns of `ScoreRule.cutoffs`, from one pass over the rows for each."""
     if not isinstance(most, Integral) or not 3 <= most <= MOST_CUTOFFS:
         raise InputError(f"The number of cut-offs is {most!r}; ask for 3 to {MOST_CUTOFFS:,}.")
-    sample, objective = problem.sample, problem.objective
+    sample = problem.sample
+    objective = problem.objective
     scores = _scores_once_people_respond(problem, rule)
     cutoffs = _candidates(rule, scores, sample.weights, most)
     passed = np.searchsorted(cutoffs, scores)  # how many cut-offs each score is over
@@ -64,7 +65,8 @@ def cutoff_columns(problem: Problem, rule: ScoreRule, most: int) -> dict[str, Ar
 
 def _scores_once_people_respond(problem: Problem, rule: ScoreRule) -> Array:
     """Score each person's best report. Whoever is refused at any cut-off gets minus infinity."""
-    encoding, X = rule.encoding, problem.sample.X
+    encoding = rule.encoding
+    X = problem.sample.X
     if problem.response is not None and problem.relation.same_moves(rule.expects):
         columns = encoding.best_columns(encoding.columns(X) + encoding.own_limits(X))
     elif problem.response is None or not rule.ic_violations(problem.relation):

@@ -24,7 +24,8 @@ def evident_direction(values: Array, sample: Sample) -> tuple[int, bool]:
     """Return 1 if favourable rows rank higher in a column, else -1; and if that is evident."""
     rows = np.flatnonzero(~np.isnan(values) & (sample.weights > 0))
     rows = rows[:: 1 + len(rows) // _ENOUGH_ROWS]
-    weights, y = sample.weights[rows], sample.y[rows]
+    weights = sample.weights[rows]
+    y = sample.y[rows]
     if y.all() or not y.any():
         return 1, False
     which = np.unique(values[rows], return_inverse=True)[1]
@@ -38,10 +39,13 @@ def evident_direction(values: Array, sample: Sample) -> tuple[int, bool]:
 
 def against_the_data(sample: Sample, response: Response, setting: str) -> list[tuple[str, str]]:
     """Name the columns that an IC rule must invert or ignore, with the lines of the IA problem."""
-    reporting, relation = response.reporting, response.relation
+    reporting = response.reporting
+    relation = response.relation
     if not isinstance(reporting, Moves) or not isinstance(relation, Encoding):
         return []
-    cautions, lines, overruled = [], [], False
+    cautions = []
+    lines = []
+    overruled = False
     bound = zip(reporting.bind(sample.X), relation.features, strict=True)
     moving = [(column, move, feature) for (column, move), feature in bound if move.down or move.up]
     amounts = (feature.ordinary(feature.values(column)) for column, _, feature in moving)
@@ -50,7 +54,8 @@ def against_the_data(sample: Sample, response: Response, setting: str) -> list[t
         direction = move.better or direction
         word, toward = ("higher", move.up) if direction > 0 else ("lower", move.down)
         if toward and (evident or move.better):
-            overruled, ignored = True, feature.move.down and feature.move.up
+            overruled = True
+            ignored = feature.move.down and feature.move.up
             effect = "ignore its size" if ignored else f"count a {word} value against a person"
             cautions.append(
                 (

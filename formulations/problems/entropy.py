@@ -36,7 +36,8 @@ def divergence(u: Any, alpha: float, ratio: Any = None) -> Array:
             values[logs == -inf] = 1 / alpha
     small = np.abs(u) < 0.005 / max(alpha, 1)
     if small.any():
-        tiny, series = u[small], 1.0
+        tiny = u[small]
+        series = 1.0
         for k in range(8, 2, -1):
             series = 1 + (alpha - k + 1) / k * tiny * series
         values[small] = tiny * tiny / 2 * series
@@ -131,7 +132,8 @@ class Entropy:
     @property
     def printed_maximum(self) -> float:
         """The paper's formula for `maximum`, which is too large, or negative if 0 < alpha < 1."""
-        alpha, spread = self.alpha, (self.c + self.a) / (self.c - self.a) if self.ratio < 1 else inf
+        alpha = self.alpha
+        spread = (self.c + self.a) / (self.c - self.a) if self.ratio < 1 else inf
         if alpha == 1:
             return (self.c + self.a) * log(self.c + self.a)
         return float((spread**alpha - 1) / (alpha * (alpha - 1))) if alpha else log(spread)
@@ -139,7 +141,10 @@ class Entropy:
     @property
     def psi(self) -> float:
         """The constant of the paper's Theorem 3.4, for a whole alpha and c - a >= 1."""
-        k, a, low, high = self.alpha, self.a, self.c - self.a, self.c + self.a
+        k = self.alpha
+        a = self.a
+        low = self.c - self.a
+        high = self.c + self.a
         if k % 1 or low < 1:
             raise InputError("The deviation bound needs a whole alpha and c - a >= 1; change them.")
         if k == 1:
@@ -168,15 +173,14 @@ def entropy_of_benefits(benefits: Any, alpha: float = 2, weights: Any = None) ->
     0.125
     """
     column = Column.of(benefits, "benefits")
-    values, shares = column.numeric(), as_weights(weights, len(column))
+    values = column.numeric()
+    shares = as_weights(weights, len(column))
     column.refuse(~(values >= 0), "is not a benefit; give numbers of 0 or more.")
     if not 0 < len(values) == len(shares):
         raise InputError(f"There are {len(values)} benefits and {len(shares)} weights; match them.")
-    values, shares, alpha = (
-        values[shares > 0],
-        shares[shares > 0] / shares.sum(),
-        Entropy(alpha).alpha,
-    )
+    values = values[shares > 0]
+    shares = shares[shares > 0] / shares.sum()
+    alpha = Entropy(alpha).alpha
     if values.min() == values.max():
         return 0.0
     values = np.ldexp(values, -np.frexp(values.max())[1])

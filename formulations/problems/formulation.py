@@ -130,10 +130,12 @@ def _under_constraints(problem: Problem, name: str, plain: Formulation) -> Formu
 
 def _with_constraints(plain: Callable[[Problem], Program], problem: Problem) -> Program:
     r"""Add :math:`A z \le b` on the outcomes z; for one rule, make an LP's variables integer."""
-    program, rows = plain(problem), Rows.stacked([limit.rows for limit in problem.limits])
+    program = plain(problem)
+    rows = Rows.stacked([limit.rows for limit in problem.limits])
     if not problem.randomized and not program.integer.any():
         program = replace(program, integer=~program.integer)
-    scales, height = row_scales(rows.matrix), len(program.limits)
+    scales = row_scales(rows.matrix)
+    height = len(program.limits)
     certify = program.certify
 
     def priced(duals: Array) -> Certificate:

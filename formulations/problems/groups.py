@@ -43,7 +43,8 @@ class Groups:
     def of(cls, sample: Sample) -> Groups:
         """Split a sample that has groups. A blank is a group of its own."""
         assert sample.groups is not None
-        rows, key = np.flatnonzero(sample.weights), np.zeros(len(sample), np.int64)
+        rows = np.flatnonzero(sample.weights)
+        key = np.zeros(len(sample), np.int64)
         for column in sample.groups:
             column.refuse_lookalikes()
             column.refuse_clash()
@@ -59,12 +60,14 @@ class Groups:
 
     def approvals(self, accepted: Array) -> Array:
         """Return the accepted shares of the total weight, by group and label."""
-        cells, weights = 2 * self.group + self.sample.y, self.sample.weights * accepted
+        cells = 2 * self.group + self.sample.y
+        weights = self.sample.weights * accepted
         return np.bincount(cells, weights, self.sizes.size).reshape(-1, 2) / self.sample.total
 
     def between(self, approved: Iterable[Any], overall: Any, entropy: Entropy) -> Array:
         """Return the between-group term, from the accepted shares by group and overall."""
-        r, term = entropy.ratio, np.zeros(1)
+        r = entropy.ratio
+        term = np.zeros(1)
         mean = 1 + r * (overall - self.sizes[:, 1].sum())
         for got, (bad, good) in zip(approved, self.sizes, strict=True):
             with np.errstate(all="ignore"):
@@ -94,8 +97,10 @@ class Groups:
 
     def decompose(self, accepted: Array, entropy: Entropy) -> Decomposition:
         """Split the index of some decisions."""
-        approvals, shares = self.approvals(accepted), self.sizes.sum(axis=1)
-        p, q = approvals[:, 0] / shares, np.maximum(self.sizes[:, 1] - approvals[:, 1], 0) / shares
+        approvals = self.approvals(accepted)
+        shares = self.sizes.sum(axis=1)
+        p = approvals[:, 0] / shares
+        q = np.maximum(self.sizes[:, 1] - approvals[:, 1], 0) / shares
         means = 1 + entropy.ratio * (p - q)
         weights = shares * (means / (shares @ means or 1)) ** entropy.alpha
         within = float(weights @ entropy.of_shares(p, q))

@@ -106,7 +106,8 @@ class HypothesisClass(ABC):
     def outcomes(self, problem: Problem, rule: Classifier, truthful: bool) -> Array:
         """Run a rule on the sample, as people respond to it or are `truthful`."""
         rule = yes_or_no(rule)
-        X, counted = problem.sample.X, counted_rows(problem.sample)
+        X = problem.sample.X
+        counted = counted_rows(problem.sample)
         if problem.response is None:
             return rule.predict(X) > 0
         run = rule.predict if truthful else rule.outcome
@@ -181,7 +182,9 @@ def in_class(inside: bool) -> Check:
 
 def _no_lie_is_missed(problem: Problem, rule: Classifier, outcomes: Array) -> Check:
     """Check that nobody who is refused could report the features of an approved row."""
-    X, relation, eligible = problem.sample.X, problem.relation, problem.eligible
+    X = problem.sample.X
+    relation = problem.relation
+    eligible = problem.eligible
     refused = relation.people(X)[eligible & ~outcomes]
     approved = relation.values(X)[eligible & problem.outcomes(rule, truthful=True)]
     missed = np.count_nonzero(relation.reaches(refused, approved))

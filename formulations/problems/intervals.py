@@ -92,7 +92,8 @@ class Approvals:
     @property
     def by_outcome(self) -> Cells:
         """The refused and the approved, on a new axis before the group and the label."""
-        everyone, approved = self.everyone, self.approved
+        everyone = self.everyone
+        approved = self.approved
         refused_shares = np.maximum(everyone.shares - approved.shares, 0)
         refused_squares = np.maximum(everyone.squares - approved.squares, 0)
         return Cells(
@@ -211,7 +212,8 @@ def _least_ratio(top: Interval, bottom: Interval) -> Array:
 
 def _with_pseudo_errors(found: Approvals, z: float) -> Cells:
     """Add z^2 / 2 errors of each kind, as Wilson's limits do, so that no spread is 0."""
-    cells, person = found.by_outcome, found.everyone.squares.sum()
+    cells = found.by_outcome
+    person = found.everyone.squares.sum()
     group_shares = found.everyone.shares.sum(axis=-1)
     added = z**2 / 2 * np.abs(_ERRORS)[:, None, :] * group_shares[:, None]
     total = 1 + z**2 * person
@@ -249,7 +251,8 @@ def index(found: Approvals, confidence: float, entropy: Entropy) -> Interval:
     z = z_score(confidence)
     value = _index_of(found.by_outcome, entropy)
     cells = _with_pseudo_errors(found, z)
-    centre, benefits = _index_of(cells, entropy), _benefits(cells, entropy)
+    centre = _index_of(cells, entropy)
+    benefits = _benefits(cells, entropy)
     influence = divergence(benefits - 1, entropy.alpha)
     influence -= entropy.alpha * centre[..., None, None, None] * benefits
     margin = z * _standard_error(cells, influence)
@@ -259,7 +262,8 @@ def index(found: Approvals, confidence: float, entropy: Entropy) -> Interval:
 
 def _between_groups(cells: Cells, entropy: Entropy) -> tuple[Array, Array]:
     """Return the between-group term, and how much one person in each cell moves it."""
-    within, alpha = (-3, -1), entropy.alpha
+    within = (-3, -1)
+    alpha = entropy.alpha
     benefits = _benefits(cells, entropy)
     shares = cells.shares.sum(within, keepdims=True)
     totals = (cells.shares * benefits).sum(within, keepdims=True)

@@ -62,7 +62,8 @@ def mixture_lp(problem: Problem) -> Program:
 
 def plain_mixture_lp(problem: Problem) -> Program:
     """State the same with each row's outcome, so that rows can be added."""
-    candidates, builder = all_candidates(problem), Builder()
+    candidates = all_candidates(problem)
+    builder = Builder()
     share = _add_shares(
         builder, candidates, problem.fair.gammas, slice(None), not problem.randomized
     )

@@ -23,7 +23,8 @@ def cautions_for(problem: Problem) -> list[tuple[str, str]]:
 
 def lowered_confidence(figures: Mapping[str, Any]) -> list[tuple[str, str]]:
     """Return a line if `fit` could not keep its default margin."""
-    kept, sought = figures.get("confidence"), figures.get("confidence_sought")
+    kept = figures.get("confidence")
+    sought = figures.get("confidence_sought")
     if not isinstance(kept, float) or not isinstance(sought, float):
         return []
     text = (

@@ -100,7 +100,8 @@ class Objective:
         """The log odds of a favourable label above which approval pays, at the mean costs."""
         if not self.by_row:
             return float(np.log(np.divide(*self.by_kind)))
-        weights, y = self.sample.weights, self.sample.y
+        weights = self.sample.weights
+        y = self.sample.y
         false_positive = self.approving.sum() / max(weights @ ~y, _TINY)
         false_negative = self.refusing.sum() / max(weights @ y, _TINY)
         return float(np.log(max(false_positive, _TINY)) - np.log(max(false_negative, _TINY)))

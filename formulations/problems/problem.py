@@ -234,7 +234,8 @@ class Problem:
             return None
         if isinstance(rule, Mixture) and not (rule.single or rule.by_draw):
             return None
-        approved, sample = self.outcomes(rule, truthful=True), self.sample
+        approved = self.outcomes(rule, truthful=True)
+        sample = self.sample
         if self.loss is not None:
             return {"loss": self.errors(approved) / sample.total}
         return {

@@ -74,8 +74,10 @@ class Restrictions:
         """A sparse matrix of what each person adds to each of the sums."""
         from scipy import sparse
 
-        sample, groups = self.problem.sample, self.groups
-        shares, people = sample.weights / sample.total, np.arange(len(sample))
+        sample = self.problem.sample
+        groups = self.groups
+        shares = sample.weights / sample.total
+        people = np.arange(len(sample))
         parts = [sparse.csr_array((shares, (sample.y.astype(int), people)), (2, len(sample)))]
         if groups is not None:
             shape = len(groups.names), len(sample)
@@ -101,8 +103,10 @@ class Restrictions:
 
     def measured(self, sums: Array) -> tuple[Array, Array]:
         """Return rules' weighted errors, and what they use of each row."""
-        problem, used = self.problem, sums[self.start :].copy()
-        p, q = sums[0], self.favourable - sums[1]
+        problem = self.problem
+        used = sums[self.start :].copy()
+        p = sums[0]
+        q = self.favourable - sums[1]
         q = np.where(q > self._least_share / 2, q, 0)  # less than one row is rounding
         if self.nonlinear:
             used[-self.nonlinear] = problem.fair.entropy.of_shares(p, q)
@@ -169,16 +173,19 @@ class Restrictions:
         lies above its chord. The between term times :math:`\mu` lies above its tangent at any
         `gaps`. Neither is negative, so :math:`\mu` may be taken at its greatest.
         """
-        problem, favourable = self.problem, self.favourable
+        problem = self.problem
+        favourable = self.favourable
         slopes = np.append(np.zeros(self.amounts.shape[0] - len(prices)), prices)
-        by_error, constant = np.zeros(2), -float(prices @ self.rows.limits)
+        by_error = np.zeros(2)
+        constant = -float(prices @ self.rows.limits)
         if with_errors and problem.objective.by_row:
             slopes[self.start - 1] = -1
             constant += problem.objective.refusing.sum()
         elif with_errors:
             by_error += np.multiply(problem.objective.by_kind, problem.sample.total)
         if self.nonlinear:
-            r, alpha = problem.fair.entropy.ratio, problem.fair.entropy.alpha
+            r = problem.fair.entropy.ratio
+            alpha = problem.fair.entropy.alpha
             greatest = max(1 + r * (high - favourable), 1e-9)
             price = prices[-self.nonlinear] / greatest**alpha
             first, last = divergence(r * (np.array([low, high]) - favourable), alpha)
@@ -187,7 +194,9 @@ class Restrictions:
             slopes[BY_LABEL] -= price * chord
             constant -= price * (first - chord * low)
         if self.groups is not None:
-            price, sizes, logs = prices[-1] / greatest, self.groups.sizes, np.log1p(gaps)
+            price = prices[-1] / greatest
+            sizes = self.groups.sizes
+            logs = np.log1p(gaps)
             tangents = logs if alpha == 1 else np.expm1((alpha - 1) * logs) / (alpha - 1)
             shares = sizes.sum(axis=1)
             on_mean = shares @ (divergence(gaps, alpha) - tangents * (1 + gaps))

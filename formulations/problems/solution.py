@@ -220,10 +220,8 @@ class Solution(Described):
     def for_storage(self) -> Solution:
         """Return the same without its problem, and with nothing left to fit or to measure."""
         source = self.source if isinstance(self.source, str) else self.fingerprint
-        rule, proof = (
-            self.classifier and self.classifier.for_storage(),
-            self.certificate and self.certificate.for_storage(),
-        )
+        rule = self.classifier and self.classifier.for_storage()
+        proof = self.certificate and self.certificate.for_storage()
         return replace(
             self, source=source, classifier=rule, certificate=proof, figures=self._all_figures
         )

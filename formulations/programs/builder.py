@@ -40,7 +40,8 @@ class Builder:
         self, name: str, costs: Array, lower: Any = 0.0, upper: Any = 1.0, integer: bool = False
     ) -> Array:
         """Add one variable for each cost, and return their positions."""
-        start, self._width = self._width, self._width + len(costs)
+        start = self._width
+        self._width = self._width + len(costs)
         self.blocks[name] = slice(start, self._width)
         arrays = (np.asarray(part, float) for part in (costs, lower, upper))
         self._variables.append(list(np.broadcast_arrays(*arrays, integer)))
@@ -48,7 +49,8 @@ class Builder:
 
     def rows(self, limits: Array, *terms: tuple[Any, Any, Any], equal: bool = False) -> slice:
         """Add one row for each limit. A term is (rows among these, variables, coefficients)."""
-        start, self._height = self._height, self._height + len(limits)
+        start = self._height
+        self._height = self._height + len(limits)
         self._rows.append([limits, np.full(len(limits), equal)])
         for rows, variables, values in terms:
             entries = np.broadcast_arrays(np.add(rows, start), variables, values)

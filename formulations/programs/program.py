@@ -134,7 +134,8 @@ class Program:
             )
         dense = not sparse.issparse(matrix)
         rows = np.atleast_2d(np.asarray(matrix, float)) if dense else matrix
-        limits, width = np.asarray(limits, float).ravel(), len(self.costs)
+        limits = np.asarray(limits, float).ravel()
+        width = len(self.costs)
         rows = rows.reshape(1, -1) if rows.ndim == 1 else rows
         if rows.shape[1:] != (width,) or len(limits) not in (1, rows.shape[0]):
             raise InputError(
@@ -166,10 +167,13 @@ class Program:
 
         if self.squares is not None:
             raise InputError("A QP's dual is no program of this form; use dual_bound.")
-        low, high = np.isfinite(self.lower), np.isfinite(self.upper)
-        eye, height = sparse.identity(len(low), format="csc"), len(self.limits)
+        low = np.isfinite(self.lower)
+        high = np.isfinite(self.upper)
+        eye = sparse.identity(len(low), format="csc")
+        height = len(self.limits)
         costs = np.concatenate([-self.limits, -self.lower[low], self.upper[high]])
-        middle, is_row = height + int(low.sum()), np.arange(len(costs)) < height
+        middle = height + int(low.sum())
+        is_row = np.arange(len(costs)) < height
         return Program(
             costs,
             sparse.csr_array(sparse.hstack([self.matrix.T, eye[:, low], -eye[:, high]])),
@@ -204,7 +208,8 @@ class Program:
     def violation(self, x: Array) -> float:
         """Return the most by which x breaks a row, a bound or integrality."""
         excess = self.matrix @ x - self.limits
-        rows, whole = np.where(self.equal, np.abs(excess), excess), np.abs(x - np.rint(x))
+        rows = np.where(self.equal, np.abs(excess), excess)
+        whole = np.abs(x - np.rint(x))
         worst = (rows, self.lower - x, x - self.upper, whole[self.integer])
         return float(max(part.max(initial=0) for part in worst))
 

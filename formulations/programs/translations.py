@@ -88,7 +88,8 @@ def to_ortools(program: Any) -> Any:
     ):
         target.extend(values.tolist())
     if program.squares is not None:
-        squared, terms = np.flatnonzero(program.squares), model.objective.quadratic_coefficients
+        squared = np.flatnonzero(program.squares)
+        terms = model.objective.quadratic_coefficients
         terms.row_ids.extend(squared.tolist())
         terms.column_ids.extend(squared.tolist())
         terms.coefficients.extend(program.squares[squared].tolist())
@@ -99,7 +100,8 @@ def to_highs(program: Any, named: bool = False) -> Any:
     """Pass the arrays to HiGHS as they are."""
     import highspy
 
-    highs, matrix = highspy.Highs(), program.matrix
+    highs = highspy.Highs()
+    matrix = program.matrix
     highs.silent()
     highs.passModel(
         *matrix.shape[::-1],
@@ -118,7 +120,8 @@ def to_highs(program: Any, named: bool = False) -> Any:
         program.integer.astype(np.int32),
     )
     if program.squares is not None:  # HiGHS halves its Hessian
-        diagonal, form = np.arange(len(program.squares), dtype=np.int32), highspy.HessianFormat
+        diagonal = np.arange(len(program.squares), dtype=np.int32)
+        form = highspy.HessianFormat
         size = len(diagonal)
         highs.passHessian(size, size, form.kTriangular, diagonal, diagonal, 2 * program.squares)
     for column, name in enumerate(program.names() if named else ()):

@@ -170,7 +170,8 @@ def _plain_fields(value: Any) -> dict[str, Any]:
 
 def _read_own(name: str, bases: tuple[type, ...], tree: dict[str, Any]) -> Any:
     """Read a user's type. It must be defined already, as a file never causes an import."""
-    waiting, known = list(bases), {}
+    waiting = list(bases)
+    known = {}
     while waiting:
         kind = waiting.pop(0)
         waiting += kind.__subclasses__()
@@ -179,7 +180,8 @@ def _read_own(name: str, bases: tuple[type, ...], tree: dict[str, Any]) -> Any:
     if name not in known:
         raise Malformed(f"it holds a {name!r:.40}, which is not defined; import its module first")
     # Field by field, since msgspec would leave a cache on the type that no worker can be sent.
-    kind, hints = known[name], get_type_hints(known[name])
+    kind = known[name]
+    hints = get_type_hints(known[name])
     names = [each.name for each in fields(kind)]
     require(tree.keys() == {"type", *names}, f"its keys are not those of a {name}")
     return kind(**{key: msgspec.convert(_read_figure(tree[key]), hints[key]) for key in names})
@@ -286,7 +288,10 @@ def _read_unbounded(tree: Any) -> float:
     )
 
 
-TEXT, FLAG, WHOLE, REAL = scalar(str), scalar(bool, bool), scalar(_Whole, int), scalar(_Real, float)
+TEXT = scalar(str)
+FLAG = scalar(bool, bool)
+WHOLE = scalar(_Whole, int)
+REAL = scalar(_Real, float)
 CELL = scalar(Annotated[int, msgspec.Meta(ge=-(2**53), le=2**53)] | _Real | str)
 FIGURE = Codec(_write_figure, _read_figure)
 UNBOUNDED = Codec(
@@ -294,9 +299,12 @@ UNBOUNDED = Codec(
     _read_unbounded,
     lambda: _any_of(REAL.schema(), _FLOAT),
 )
-FLAGS, WHOLES, REALS = array(bool, bool), array(_Whole, np.int64), array(_Real, float)
+FLAGS = array(bool, bool)
+WHOLES = array(_Whole, np.int64)
+REALS = array(_Real, float)
 INTEGERS = array(Annotated[int, msgspec.Meta(ge=-(2**62), le=2**62)], np.int64)
-POINTS, VALUES = array(_Real, float, 2), array(_Real | None, float, 2)
+POINTS = array(_Real, float, 2)
+VALUES = array(_Real | None, float, 2)
 
 
 def digest(tree: Any) -> str:

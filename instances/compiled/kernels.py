@@ -32,7 +32,9 @@ class Stopwatch:
 
     def __init__(self) -> None:
         self.on_change: Callable[[bool], None] = lambda running: None
-        self._depth, self._since, self._earlier = 0, 0.0, 0.0
+        self._depth = 0
+        self._since = 0.0
+        self._earlier = 0.0
 
     @property
     def seconds(self) -> float:
@@ -41,7 +43,8 @@ class Stopwatch:
 
     def mark(self, starts: bool) -> None:
         """Note a start or a stop. They may nest."""
-        self._earlier, self._since = self.seconds, monotonic()
+        self._earlier = self.seconds
+        self._since = monotonic()
         self._depth += 1 if starts else -1
         if self._depth == starts:
             self.on_change(starts)

@@ -33,7 +33,8 @@ def _compare(typing: Any, boxes: Any, node: Any, query: Any, row: Any) -> Any:
         fits = cgutils.alloca_once_value(builder, ir.Constant(_FLAGS, [1] * LANES))
         done = builder.append_basic_block("done")
         with cgutils.for_range(builder, axes) as axis:
-            code, empty = builder.load(builder.gep(codes, [axis.index])), _VECTOR(ir.Undefined)
+            code = builder.load(builder.gep(codes, [axis.index]))
+            empty = _VECTOR(ir.Undefined)
             one = builder.insert_element(empty, code, _INT32(0))
             limit = builder.shuffle_vector(one, empty, ir.VectorType(_INT32, LANES)(None))
             lanes = _load_lanes(builder, box_array, args[1], axis.index)
@@ -57,10 +58,8 @@ def _reduce(typing: Any, boxes: Any, node: Any, axis: Any) -> Any:
         lanes = _load_lanes(
             builder, context.make_array(boxes)(context, builder, args[0]), *args[1:]
         )
-        kind, name = (
-            ir.FunctionType(ir.IntType(16), [_VECTOR]),
-            f"llvm.vector.reduce.smin.v{LANES}i16",
-        )
+        kind = ir.FunctionType(ir.IntType(16), [_VECTOR])
+        name = f"llvm.vector.reduce.smin.v{LANES}i16"
         return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [lanes])
 
     return types.int16(boxes, types.intp, types.intp), emit

@@ -65,7 +65,8 @@ def recode_first_axis(forest: Forest, codes: Array) -> None:
 def scratch(forest: Forest, most: int) -> Scratch:
     """Make room for one thread to collect `most` points at a time."""
     # Each array is cut from the middle of a larger one, so that threads share no cache line.
-    code, slots = np.empty((129, forest.boxes.shape[1]), np.int16), np.empty(most + 32, np.int64)
+    code = np.empty((129, forest.boxes.shape[1]), np.int16)
+    slots = np.empty(most + 32, np.int64)
     return Scratch(code[64:65], np.empty((24, 2), np.int64)[8:16], slots[16:-16])
 
 
@@ -105,7 +106,9 @@ def collect(forest: Forest, queries: CodedPoints, row: int, space: Scratch) -> i
             if not depth:
                 break
             depth -= 1
-            child, node, mask = node, path[depth, 0], path[depth, 1]
+            child = node
+            node = path[depth, 0]
+            mask = path[depth, 1]
             if stale[child]:  # only a box that wasted a visit is worth tightening
                 _tighten(boxes, live, node, lowest_bit(mask), child)
                 stale[child], stale[node] = False, True
@@ -115,7 +118,8 @@ def collect(forest: Forest, queries: CodedPoints, row: int, space: Scratch) -> i
         slot = node * LANES + lane
         if links[slot] >= 0:
             path[depth, 0], path[depth, 1] = node, mask
-            depth, node = depth + 1, int(links[slot])
+            depth = depth + 1
+            node = int(links[slot])
             mask = lanes_at_most(boxes, node, code, 0) & live[node]
             continue
         confirmed = True
@@ -135,7 +139,8 @@ def collect(forest: Forest, queries: CodedPoints, row: int, space: Scratch) -> i
 @helper
 def remove(forest: Forest, slot: int) -> None:
     """Take the point in a slot out of its tree."""
-    node, lane = slot // LANES, slot % LANES
+    node = slot // LANES
+    lane = slot % LANES
     forest.live[node] &= ~(1 << lane)
     forest.stale[node] = True
     for axis in range(forest.boxes.shape[1]):
@@ -154,7 +159,8 @@ def _tighten(boxes: Array, live: Array, node: int, lane: int, child: int) -> Non
 def _pack(
     coded: CodedPoints, members: Array, flip: int
 ) -> tuple[Array, Array, Array, Array, Array]:
-    codes, blocks = coded.codes, coded.blocks
+    codes = coded.codes
+    blocks = coded.blocks
     sizes = np.zeros(coded.block_count, np.int64)
     for member in members:
         sizes[blocks[member]] += 1
@@ -163,7 +169,8 @@ def _pack(
         if size > 0:
             nodes += 1 if size <= LANES else _MOST_LAYERS
     boxes = np.empty((nodes, codes.shape[1], LANES), np.int16)
-    links, live = np.empty(nodes * LANES, np.int32), np.zeros(nodes, np.int64)
+    links = np.empty(nodes * LANES, np.int32)
+    live = np.zeros(nodes, np.int64)
     roots = np.full(len(sizes), -1, np.int64)
     node = packed = 0
     while packed < len(members):
@@ -191,14 +198,17 @@ def _pack(
                         links[node * LANES + lane] = start + lane
                         _tighten(boxes, live, node, lane, start + lane)
                 node += 1
-            first, count, leaves = layer, node - layer, False
+            first = layer
+            count = node - layer
+            leaves = False
         roots[block] = node - 1
     return boxes, links, live, np.zeros(nodes, np.bool_), roots
 
 
 @Kernel
 def _recode_first_axis(forest: Forest, codes: Array) -> None:
-    boxes, links = forest.boxes, forest.links
+    boxes = forest.boxes
+    links = forest.links
     for node in range(len(boxes)):  # a node comes after its children
         lane = 0
         while forest.live[node] >> lane:

@@ -71,7 +71,8 @@ class Budget:
         worth, most = np.broadcast_arrays(gains * reach, np.minimum(room / reach, 1) * (gains > 0))
         if self.norm == 1:  # fill the columns that pay most first
             order = np.argsort(-worth, kind="stable")
-            ranked, shares = np.take_along_axis(most, order, -1), np.empty(most.shape)
+            ranked = np.take_along_axis(most, order, -1)
+            shares = np.empty(most.shape)
             spent = np.cumsum(ranked, -1) - ranked
             np.put_along_axis(shares, order, np.clip(1 - spent, 0, ranked), -1)
         elif self.norm == 2:  # move in proportion to the gains, holding columns as they fill up

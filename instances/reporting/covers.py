@@ -29,7 +29,8 @@ def covering_pairs(points: Array, cure: str, most: int) -> tuple[Array, Array]:
                 marks &= axis[: k + _BLOCK] >= axis[k : k + _BLOCK, None]
             packed = np.packbits(marks, axis=1, bitorder="little")
         # No later point is at or above this one.
-        left, found = int.from_bytes(packed[k % _BLOCK].tobytes(), "little") ^ 1 << k, []
+        left = int.from_bytes(packed[k % _BLOCK].tobytes(), "little") ^ 1 << k
+        found = []
         at_or_above.append(left | 1 << k)
         while left:  # the last that is left has none of the others below it
             found.append(left.bit_length() - 1)

@@ -31,7 +31,9 @@ class Dominance:
     """
 
     def __init__(self, points: Array, fixed: int = 0, above: bool = False) -> None:
-        self.points, self.fixed, self.above = np.ascontiguousarray(points), fixed, above
+        self.points = np.ascontiguousarray(points)
+        self.fixed = fixed
+        self.above = above
 
     def find(self, queries: Array) -> Array:
         """Return one matching point for each query, or -1: the same one on every run."""
@@ -66,7 +68,8 @@ class Dominance:
         if len(queries) > 512 and len(queries) * len(self.points) > most:
             few = np.random.default_rng(0).choice(len(queries), 256, replace=False)
             refuse(sum(len(rows) for rows, _ in self.matches(queries[few])) * len(queries) / 256)
-        parts, count = [(np.empty(0, np.intp), np.empty(0, np.intp))], 0
+        parts = [(np.empty(0, np.intp), np.empty(0, np.intp))]
+        count = 0
         for part in self.matches(queries):
             parts.append(part)
             refuse(count := count + len(part[0]))
@@ -80,7 +83,9 @@ class Dominance:
                 rows, points = np.divmod(np.flatnonzero(matches), len(self.points))
                 yield rows + start, points
             return
-        coded, waiting, room = self._coded(queries), np.arange(len(queries)), 16
+        coded = self._coded(queries)
+        waiting = np.arange(len(queries))
+        room = 16
         while len(waiting):  # a query that fills its room is asked again with more
             overfull = []
             for rows in np.array_split(waiting, 1 + len(waiting) * room // 2**23):
@@ -89,7 +94,8 @@ class Dominance:
                 overfull.append(rows[full])
                 found = found[~full]
                 yield np.repeat(rows[~full], (found >= 0).sum(1)), found[found >= 0]
-            waiting, room = np.concatenate(overfull), min(8 * room, len(self.points) + 1)
+            waiting = np.concatenate(overfull)
+            room = min(8 * room, len(self.points) + 1)
 
     def outermost(self) -> Array:
         """Of distinct points, return those that no other point makes redundant."""
@@ -115,7 +121,8 @@ class Dominance:
         if not len(self.points):
             return
         compare = np.greater_equal if self.above else np.less_equal
-        axes, step = np.ascontiguousarray(self.points.T), 1 + 2**18 // len(self.points)
+        axes = np.ascontiguousarray(self.points.T)
+        step = 1 + 2**18 // len(self.points)
         for start in range(0, len(queries), step):
             block = queries[start : start + step]
             matches = np.ones((len(block), len(self.points)), bool)

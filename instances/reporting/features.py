@@ -187,7 +187,8 @@ class Feature:
 
     def _level_numbers(self, column: Column) -> Array:
         known, numbers = self._numbering
-        found, blank = known.match(column), column.blank
+        found = known.match(column)
+        blank = column.blank
         new = (found < 0) & ~blank
         if new.any() and (column.origin.file or self._holds_dates):
             cells = column.take(new)
@@ -244,7 +245,8 @@ class Feature:
         self, values: Array, own: Sequence[Array | None] = (None, None)
     ) -> tuple[Array, Array]:
         """Return the least and the greatest value that each person can report."""
-        add, ends = add_days if self.time else add_as_decimals, []
+        add = add_days if self.time else add_as_decimals
+        ends = []
         special = self.move.special
         sides = (-1, 1), (self.move.down, self.move.up), self.move.percent, own
         for sign, limit, percent, amounts in zip(*sides, strict=True):
@@ -290,7 +292,8 @@ class Feature:
     @cached_property
     def _numbering(self) -> tuple[Levels, Array]:
         """Return the levels sorted, and each one's number. New levels share the last."""
-        known, count = Levels.of(self._named_levels), len(self._named_levels) - 1
+        known = Levels.of(self._named_levels)
+        count = len(self._named_levels) - 1
         numbers = np.full(len(known) + 1, float(count))
         numbers[known.find(self._named_levels)[:-1]] = np.arange(count)
         return known, numbers

@@ -70,7 +70,8 @@ class Graph:
     def from_costs(cls, costs: Any, budget: float, nodes: Any = None) -> Graph:
         """Let u report v if ``costs[u, v] <= budget``."""
         try:
-            matrix, budget = np.asarray(costs, dtype=float), float(budget)
+            matrix = np.asarray(costs, dtype=float)
+            budget = float(budget)
         except TypeError, ValueError:
             raise InputError(
                 "The costs or the budget are not numbers; give a matrix and a number."
@@ -129,10 +130,12 @@ class Graph:
             block = self.steps[start : start + rows]
             beyond = ((block @ self.steps) > block).tocoo()
             if beyond.nnz:
-                u, w = start + int(beyond.row[0]), int(beyond.col[0])
+                u = start + int(beyond.row[0])
+                w = int(beyond.col[0])
                 via = self.steps[[u]].multiply(self.steps[:, [w]].T).nonzero()[1]
                 return u, int(via[0]), w
-            start, rows = start + rows, min(2 * rows, 2048)
+            start = start + rows
+            rows = min(2 * rows, 2048)
         return None
 
     def reaching(self, seeds: Array, forward: bool = False) -> Array:
@@ -140,7 +143,8 @@ class Graph:
         from scipy import sparse
         from scipy.sparse.csgraph import breadth_first_order
 
-        size, starts = len(self), np.flatnonzero(seeds)
+        size = len(self)
+        starts = np.flatnonzero(seeds)
         here, there = (self.sources, self.targets) if forward else (self.targets, self.sources)
         new = ~seeds[there]
         ends = np.append(here[new], np.full(len(starts), size)), np.append(there[new], starts)

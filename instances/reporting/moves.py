@@ -167,14 +167,16 @@ class Moves:
 
     def __init__(self, moves: Sequence[Any] | Mapping[Any, Any] | Moves) -> None:
         if isinstance(moves, Moves):
-            parsed, names = moves.moves, moves.names
+            parsed = moves.moves
+            names = moves.names
         elif isinstance(moves, str) or not hasattr(moves, "__len__") or not len(moves):
             raise InputError(f"The moves are {moves!r}; give a list or dict with one a column.")
         else:
             by_name = isinstance(moves, Mapping)
             entries = moves.items() if isinstance(moves, Mapping) else enumerate(moves)
             every = {str(key): _parse(entry, str(key)) for key, entry in entries}
-            parsed, names = tuple(every.values()), tuple(every) if by_name else None
+            parsed = tuple(every.values())
+            names = tuple(every) if by_name else None
         object.__setattr__(self, "moves", parsed)
         object.__setattr__(self, "names", names)
 
@@ -242,7 +244,8 @@ def _parse(entry: Any, column: str) -> Move:
             *(_limit(limits.get(k, 0), k, place) for k in ("down", "up")), strict=True
         )
         move = Move(amounts[0], amounts[1], percent=percent, per_person=own)
-    better, required = entry.get("better"), entry.get("required", False)
+    better = entry.get("better")
+    required = entry.get("required", False)
     if better not in (None, "higher", "lower"):
         raise InputError(f'{place} has better = {better!r}; give "higher" or "lower".')
     if not isinstance(required, bool):

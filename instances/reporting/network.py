@@ -71,7 +71,8 @@ class Network:
         if self.idle is None:
             return self
         kept = ~mask_of(self.idle, len(self.graph))
-        nodes, position = self.table(self.everyone[kept]).columns[0], np.cumsum(kept) - 1
+        nodes = self.table(self.everyone[kept]).columns[0]
+        position = np.cumsum(kept) - 1
         ends = position[self.graph.sources], position[self.graph.targets]
         return Network(Graph.numbered(Levels.of(nodes), *ends), self.column)
 

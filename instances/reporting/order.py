@@ -84,7 +84,8 @@ class TableOrder:
     ) -> tuple[Array, Array]:
         """List who can reach a gaining point without being one; within each block, if given."""
         points, fixed = self.within(blocks)
-        gains, losses = np.flatnonzero(net > 0), np.flatnonzero(net <= 0)
+        gains = np.flatnonzero(net > 0)
+        losses = np.flatnonzero(net <= 0)
         cure = "use the matching solver, which never lists them"
         index = Dominance(points[losses], fixed, above=True)
         tails, heads = index.pairs(points[gains], cure, most)
@@ -140,7 +141,8 @@ class GraphOrder:
         self, net: Array, blocks: Array | None = None, most: int = MAX_CONFLICTS
     ) -> tuple[Array, Array]:
         """List the edges, reversed; within each block if there are blocks."""
-        tails, heads = self.network.graph.targets, self.network.graph.sources
+        tails = self.network.graph.targets
+        heads = self.network.graph.sources
         if blocks is None:
             return tails, heads
         inside = np.flatnonzero(blocks[tails] == blocks[heads])
@@ -148,14 +150,16 @@ class GraphOrder:
 
     def covers(self, cure: str, most: int) -> tuple[Array, Array]:
         """List implications from which all the others follow; refuse if there are over `most`."""
-        tails, heads = self.network.graph.targets, self.network.graph.sources
+        tails = self.network.graph.targets
+        heads = self.network.graph.sources
         if len(tails) > most:
             raise TooLargeError(f"{len(tails):,} edges are over the limit of {most:,}; {cure}.")
         return tails, heads
 
     def part(self, members: Array) -> GraphOrder:
         """Keep some nodes and the edges between them, for cutting."""
-        graph, position = self.network.graph, np.full(len(self), -1, np.int32)
+        graph = self.network.graph
+        position = np.full(len(self), -1, np.int32)
         position[members] = np.arange(len(members))
         sources, targets = position[graph.sources], position[graph.targets]
         inside = (sources >= 0) & (targets >= 0)
@@ -164,8 +168,10 @@ class GraphOrder:
 
     def false_implications(self, tails: Array, heads: Array) -> int:
         """Count the pairs that are not reversed edges."""
-        graph, size = self.network.graph, np.int64(len(self))
-        edges, pairs = graph.sources * size + graph.targets, heads * size + tails
+        graph = self.network.graph
+        size = np.int64(len(self))
+        edges = graph.sources * size + graph.targets
+        pairs = heads * size + tails
         edges.sort()
         pairs.sort()
         return int((positions(edges, pairs) < 0).sum())

@@ -26,10 +26,12 @@ class Options(NamedTuple):
 
 def column_options(feature: Feature, people: Array, low: Array, high: Array) -> Options:
     """Choose one value in each cell that people's limits cut out of a column."""
-    move, present = feature.move, ~np.isnan(people)
+    move = feature.move
+    present = ~np.isnan(people)
     ends = np.concatenate([low[present], high[present], people[present][:1]])
     ends = np.unique(ends[np.isfinite(ends)])
-    opens, closes = low[np.isfinite(low)], np.unique(high[np.isfinite(high)])
+    opens = low[np.isfinite(low)]
+    closes = np.unique(high[np.isfinite(high)])
     whole = not (ends % 1).any() and not (people[present] % 1).any() and not any(move.percent)
     if whole:
         after = closes + 1
@@ -46,7 +48,8 @@ def column_options(feature: Feature, people: Array, low: Array, high: Array) -> 
     count = np.where(present, np.searchsorted(values, high, "right") - first, 0)
     holders = np.isin(people, special)  # each has its own code, which comes after the amounts
     first = np.where(holders, len(values) + np.searchsorted(special, people), first)
-    count, values = np.where(holders, 1, count), np.append(values, special)
+    count = np.where(holders, 1, count)
+    values = np.append(values, special)
     # A blank is open to all, so it tells people apart only if someone has nothing else.
     blank = ~present | (move.blank and (not present.all() or not (move.down or move.up)))
     blank &= not move.required
@@ -65,7 +68,8 @@ def open_reports(encoding: Encoding, people: Array, hopeful: Array) -> Array:
             f"{MAX_REPORT_CELLS // len(columns):,} for {len(columns)} columns; {SHRINK}."
         )
     owners, rest = runs(np.prod(choices, axis=0))
-    reports, who = np.empty((len(owners), len(columns))), hopeful[owners]
+    reports = np.empty((len(owners), len(columns)))
+    who = hopeful[owners]
     for k, column in enumerate(columns):
         rest, step = np.divmod(rest, choices[k][owners])
         at = np.where(step < column.span[who], column.first[who] + step, -1)

@@ -33,16 +33,21 @@ def least_over(
     function: Callable[[Array], Array], values: Array, seen: Mapping[int, Array]
 ) -> Array:
     """Minimise a function that is never negative, for each row, over all combinations of `seen`."""
-    columns, values = list(seen), values.copy()
+    columns = list(seen)
+    values = values.copy()
     values[:, columns] = 0
     first, kind = distinct_rows(values)
-    values, least = values[first], np.full(len(first), np.inf)
+    values = values[first]
+    least = np.full(len(first), np.inf)
     # Shuffled, and in growing batches, so that a refusal is met early.
     choices = [np.random.default_rng(0).permutation(each) for each in seen.values()]
-    done, count, tried = 0, prod(map(len, choices)), 0
+    done = 0
+    count = prod(map(len, choices))
+    tried = 0
     while done < count and len(open_ := np.flatnonzero(least > 0)):
         steps = np.arange(done, min(count, done + 1 + min(done, _BATCH // len(open_))))
-        done, tried = done + len(steps), tried + len(steps) * len(open_)
+        done = done + len(steps)
+        tried = tried + len(steps) * len(open_)
         if tried > MAX_TRIALS or (count > MAX_TRIALS and done > _BATCH):
             raise TooLargeError(
                 f"{len(open_):,} rows have values in fixed columns that the sample did not, and "

@@ -218,7 +218,8 @@ class Column:
         """Refuse a file's words that differ only in case or spacing, as it may be a slip or not."""
         if not self.origin.file:
             return
-        spellings, known = {folded(word): word for word in others}, set(others)
+        spellings = {folded(word): word for word in others}
+        known = set(others)
         for word in self.words:
             if spellings.setdefault(folded(word), word) != word and word not in known:
                 problem = (
@@ -253,7 +254,8 @@ class Column:
 
     def with_words(self, wanted: Collection[Cell]) -> Column:
         """Give back the `wanted` words, such as NA, that a file's reader took for blanks."""
-        spelled, blanks = self.origin.spelled, self.origin.blanks or ()
+        spelled = self.origin.spelled
+        blanks = self.origin.blanks or ()
         if spelled is None or not (restored := [word for word in blanks if word in wanted]):
             return self
         words = sorted({*self.words, *restored})
@@ -380,7 +382,8 @@ def _as_array(values: Any) -> Array:
             return whole
         return np.fromiter(values, object, len(values))
     if isinstance(values, np.ma.MaskedArray):
-        gaps, kind = np.ma.getmaskarray(values), values.dtype.kind
+        gaps = np.ma.getmaskarray(values)
+        kind = values.dtype.kind
         array: Array = values.data.astype(values.dtype if kind in "fMm" else object)
         array[gaps] = None
         return array

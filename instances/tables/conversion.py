@@ -36,7 +36,8 @@ def refuse_other_format(path: Path, suffix: str | None = None) -> None:
 
 def as_plain_text(path: Path, dialect: Dialect, folder: str, comments: bool) -> Path:
     """Copy a file as UTF-8 with one kind of line end, and with `comments`, without those."""
-    target, encoding = Path(folder, "table.csv"), dialect.encoding
+    target = Path(folder, "table.csv")
+    encoding = dialect.encoding
     try:
         with path.open(encoding=encoding) as text, _writing(target) as copy:
             lines = _uncommented(path, text.readlines()) if comments else text

@@ -28,7 +28,8 @@ def add_as_decimals(values: Array, by: float | Array) -> Array:
     if np.ndim(by) == 0 and abs(by) in (0, inf):
         return moved
     scale, ordinary = _scale(np.maximum(np.abs(values), np.abs(by)), 15)
-    units, step = np.rint(values * scale), np.rint(by * scale)
+    units = np.rint(values * scale)
+    step = np.rint(by * scale)
     moved = np.where(
         (units / scale == values) & (step / scale == by), (units + step) / scale, moved
     )

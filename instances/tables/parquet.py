@@ -21,11 +21,13 @@ def duration_ticks(arrow_schema: bytes) -> dict[int, int]:
         return at + read("I", at)
 
     def slot(table: int, index: int) -> int:
-        slots, entry = table - read("i", table), 4 + 2 * index
+        slots = table - read("i", table)
+        entry = 4 + 2 * index
         offset = read("H", slots + entry) if entry < read("H", slots) else 0
         return offset and table + offset
 
-    ticks, fields = {}, follow(slot(follow(slot(follow(0), 2)), 1))
+    ticks = {}
+    fields = follow(slot(follow(slot(follow(0), 2)), 1))
     for column in range(read("I", fields)):
         field = follow(fields + 4 + 4 * column)
         if read("B", slot(field, 2)) == _DURATION:

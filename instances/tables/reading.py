@@ -70,7 +70,9 @@ class Source:
     """A file's cells, held in DuckDB as a table `cells` of columns c0, c1, ..."""
 
     def __init__(self, path: Path, dialect: Dialect, database: duckdb.DuckDBPyConnection) -> None:
-        self.name, self.dialect, self.database = path.name, dialect, database
+        self.name = path.name
+        self.dialect = dialect
+        self.database = database
         self.header: list[str] = []
         self._delimiter = ""
         self._first_row = 2  # of the cells; Parquet's header counts too, as in a spreadsheet
@@ -281,7 +283,9 @@ class Source:
 
     def _classified(self, name: str, index: int, comma: bool, origin: Origin) -> Column:
         """Tell numbers from words, looking at each distinct cell once."""
-        text, cell, spelled = f"c{index}::VARCHAR", "trim(raw, $spaces)", "cell"
+        text = f"c{index}::VARCHAR"
+        cell = "trim(raw, $spaces)"
+        spelled = "cell"
         if index in self._times:
             text = f"regexp_replace({self._times[index]}::VARCHAR, ' 00:00:00$', '')"
         if index not in self._typed:

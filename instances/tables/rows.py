@@ -82,7 +82,8 @@ def _both(matrix: Array) -> tuple[Array, Array]:
 @helper
 def _equal(matrix: Array, row: int, others: Array, other: int) -> bool:
     for k in range(matrix.shape[1]):
-        left, right = matrix[row, k], others[other, k]
+        left = matrix[row, k]
+        right = others[other, k]
         if left != right and not (np.isnan(left) and np.isnan(right)):
             return False
     return True

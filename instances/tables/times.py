@@ -13,7 +13,9 @@ from ermopt.instances.arrays import Array
 type Time = Literal["date", "duration"]
 TIMES: tuple[Time, ...] = ("date", "duration")
 
-_EPOCH, _DAY, _MICROSECONDS = datetime(1970, 1, 1), timedelta(days=1), 86_400e6
+_EPOCH = datetime(1970, 1, 1)
+_DAY = timedelta(days=1)
+_MICROSECONDS = 86_400e6
 _DURATION = re.compile(r"(-?\d{1,8}) days?,?(?: \+?(\d\d?):(\d\d):(\d\d(?:\.\d+)?))?")
 
 

@@ -58,7 +58,8 @@ def run_cvxpy(engine: str, program: Program, time_limit: float | None, /, **opti
         known = *_OPTIONS[engine], *_SHARED_OPTIONS
         for name in options.keys() - known:
             raise InputError(f"{engine} has no option {name!r}; {suggestion(name, known)}")
-    model, settings = program.to_cvxpy(), deepcopy(_DEFAULTS.get(engine, {}))
+    model = program.to_cvxpy()
+    settings = deepcopy(_DEFAULTS.get(engine, {}))
     for name, value in options.items():
         settings[name] = settings.get(name, {}) | value if isinstance(value, dict) else value
     if time_limit is not None and engine in _TIME_LIMITS:

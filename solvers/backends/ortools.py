@@ -30,7 +30,9 @@ def run_ortools(
     with blaming_options(engine, options, RuntimeError):
         parameters = _parameters(engine, whole, time_limit, options)
         result = mathopt.solve(model, mathopt.SolverType[engine], params=parameters)
-    claim, x, duals = result.termination.reason.name.lower(), None, None
+    claim = result.termination.reason.name.lower()
+    x = None
+    duals = None
     if result.has_primal_feasible_solution():
         x = np.array(result.variable_values(list(model.variables())))
     if not whole and result.has_dual_feasible_solution():

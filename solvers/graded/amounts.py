@@ -22,10 +22,12 @@ _CUTTING = 0.7  # the share of a time limit after which no round begins; the res
 
 def by_splitting(problem: Problem, clock: Clock, /) -> Iterator[Answer]:
     """Find the best amounts, and the flow that proves it."""
-    placement, loss = Placement.of(problem), problem.loss
+    placement = Placement.of(problem)
+    loss = problem.loss
     assert isinstance(loss, AmountLoss)
     clock.built()
-    own, cutting = loss.take(placement.rows), clock.share(_CUTTING)
+    own = loss.take(placement.rows)
+    cutting = clock.share(_CUTTING)
     if isinstance(own, SquaredLoss):
         levels, flow, finished = _at_means(placement, own, loss.unit, cutting)
     else:
@@ -46,15 +48,19 @@ def _at_means(
     placement: Placement, loss: SquaredLoss, unit: float, clock: Clock
 ) -> tuple[Array, Flow, bool]:
     """Cut each block at its own mean. If no upper set gains, the flow proves it final."""
-    order, members = placement.order, placement.members
+    order = placement.order
+    members = placement.members
     weights, means = loss.by_point(placement.point, len(order))
     cut: Callable[[Array, Array, Array], tuple[Array, Flow]] = partial(_cut_blocks, order)
     if violators := Violators.if_few(order, members, means):
-        cut, members = violators.cut, violators.involved
-    levels, blocks = means.copy(), np.zeros(len(members), np.int64)
+        cut = violators.cut
+        members = violators.involved
+    levels = means.copy()
+    blocks = np.zeros(len(members), np.int64)
     flows = []
     while len(members):
-        own, count = weights[members], int(blocks.max()) + 1
+        own = weights[members]
+        count = int(blocks.max()) + 1
         block_means = np.bincount(blocks, own * means[members]) / np.bincount(blocks, own)
         levels[members] = block_means[blocks]
         if clock.left <= 0:
@@ -68,7 +74,8 @@ def _at_means(
         final = flow.select(~is_open[flow.tails])
         flows.append(Flow(members[final.tails], members[final.heads], final.amounts))
         halves = 2 * (np.cumsum(splits) - 1)[blocks] + accepted
-        members, blocks = members[is_open], halves[is_open]
+        members = members[is_open]
+        blocks = halves[is_open]
     return loss.best_constant + levels, Flow.joined(*flows), not len(members)
 
 
@@ -76,7 +83,9 @@ def _at_middles(
     placement: Placement, loss: QuantileLoss, unit: float, clock: Clock
 ) -> tuple[Array, Flow, bool]:
     """Halve each block's range of labels, since some optimum takes only the labels' values."""
-    order, point, members = placement.order, placement.point, placement.members
+    order = placement.order
+    point = placement.point
+    members = placement.members
     labels, rank = np.unique(loss.targets, return_inverse=True)
     under, over = loss.slopes(unit)
 
@@ -84,7 +93,8 @@ def _at_middles(
         """Return what each point gains for each unit of its rise to the label of some rank."""
         return totals(point, np.where(rank >= reached[point], under, -over), len(order))
 
-    low, high = np.zeros(len(order), np.int64), np.full(len(order), len(labels) - 1)
+    low = np.zeros(len(order), np.int64)
+    high = np.full(len(order), len(labels) - 1)
     while len(open_ := members[low[members] < high[members]]):
         if clock.left <= 0:
             return labels[(low + high) // 2], Flow.joined(), False
@@ -95,7 +105,8 @@ def _at_middles(
 
     # One flow shows that no part of a block should rise, and one that no part should fall.
     # A flow that shows both at once can be found on their pairs.
-    least, most = gains(low + 1)[members], gains(low)[members]
+    least = gains(low + 1)[members]
+    most = gains(low)[members]
     either = Flow.joined(*(_cut_blocks(order, members, n, low[members])[1] for n in (least, most)))
     flow = flow_within(either.tails, either.heads, least, most)
     return labels[low], Flow(members[flow.tails], members[flow.heads], flow.amounts), True

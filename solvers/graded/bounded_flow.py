@@ -13,7 +13,8 @@ def flow_within(tails: Array, heads: Array, least: Array, most: Array) -> Flow:
     """
     from ortools.graph.python.max_flow import SimpleMaxFlow
 
-    points, network = np.arange(len(least)), SimpleMaxFlow()
+    points = np.arange(len(least))
+    network = SimpleMaxFlow()
     source, sink, hub = range(len(points), len(points) + 3)
     needed = np.maximum(-least, 0)
 

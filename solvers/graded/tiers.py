@@ -36,7 +36,8 @@ def by_stacking(run: Run, problem: Problem, clock: Clock, /) -> Iterator[Answer]
     assert isinstance(stack, Stack)
     factor = stack.problem.sample.total / problem.sample.total
     for answer in run(stack.problem, _StackClock(clock, stack)):
-        rule, proof = answer.classifier, answer.certificate
+        rule = answer.classifier
+        proof = answer.certificate
         figures: dict[str, Any] = dict(answer.figures)
         if "shadow_prices" in figures:
             prices = figures["shadow_prices"]

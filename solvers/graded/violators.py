@@ -43,7 +43,8 @@ class Violators:
             return None
         ranks = np.unique(means[members], return_inverse=True)[1]
         points = np.column_stack([order.points.take(members, 0), -ranks])
-        higher, lower = np.flatnonzero(ranks > 0), np.flatnonzero(ranks < ranks.max())
+        higher = np.flatnonzero(ranks > 0)
+        lower = np.flatnonzero(ranks < ranks.max())
         queries = points[lower]
         queries[:, -1] -= 1
         try:
@@ -64,10 +65,12 @@ class Violators:
         block_of[members] = blocks
         own = block_of[self.tails]
         inside = np.flatnonzero((own >= 0) & (own == block_of[self.heads]))
-        self.tails, self.heads = self.tails[inside], self.heads[inside]
+        self.tails = self.tails[inside]
+        self.heads = self.heads[inside]
 
         places = np.argsort(net <= 0, kind="stable")  # a pseudoflow has its positives first
-        flow, number = Pseudoflow.empty(net[places]), np.empty(self.size, np.int32)
+        flow = Pseudoflow.empty(net[places])
+        number = np.empty(self.size, np.int32)
         number[members[places]] = np.arange(len(members))
         tails, heads = number[self.tails], number[self.heads]
         conflicts = np.flatnonzero((tails < flow.positives) & (heads >= flow.positives))

@@ -40,7 +40,8 @@ def without_small_ranges(edges: Array, values: Array, people: Array, least: int)
         before, _, after = np.pad(1.0 * sizes, 1, constant_values=np.inf)[small : small + 3]
         edge = small - 1 if before < after else small
         sizes[edge + 1] += sizes[edge]
-        sizes, edges = np.delete(sizes, edge), np.delete(edges, edge)
+        sizes = np.delete(sizes, edge)
+        edges = np.delete(edges, edge)
     return edges
 
 

@@ -54,12 +54,16 @@ class Booster:
         """Fit so many of each row's `people`, one more tree at a time."""
         lowest = ranks.min(axis=0)
         bins = np.ascontiguousarray(ranks - lowest, np.uint8)
-        weights, sizes = people * targets.weights, people.astype(float)
-        rows, others = np.flatnonzero(people), np.flatnonzero(people == 0)
+        weights = people * targets.weights
+        sizes = people.astype(float)
+        rows = np.flatnonzero(people)
+        others = np.flatnonzero(people == 0)
         histograms = np.empty((2 * self.leaves - 1, bins.shape[1], int(bins.max()) + 1, 3))
         grow = _grow.sized(_USUAL_ROUNDS * (bins.size + histograms.size))
-        random, start = np.random.default_rng(0), targets.constant(weights)
-        predictions, steps = np.full(len(bins), start), np.empty(len(bins))
+        random = np.random.default_rng(0)
+        start = targets.constant(weights)
+        predictions = np.full(len(bins), start)
+        steps = np.empty(len(bins))
         while True:
             usable = random.random(histograms.shape[:2]) < self.column_share
             slopes, curves = targets.derivatives(predictions, weights)
@@ -77,7 +81,8 @@ class Booster:
         self, ranks: Array, targets: Targets, people: Array, rounds: int
     ) -> tuple[Trees, Array]:
         """Return so many trees, and their prediction for every row."""
-        nodes, roots = [], [0]
+        nodes = []
+        roots = [0]
         for stage in islice(self.stages(ranks, targets, people), rounds):
             children = np.where(stage.axes == _LEAF, 0, roots[-1] + stage.left + _SIDES)
             nodes.append((stage.axes, stage.values, *children))
@@ -101,7 +106,9 @@ def _best_split(
     histogram: Array, usable: Array, free: int, low: float, high: float
 ) -> tuple[float, int, int, float, float]:
     """Return a node's gain, column, last bin on the left, and two values within its bounds."""
-    slope, curve, people = 0.0, 0.0, 0.0
+    slope = 0.0
+    curve = 0.0
+    people = 0.0
     for k in range(histogram.shape[1]):
         slope += histogram[0, k, _SLOPE]
         curve += histogram[0, k, _CURVE]
@@ -111,7 +118,9 @@ def _best_split(
     for axis in range(histogram.shape[0]):
         if not usable[axis]:
             continue
-        left_slope, left_curve, left_people = 0.0, 0.0, 0.0
+        left_slope = 0.0
+        left_curve = 0.0
+        left_people = 0.0
         for k in range(histogram.shape[1]):
             if histogram[axis, k, _PEOPLE] == 0:
                 continue
@@ -122,7 +131,8 @@ def _best_split(
                 break
             if left_people < _LEAST_IN_LEAF:
                 continue
-            right_slope, right_curve = slope - left_slope, curve - left_curve
+            right_slope = slope - left_slope
+            right_curve = curve - left_curve
             left = _best_value(left_slope, left_curve, low, high)
             right = _best_value(right_slope, right_curve, low, high)
             gain = unsplit - _loss_at(left, left_slope, left_curve)
@@ -138,7 +148,9 @@ def _tally(
 ) -> None:
     histogram[:] = 0.0
     for row in rows:
-        slope, curve, count = slopes[row], curves[row], people[row]
+        slope = slopes[row]
+        curve = curves[row]
+        count = people[row]
         for axis in range(bins.shape[1]):
             k = bins[row, axis]
             histogram[axis, k, _SLOPE] += slope
@@ -178,9 +190,13 @@ def _grow(
     Returns each node's axis, its value or its last bin on the left, and its left child.
     """
     room = len(histograms)
-    axes, left, values = np.full(room, _LEAF), np.zeros(room, np.int64), np.zeros(room)
-    low, high = np.full(room, -np.inf), np.full(room, np.inf)
-    starts, ends = np.zeros(room, np.int64), np.full(room, len(rows))
+    axes = np.full(room, _LEAF)
+    left = np.zeros(room, np.int64)
+    values = np.zeros(room)
+    low = np.full(room, -np.inf)
+    high = np.full(room, np.inf)
+    starts = np.zeros(room, np.int64)
+    ends = np.full(room, len(rows))
     gains, rows, spare = np.zeros(room), rows.copy(), np.empty_like(rows)
     _tally(histograms[0], bins, slopes, curves, people, rows)
     root = histograms[0, 0]
@@ -189,7 +205,8 @@ def _grow(
     while len(splits) < room:
         for node in range(len(splits)):
             gains[node] = splits[node][0] if axes[node] == _LEAF else 0.0
-        node, first = int(gains.argmax()), len(splits)
+        node = int(gains.argmax())
+        first = len(splits)
         _, axis, last, lower, upper = splits[node]
         if axis == _LEAF:
             break

@@ -23,7 +23,9 @@ from ermopt.solvers.learning.people import handful
 
 NO_MARGIN = 0.5  # the confidence at which a limit is just met
 # Under limits, only so many cut-offs are tried: fewer if there are many pairs of groups.
-_MOST_CUTS, _LEAST_CUTS, _MOST_CELLS = 5000, 200, 1_000_000
+_MOST_CUTS = 5000
+_LEAST_CUTS = 200
+_MOST_CELLS = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +97,8 @@ class Cuts:
         scores = np.where(eligible, rule.scores(reports), -inf)
         distinct, which = np.unique(scores[eligible], return_inverse=True)
         forgone = np.append(0, np.cumsum(np.bincount(which, problem.objective.gains[eligible])))
-        lows, highs = np.append(-inf, distinct), np.append(distinct, inf)
+        lows = np.append(-inf, distinct)
+        highs = np.append(distinct, inf)
         required, barred = problem.forced
         obedient = highs <= scores[required].min(initial=inf)
         obedient &= lows >= scores[barred].max(initial=-inf)
@@ -103,7 +106,9 @@ class Cuts:
         if len(tried) > limits.most_cuts:
             spaced = np.linspace(0, len(tried) - 1, int(limits.most_cuts)).round().astype(np.intp)
             tried = np.union1d(tried[spaced], tried[forgone[tried].argmin()])
-        self._lows, self._highs, self.costs = lows[tried], highs[tried], forgone[tried]
+        self._lows = lows[tried]
+        self._highs = highs[tried]
+        self.costs = forgone[tried]
         self.useful = self.costs < forgone[-1]
         self._passed = np.searchsorted(self._lows, scores)
         self._unseen: Approvals | None = None
@@ -118,7 +123,9 @@ class Cuts:
 
     def add(self, unseen: OutOfFold) -> None:
         """Measure each cut-off out of fold too, where it approves the same share of people."""
-        problem, group, rows = self._limits.problem, self._limits.group, unseen.rows
+        problem = self._limits.problem
+        group = self._limits.group
+        rows = unseen.rows
         weights = problem.sample.weights
         shares = self._sums(weights, self._passed) / (weights @ problem.eligible)
         passed = np.searchsorted(-shares, -unseen.ahead)
@@ -183,7 +190,8 @@ class Cuts:
         """Of some cuts, take the one nearest to where the prediction is `break_even`."""
         ideal = (break_even - self.rule.offset) / self.rule.scale
         best = tied[np.abs(np.clip(ideal, self._lows[tied], self._highs[tied]) - ideal).argmin()]
-        low, high = float(self._lows[best]), float(self._highs[best])
+        low = float(self._lows[best])
+        high = float(self._highs[best])
         if self.rule.model != "linear":  # scores are whole, so that none equals the cut-off
             cutoff = np.clip(np.floor(ideal), low, high - 1) + 0.5
         else:

@@ -56,7 +56,8 @@ class Design:
 
     def term(self, weights: Array) -> Term:
         """Return the term that some weights give."""
-        heights, shape = self.basis @ weights, self.shape
+        heights = self.basis @ weights
+        shape = self.shape
         levels = heights[self.slot_of_bin]
         if shape.slope:
             worst = shape.low if shape.slope > 0 else shape.high
@@ -66,7 +67,8 @@ class Design:
 
     def _safe(self, term: Term) -> Term:
         """Give what the sample had few or none of the least height of what it had."""
-        levels, as_blank = term.levels, self.slot_of_bin == len(self.basis) - 1
+        levels = term.levels
+        as_blank = self.slot_of_bin == len(self.basis) - 1
         ranges = len(term.heights)
         known = term.heights[:-1] if term.by_level else term.ordinary(term.corners[:-1])
         known = np.append(known, levels[ranges:][~as_blank[ranges:]])
@@ -122,7 +124,8 @@ class _Column(NamedTuple):
 def steps(feature: Feature, values: Array, sample: Sample, bins: int) -> Design:
     """A height for each range, category or special code."""
     column = _Column.of(feature, values, sample)
-    axes, present = Encoding((column.feature,)).axes, ~np.isnan(column.values)
+    axes = Encoding((column.feature,)).axes
+    present = ~np.isnan(column.values)
     known = values[present]
     low, high = outward(*map(float, (known.min(), known.max()) if len(known) else (0, 0)))
     if by_level := feature.levels is not None or feature.categorical:
@@ -147,7 +150,8 @@ def steps(feature: Feature, values: Array, sample: Sample, bins: int) -> Design:
         basis = np.column_stack([eye[:, :count] @ sets.T, eye[:, count:-1]])
     deviations = eye - eye[:count].mean(axis=0)
     if by_level:
-        rough, prior = deviations[:count], np.sqrt(_LEVEL_PRIOR) * deviations[:count]
+        rough = deviations[:count]
+        prior = np.sqrt(_LEVEL_PRIOR) * deviations[:count]
     else:
         rises = np.diff(eye[:count], axis=0)
         rough = np.sqrt(count) * (rises - rises.sum(axis=0) / max(count - 1, 1))
@@ -188,10 +192,12 @@ def _level_slots(people: Array, least: int) -> Array:
 def line(feature: Feature, values: Array, sample: Sample) -> Design | None:
     """A slope, and a height for a blank and each code; None if the column cannot have a slope."""
     column = _Column.of(feature, values, sample)
-    axes, apart = Encoding((column.feature,)).axes, np.isnan(column.values)
+    axes = Encoding((column.feature,)).axes
+    apart = np.isnan(column.values)
     if feature.levels is not None or feature.categorical or not axes[0].sign or apart.all():
         return None
-    known, sign = values[~apart], axes[0].sign
+    known = values[~apart]
+    sign = axes[0].sign
     if len(axes) > 1 and axes[1].sign:
         sign = evident_direction(column.values, sample)[0]
     low, high = outward(float(known.min()), float(known.max()))
@@ -202,7 +208,8 @@ def line(feature: Feature, values: Array, sample: Sample) -> Design | None:
     shape = column.with_codes(Term(np.empty(0), np.zeros(1), 0.0, False, sign / spread, low, high))
     amounts = np.where(apart, 1.0, shape.slope * (values - (low if sign > 0 else high)))
     slot_of_bin = np.append(0, column.slots_after(1))
-    slots, count = slot_of_bin[shape.bins(values)], slot_of_bin.max() + 1
+    slots = slot_of_bin[shape.bins(values)]
+    count = slot_of_bin.max() + 1
     # A blank lies below the worst value by the last weight, and each code above it by its own.
     basis = np.eye(count)
     basis[1:, -1] = -1

@@ -84,7 +84,8 @@ def fit(
     # Under constraints the bound is the best mixture's, so no search for one rule is needed.
     is_mixed = problem.needs_columns and problem.loss is None
     bounded = replace(problem, randomized=True) if is_mixed else problem
-    start, exact = monotonic(), solve_or_stop(bounded, solver, time_limit)
+    start = monotonic()
+    exact = solve_or_stop(bounded, solver, time_limit)
     if exact.classifier is None or exact.crashed:
         return replace(exact, source=problem)
     if problem.loss is not None:
@@ -115,7 +116,8 @@ def fit_rule(
     _check(problem, model, confidence)
     problem.refuse_idle_limits()
     found = Search(problem, model, seed, confidence).run(isinstance(confidence, _Default))
-    rule, sample = found.rule, problem.sample
+    rule = found.rule
+    sample = problem.sample
     baseline = Baseline.of(sample, rule.encoding, rule.score(sample.X))
     return found._replace(rule=replace(rule, baseline=baseline))
 

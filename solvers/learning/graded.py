@@ -57,7 +57,8 @@ def _fitted_rule(problem: Problem, model: str, seed: int, confidence: float | No
     given = problem.graded
     keys = np.column_stack([reports, given.targets, given.weights])[rows]
     rows = rows[np.lexsort(keys.T)]
-    loss, columns = given.take(rows), list(reports[rows].T.copy())
+    loss = given.take(rows)
+    columns = list(reports[rows].T.copy())
     learning = Learning(encoding, columns, Sample(rows, loss.merit, loss.weights), seed)
 
     def regression(values: Array) -> ScoreRule:
@@ -72,7 +73,8 @@ def _fitted_rule(problem: Problem, model: str, seed: int, confidence: float | No
         return GradedScore(regression(loss.targets), loss.scale, np.empty(0))
     options = []
     for values in _tier_targets(loss):
-        score, scores = regression(values), np.full(len(problem.sample), np.nan)
+        score = regression(values)
+        scores = np.full(len(problem.sample), np.nan)
         scores[rows] = score.scores(columns)
         cost, cutoffs = _best_cutoffs(problem, scores, confidence)
         options.append((cost, GradedScore(score, loss.scale, cutoffs)))
@@ -108,7 +110,8 @@ class _Quantiles(Targets):
 
 def _quantile_score(learning: Learning, loss: QuantileLoss, model: str) -> ScoreRule:
     """Boost on the loss itself; or for a sum of terms, reweight least squares until it is that."""
-    people, plain = learning.sample.people, learning.real(loss.targets)
+    people = learning.sample.people
+    plain = learning.real(loss.targets)
     if model == "trees" or (model == "auto" and len(people) >= _LEAST_FOR_TREES):
         centre = loss.best_constant
         unit = float(np.average(np.abs(loss.targets - centre), weights=loss.weights)) or 1.0
@@ -130,7 +133,8 @@ def _quantile_score(learning: Learning, loss: QuantileLoss, model: str) -> Score
 
 def _tier_targets(loss: Loss) -> list[Array]:
     """Return what a score might predict: the top tier's gain over the lowest, and the best tier."""
-    gain, ideal = loss.targets[:, 0] - loss.targets[:, -1], loss.ideal
+    gain = loss.targets[:, 0] - loss.targets[:, -1]
+    ideal = loss.ideal
     if not np.ptp(ideal):
         return [gain]
     if not np.ptp(gain) or np.corrcoef(gain / np.abs(gain).max(), ideal)[0, 1] > _SAME_TARGET:
@@ -140,7 +144,8 @@ def _tier_targets(loss: Loss) -> list[Array]:
 
 def _best_cutoffs(problem: Problem, scores: Array, confidence: float | None) -> tuple[float, Array]:
     """Solve the same problem on the score alone, which is blank where a row is not eligible."""
-    loss, size = problem.graded, problem.sample.effective_size
+    loss = problem.graded
+    size = problem.sample.effective_size
     moves: dict[str, Any] = {"score": {"move": "understate", "required": True}}
     on_score = TierERM(
         {"score": scores},
@@ -157,11 +162,13 @@ def _best_cutoffs(problem: Problem, scores: Array, confidence: float | None) -> 
             "confidence=None to hold them on these rows alone, or use solve."
         )
     tiers = on_score.outcomes(solution.classifier)[problem.eligible]
-    scores, cutoffs = scores[problem.eligible], []
+    scores = scores[problem.eligible]
+    cutoffs = []
     for tier in range(1, loss.scale.count):
         below, above = scores[tiers < tier], scores[tiers >= tier]
         if len(below) and len(above):
-            low, high = below.max(), above.min()
+            low = below.max()
+            high = above.min()
             cutoffs.append(min(low / 2 + high / 2, np.nextafter(high, low)))
         else:
             cutoffs.append(_NEVER if len(below) else -_NEVER)
@@ -176,7 +183,8 @@ def _with_margin(share: TierShare, size: float, confidence: float | None) -> Tie
     def margin(limit: float) -> float:
         return z_score(confidence) * float(np.sqrt(limit * (1 - limit) / size))
 
-    least, most = share.at_least, share.at_most
+    least = share.at_least
+    most = share.at_most
     least = None if least is None else min(least + margin(least), 1.0)
     most = None if most is None else max(most - margin(most), 0.0)
     if least is not None and most is not None and least > most:

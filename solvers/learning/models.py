@@ -78,7 +78,9 @@ class Learning:
     """
 
     def __init__(self, encoding: Encoding, columns: list[Array], sample: Sample, seed: int) -> None:
-        self._encoding, self._columns, self.sample = encoding, columns, sample
+        self._encoding = encoding
+        self._columns = columns
+        self.sample = sample
         self._people = sample.people
         self._weights = self._as_people(sample.weights)
         size = sample.effective_size
@@ -106,7 +108,8 @@ class Learning:
         names = [model] if model != "auto" else self._suitable(targets)
         tuned = self.tuned(targets, names)
         shares = self._held_weights(targets)
-        shares, chosen = shares / (shares.sum() or 1), tuned[0]
+        shares = shares / (shares.sum() or 1)
+        chosen = tuned[0]
         for other in tuned[1:]:  # a simpler model gives way only to one that is evidently better
             gains = chosen.losses - other.losses
             people = np.concatenate([fold[fold > 0] for fold in self._folds])
@@ -220,7 +223,8 @@ class Learning:
         """Fine ranges, for the columns that trees can take in their own order."""
 
         def ranks(design: Design, values: Array) -> Term | None:
-            axes, move = Encoding((design.feature,)).axes, design.feature.move
+            axes = Encoding((design.feature,)).axes
+            move = design.feature.move
             if design.shape.by_level or not axes[0].sign or move.special:
                 return None
             if len(axes) > 1 and move.blank:
@@ -242,7 +246,8 @@ class Learning:
     def _tree_terms(self, additive: Callable[[], ScoreRule]) -> tuple[list[Term], Array]:
         """A column with no order of its own is ranked by its additive term."""
         shapes = additive().terms if None in self._ranks else ()
-        terms, ranks = [], dict(self._own_ranks)
+        terms = []
+        ranks = dict(self._own_ranks)
         for k, term in enumerate(self._ranks):
             if term is None:
                 term = shapes[k].with_levels(np.unique(shapes[k].levels, return_inverse=True)[1])
@@ -268,12 +273,16 @@ class Learning:
         # All folds stop together. If each stopped at its own best, trees would look too good.
         rests = [self._people - fold for fold in self._folds]
         folds = [booster.stages(inputs(targets, rest)[1], targets, rest) for rest in rests]
-        weights, least, best = self._held_weights(targets), inf, 0
+        weights = self._held_weights(targets)
+        least = inf
+        best = 0
         for count, stages in enumerate(zip(*folds, strict=True), 1):
             pairs = zip(stages, self._held, strict=True)
             found = self._losses(targets, [stage.predictions[held] for stage, held in pairs])
             if weights @ found < least:
-                losses, least, best = found, float(weights @ found), count
+                losses = found
+                least = float(weights @ found)
+                best = count
             if count >= min(best + _PATIENCE, _MOST_ROUNDS):
                 break
         rounds = ceil(1.1 * best)  # all the rows bear a few more
@@ -303,7 +312,8 @@ class Learning:
                     kept.append(term.high)
                 feature = replace(feature, seen=np.unique(kept))  # one value stands for each range
             features.append(feature)
-        encoding, least_leaf = Encoding(tuple(features)), None if trees is None else True
+        encoding = Encoding(tuple(features))
+        least_leaf = None if trees is None else True
         scale *= targets.unit
         rule = ScoreRule(encoding, model, tuple(terms), trees, 0.0, 0.0, scale, least_leaf)
         predictions = scale * rule.scores(self._columns)
@@ -318,10 +328,13 @@ class Learning:
         """Make a score that was fitted to other targets give the chance of the label."""
         from scipy.optimize import minimize_scalar
 
-        scores, y, weights = rule.scores(self._columns), self.sample.y, self._weights
+        scores = rule.scores(self._columns)
+        y = self.sample.y
+        weights = self._weights
         spread = float(np.ptp(scores)) or 1.0
         standard = (scores - scores.min()) / spread
-        labels, rows = self.labels(), np.arange(len(y))
+        labels = self.labels()
+        rows = np.arange(len(y))
 
         def loss(log_slope: float) -> float:
             odds = np.exp(log_slope) * standard

@@ -48,9 +48,11 @@ def dealt(sample: Sample, parts: int, random: np.random.Generator) -> list[Array
 
     A row's people are drawn and not divided, or every part would repeat the sample's luck.
     """
-    left, hands = sample.people.copy(), []
+    left = sample.people.copy()
+    hands = []
     for remaining in range(parts, 0, -1):
-        hand, size = np.zeros_like(left), -(-int(left.sum()) // remaining)
+        hand = np.zeros_like(left)
+        size = -(-int(left.sum()) // remaining)
         favourable = round(size * int(left[sample.y].sum()) / max(int(left.sum()), 1))
         for rows, count in ((sample.y, favourable), (~sample.y, size - favourable)):
             if left[rows].sum() >= _MOST_DEALT_EXACTLY:

@@ -23,7 +23,8 @@ def charges(
     """
     from scipy import sparse
 
-    whole, sample = problem.sample, learning.sample
+    whole = problem.sample
+    sample = learning.sample
     stated = Rows.stacked([limit.rows for limit in problem.limits])
     margins = np.concatenate(
         [
@@ -39,7 +40,8 @@ def charges(
     # A price of 1 makes a row's charges as large as the gains.
     units = np.sqrt(shares @ gains**2) / np.sqrt(np.maximum(squares @ shares, 1e-300))
     (table,) = learning.tuned(learning.real(gains), ["additive"])
-    prices, steps = np.zeros(len(units)), np.full(len(units), _FIRST_STEP)
+    prices = np.zeros(len(units))
+    steps = np.full(len(units), _FIRST_STEP)
     signs = np.zeros(len(units))
     for _ in range(_STEPS):
         targets = learning.real(gains - amounts.T @ (prices * units))
@@ -48,7 +50,8 @@ def charges(
         values = amounts @ (shares * approved)
         variances = squares @ (squared_shares * approved) - values**2 * squared_shares.sum()
         broken = values + margins * np.sqrt(np.maximum(variances, 0)) > stated.limits
-        before, signs = signs, np.where(broken, 1.0, -np.sign(prices))
+        before = signs
+        signs = np.where(broken, 1.0, -np.sign(prices))
         steps *= np.select([signs * before > 0, signs * before < 0], [_FASTER, _SLOWER], 1.0)
         prices = np.maximum(prices + signs * steps / np.sqrt(max(broken.sum(), 1)), 0)
     return np.asarray(amounts.T @ (prices * units))

@@ -19,7 +19,8 @@ class Regression:
     def __init__(self, designs: Sequence[Design]) -> None:
         from scipy.linalg import block_diag
 
-        self.designs, rows = designs, len(designs[0].slots)
+        self.designs = designs
+        rows = len(designs[0].slots)
         starts = np.cumsum([1, *(len(design.basis) for design in designs)])
         self._slots = np.column_stack(
             [
@@ -126,7 +127,9 @@ def _accumulate(
     rows: Array,
     heights: Array,
 ) -> tuple[float, Array, Array]:
-    loss, slope, curve = 0.0, np.zeros(len(heights)), np.zeros((len(heights), len(heights)))
+    loss = 0.0
+    slope = np.zeros(len(heights))
+    curve = np.zeros((len(heights), len(heights)))
     for row in rows:
         odds = 0.0
         for a in range(slots.shape[1]):
@@ -135,14 +138,16 @@ def _accumulate(
             small = np.exp(-abs(odds))
             chance = (1.0 if odds > 0 else small) / (1 + small)
             loss += weights[row] * (np.log1p(small) + max(odds, 0.0) - y[row] * odds)
-            residual, bend = weights[row] * (chance - y[row]), weights[row] * chance * (1 - chance)
+            residual = weights[row] * (chance - y[row])
+            bend = weights[row] * chance * (1 - chance)
         else:
             bend = weights[row] * CURVATURE
             residual = bend * (odds - y[row])
             loss += residual * (odds - y[row]) / 2
         for a in range(slots.shape[1]):
             slope[slots[row, a]] += residual * amounts[row, a]
-            scaled, line = bend * amounts[row, a], curve[slots[row, a]]
+            scaled = bend * amounts[row, a]
+            line = curve[slots[row, a]]
             for b in range(a + 1):
                 line[slots[row, b]] += scaled * amounts[row, b]
     return loss, slope, curve

@@ -48,7 +48,9 @@ class Search:
     """Fits scores to a problem's best reports. A `confidence` of None asks for no margin."""
 
     def __init__(self, problem: Problem, model: str, seed: int, confidence: float | None) -> None:
-        self._problem, self._model, self._seed = problem, model, seed
+        self._problem = problem
+        self._model = model
+        self._seed = seed
         self._limits = Limits.of(problem)
         self._confidence = confidence if self._limits.general else None
         encoding = problem.encoding.closure() if problem.compatible_only else problem.encoding
@@ -58,7 +60,8 @@ class Search:
         if not eligible.any():
             raise InputError("Every row lacks a required value; fill some in.")
         self._every_row, self._everyone = rows, everyone
-        self._rows, self._sample = rows[eligible], everyone.take(np.flatnonzero(eligible))
+        self._rows = rows[eligible]
+        self._sample = everyone.take(np.flatnonzero(eligible))
         self._eligible = eligible
         self._columns = [column[self._rows] for column in self._reports]
         self._learning = Learning(encoding, self._columns, self._sample, seed)
@@ -111,7 +114,8 @@ class Search:
         if not self._keeps(NO_MARGIN):
             raise NoCutoff(self._refusal(NO_MARGIN))
         keeps = self._keeps_usefully if self._keeps_usefully(NO_MARGIN) else self._keeps
-        low, high = round(100 * NO_MARGIN), round(100 * asked)
+        low = round(100 * NO_MARGIN)
+        high = round(100 * asked)
         while high - low > 1:
             middle = (low + high) // 2
             low, high = (middle, high) if keeps(middle / 100) else (low, middle)
@@ -139,7 +143,8 @@ class Search:
     @cached_property
     def _unpriced(self) -> list[Candidate]:
         """With a cost for each row, the chance of the label alone no longer says who gains most."""
-        objective, learning = self._problem.objective, self._learning
+        objective = self._problem.objective
+        learning = self._learning
         found = [self._candidate(self._tuned, self._labels, objective.break_even)]
         if objective.by_row and self._stakes.any():
             for targets in (learning.real(self._gains), learning.labels(self._stakes)):
@@ -149,7 +154,8 @@ class Search:
         return found
 
     def _priced(self) -> list[Candidate]:
-        learning, confidence = self._learning, self._confidence or NO_MARGIN
+        learning = self._learning
+        confidence = self._confidence or NO_MARGIN
         charged = charges(self._problem, learning, self._rows, self._gains, confidence)
         tuned, _ = learning.best(learning.real(self._gains - charged), self._model)
         found = (
@@ -176,7 +182,8 @@ class Search:
     def _unseen(self) -> OutOfFold:
         """The people of each fold in turn, and then those whom every rule refuses."""
         everyone = self._everyone
-        eligible, others = np.flatnonzero(self._eligible), np.flatnonzero(~self._eligible)
+        eligible = np.flatnonzero(self._eligible)
+        others = np.flatnonzero(~self._eligible)
         kinds = np.concatenate([*(eligible[fold > 0] for fold in self._folds), others])
         counts = [*(fold[fold > 0] for fold in self._folds), everyone.people[others]]
         each = everyone.weights[kinds] / everyone.people[kinds]
@@ -184,7 +191,8 @@ class Search:
         return OutOfFold(sample, self._every_row[kinds], np.full(len(others), np.inf))
 
     def _out_of_fold(self, tuned: Tuned, targets: Targets) -> OutOfFold:
-        sample, ahead = self._sample, []
+        sample = self._sample
+        ahead = []
         for fold in self._folds:
             predictions = tuned.fit(targets, sample.people - fold).predictions[fold > 0]
             which = np.unique(-predictions, return_inverse=True)[1]
@@ -241,7 +249,9 @@ def _nearest_among(
     if not values:
         return None
     if own.limit.at_most:
-        nearest, rounding = min(values), ROUND_CEILING
+        nearest = min(values)
+        rounding = ROUND_CEILING
     else:
-        nearest, rounding = max(values), ROUND_FLOOR
+        nearest = max(values)
+        rounding = ROUND_FLOOR
     return float(Context(_DIGITS, rounding).create_decimal(f"{nearest:.12g}"))

@@ -84,7 +84,8 @@ class Crossings:
         """Pair each of `rows` with up to `most` points near it."""
         found = search(self._trees[above], self._coded, rows, most)
         places = np.flatnonzero(found >= 0)
-        ones, partners = rows[places // most], found.take(places)
+        ones = rows[places // most]
+        partners = found.take(places)
         crowd = found[:, -1] >= 0
         nearest = found[:, 0].compress(crowd)
         size = len(nearest)

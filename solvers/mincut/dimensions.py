@@ -64,12 +64,14 @@ def intrinsic_dimension(reporting: Any, X: Any = None) -> IntrinsicDimension:
         order = order_of(bind(reporting, table), table)
         assert not isinstance(order, GraphOrder)
         # A place in a sorted list, as one more coordinate, keeps a point from matching itself.
-        kind, place = order.point, np.argsort(np.lexsort(order.points.T))
+        kind = order.point
+        place = np.argsort(np.lexsort(order.points.T))
         points = np.column_stack([np.tile(order.points, (2, 1)), np.append(place + 0.5, place)])
         doubled = replace(order, points=points)
     count = len(doubled) // 2
     reached, flow = fastest_cut(doubled)(doubled, np.repeat([1, -1], count), Clock(), None)
-    antichain, chains = np.flatnonzero(reached[:count] > reached[count:]), _chains(flow, count)
+    antichain = np.flatnonzero(reached[:count] > reached[count:])
+    chains = _chains(flow, count)
     if (
         len(antichain) != len(chains)
         or doubled.false_implications(flow.tails, flow.heads)
@@ -92,7 +94,9 @@ def _collapsed(graph: Graph) -> tuple[Array, Order]:
     from scipy.sparse.csgraph import connected_components
 
     count, kind = connected_components(graph.steps, connection="strong")
-    sources, targets, own = kind[graph.sources], kind[graph.targets], np.arange(count)
+    sources = kind[graph.sources]
+    targets = kind[graph.targets]
+    own = np.arange(count)
     across = sources != targets
     ends = np.append(sources[across] + count, own), np.append(targets[across], own + count)
     return kind, GraphOrder(Network(Graph.numbered(Levels(np.arange(2 * count)), *ends), ""), own)
@@ -150,7 +154,9 @@ def vc_dimension(hypotheses: Any) -> int:
     table = hypotheses.predictions if isinstance(hypotheses, Finite) else Table.of(hypotheses)
     choices = np.unique([column.binary(CANDIDATE) for column in table], axis=0)
     points = np.unique((choices ^ choices[:1]).T, axis=0)  # a point and its opposite are alike
-    best, tests, ceiling = 0, 0, len(choices).bit_length() - 1
+    best = 0
+    tests = 0
+    ceiling = len(choices).bit_length() - 1
     # Depth first. An entry is a shattered set's size, its patterns, and the points that may follow.
     stack = [(0, np.zeros(len(choices), np.int64), np.arange(len(points)))]
     while stack and best < ceiling:

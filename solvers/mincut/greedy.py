@@ -23,7 +23,8 @@ _TAKEN = 2**62  # an ease that no partner has
 
 def fill_greedily(coded: CodedPoints, flow: Pseudoflow) -> None:
     """Add to a flow until no excess lies below a deficit."""
-    positives, negatives = np.flatnonzero(flow.excess > 0), np.flatnonzero(flow.excess < 0)
+    positives = np.flatnonzero(flow.excess > 0)
+    negatives = np.flatnonzero(flow.excess < 0)
     height = np.einsum("ij->i", coded.codes, dtype=np.int32)
     grade = ((height - height.min()) * ((_GRADES - 1) / max(np.ptp(height), 1))).astype(np.uint8)
 

@@ -89,7 +89,8 @@ def _matched(coded: CodedPoints, net: Array, known: Flow) -> tuple[Array, Flow]:
     """
     flow = Pseudoflow.empty(net)
     if coded.points.shape[1] <= sweep.MOST_AXES:
-        source, listed = sweep.sweep(coded, flow), Flow.joined()
+        source = sweep.sweep(coded, flow)
+        listed = Flow.joined()
     else:
         source, listed = _in_rounds(coded, net, flow, known)
     children, parents = flow.pairs()

@@ -18,9 +18,12 @@ def cut(order: Order, net: Array, clock: Clock, blocks: Array | None = None) -> 
 
     tails, heads = order.implications(net, blocks)
     clock.built()
-    network, source, sink = SimpleMaxFlow(), len(net), len(net) + 1
+    network = SimpleMaxFlow()
+    source = len(net)
+    sink = len(net) + 1
     arcs = network.add_arcs_with_capacity(tails, heads, np.full(len(tails), _UNLIMITED))
-    gains, losses = np.flatnonzero(net > 0), np.flatnonzero(net < 0)
+    gains = np.flatnonzero(net > 0)
+    losses = np.flatnonzero(net < 0)
     network.add_arcs_with_capacity(np.full(len(gains), source), gains, net[gains])
     network.add_arcs_with_capacity(losses, np.full(len(losses), sink), -net[losses])
     network.add_arc_with_capacity(source, sink, 0)  # without both in an arc, the cut is empty

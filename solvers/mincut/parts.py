@@ -55,7 +55,8 @@ def arranged(points: Array, blocks: Array, positive: Array) -> tuple[CodedPoints
     curve = np.argsort(points[:, -1]) if swept else curve_order(codes, 0)
     if coded.block_count > 1:
         curve = curve[np.argsort(blocks[curve], kind="stable")]
-    positives, negatives = curve.compress(positive[curve]), curve.compress(~positive[curve])
+    positives = curve.compress(positive[curve])
+    negatives = curve.compress(~positive[curve])
     if not swept:
         positives = _in_conflict(coded, positives, negatives, above=True)
         negatives = _in_conflict(coded, negatives, positives, above=False)

@@ -255,7 +255,8 @@ def _label_trees(flow: Pseudoflow, pairs: Pairs, seen: Array, label: Array, foun
 
 @helper
 def _detach(flow: Pseudoflow, child: int) -> None:
-    before, after = flow.previous_sibling[child], flow.next_sibling[child]
+    before = flow.previous_sibling[child]
+    after = flow.next_sibling[child]
     if before == NONE:
         flow.first_child[flow.parent[child]] = after
     else:
@@ -270,7 +271,8 @@ def _hang(flow: Pseudoflow, point: int, partner: int) -> None:
     """Turn a tree over so that `point` is its top, and attach that to `partner`."""
     amount = 0
     while point != NONE:
-        old_parent, old_amount = flow.parent[point], flow.amount[point]
+        old_parent = flow.parent[point]
+        old_amount = flow.amount[point]
         if old_parent != NONE:
             _detach(flow, point)
         attach(flow, point, partner, amount)

@@ -18,7 +18,8 @@ _STEP = 1e-7  # for a slope by differences
 def inner_box(restrictions: Restrictions) -> list[Linear]:
     """Keep each group's mean benefit so near to everyone's that the limit is sure to hold."""
     assert restrictions.groups is not None
-    problem, shares = restrictions.problem, restrictions.groups.sizes.sum(axis=1)
+    problem = restrictions.problem
+    shares = restrictions.groups.sizes.sum(axis=1)
     rows = []
     for side in (-1, 1):
         fits = divergence(side * _WIDTHS, problem.fair.entropy.alpha) <= problem.fair.between_gamma
@@ -36,7 +37,8 @@ def breaks_between(restrictions: Restrictions, outcomes: Array) -> bool:
 def tangent(restrictions: Restrictions, outcomes: Array) -> Linear:
     """Cut off some outcomes that break the limit, and none that meet it."""
     assert restrictions.groups is not None
-    problem, shares = restrictions.problem, restrictions.groups.sizes.sum(axis=1)
+    problem = restrictions.problem
+    shares = restrictions.groups.sizes.sum(axis=1)
     gaps = restrictions.gaps(restrictions.sums([outcomes])[:, 0])
     # Touching where the limit is just met cuts deepest.
     terms = divergence(np.outer(_WIDTHS, gaps), problem.fair.entropy.alpha) @ shares
@@ -50,7 +52,8 @@ def tangent(restrictions: Restrictions, outcomes: Array) -> Linear:
 def _row(restrictions: Restrictions, coefficients: Array) -> Linear:
     """State that the groups' mean benefits, times some coefficients, add up to at most 0."""
     assert restrictions.groups is not None
-    groups, ratio = restrictions.groups, restrictions.problem.fair.entropy.ratio
+    groups = restrictions.groups
+    ratio = restrictions.problem.fair.entropy.ratio
     shares = groups.sizes.sum(axis=1)
     if_none_approved = 1 - ratio * groups.sizes[:, 1] / shares
     amounts = (coefficients * ratio / shares)[groups.group] / groups.sample.total

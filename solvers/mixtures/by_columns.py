@@ -60,7 +60,8 @@ def pricer_under_limits(
     restrictions: Restrictions, clock: Clock, plain: PlainSolver
 ) -> LimitPricer:
     """Return the pricer of a problem's class."""
-    problem, clocks = restrictions.problem, (clock.share(_GENERATING), clock.share(_PROVING))
+    problem = restrictions.problem
+    clocks = (clock.share(_GENERATING), clock.share(_PROVING))
     if problem.is_cut and problem.fairness is None:
         return CutPricer(restrictions, clocks[0])
     if not problem.hypotheses.exact:
@@ -80,14 +81,18 @@ class _Run:
     """
 
     def __init__(self, plain: PlainSolver, problem: Problem, clock: Clock) -> None:
-        self._plain, self._problem, self._clock = plain, problem, clock
+        self._plain = plain
+        self._problem = problem
+        self._clock = clock
         self._restrictions = Restrictions.of(problem)
         self._pricer = pricer_under_limits(self._restrictions, clock, plain)
         self.in_conflict = False
 
     def answers(self, master: Backend | None = None) -> Iterator[Answer]:
         """Yield ever better answers."""
-        problem, pricer, restrictions = self._problem, self._pricer, self._restrictions
+        problem = self._problem
+        pricer = self._pricer
+        restrictions = self._restrictions
         self._clock.built()
         if problem.kind is Kind.FREE_IA and (self._clock.limited or not problem.randomized):
             self._add_compatible_rule()
@@ -108,7 +113,9 @@ class _Run:
         yield from self._from_mixture(mix, proof)
 
     def _from_mixture(self, mix: Mix, proof: Certificate) -> Iterator[Answer]:
-        problem, pricer, restrictions = self._problem, self._pricer, self._restrictions
+        problem = self._problem
+        pricer = self._pricer
+        restrictions = self._restrictions
         members = [pricer.column(place) for place in mix.members.tolist()]
         figures = {}
         if mix.claim != "stopped":
@@ -164,16 +171,20 @@ class _Run:
 
     def _add_compatible_rule(self) -> None:
         """Start from the best IC rule found under the same limits, as a list of its reports."""
-        problem, pricer = self._problem, self._pricer
+        problem = self._problem
+        pricer = self._pricer
         compatible = problem.restated(hypotheses=IncentiveCompatible(), randomized=False)
         if isinstance(pricer, PoolPricer) and (rule := self._rule_for(compatible)) is not None:
-            types, outcomes = problem.types(), compatible.outcomes(rule)
+            types = problem.types()
+            outcomes = compatible.outcomes(rule)
             listed = ListedRule(types.relation, types.values[outcomes[types.ids]])
             pricer.add([Column.of(problem, listed)])
 
     def _add_within_between(self) -> bool:
         """Look for a rule that meets between_gamma; return whether any new one was found."""
-        problem, pricer, restrictions = self._problem, self._pricer, self._restrictions
+        problem = self._problem
+        pricer = self._pricer
+        restrictions = self._restrictions
         if restrictions.groups is None or not isinstance(pricer, PlainPricer):
             return False
 
@@ -209,8 +220,11 @@ class _Run:
         return cures
 
     def _nearest_limit(self, place: int) -> float | None:
-        problem, pricer, restrictions = self._problem, self._pricer, self._restrictions
-        limit, clock = restrictions.limits[place], self._clock
+        problem = self._problem
+        pricer = self._pricer
+        restrictions = self._restrictions
+        limit = restrictions.limits[place]
+        clock = self._clock
 
         def has_mixture(value: float) -> bool:
             return not conflict(pricer, eased(restrictions, place, value))
@@ -237,9 +251,10 @@ def _shadow_prices(
 ) -> list[dict[str, Any]]:
     """Return d(objective)/d(limit), which rows that are linear in the limit give exactly."""
     records = []
-    for limit, own in zip(restrictions.limits, restrictions.split(prices.rows), strict=True):
+    for limit, own in zip(restrictions.limits, restrictions.split(prices.duals), strict=True):
         step = abs(limit.limit) + 1
-        at, beyond = limit.rows, limit.rows_at(limit.limit + step)
+        at = limit.rows
+        beyond = limit.rows_at(limit.limit + step)
         growth = (beyond.matrix - at.matrix) @ outcomes - (beyond.limits - at.limits)
         records.append({"constraint": limit.name, "price": float(own @ growth) / step})
     return records

@@ -32,7 +32,8 @@ _NARROWEST = 1e-6  # band of approval rates; also the step for a slope by differ
 _FRANK_WOLFE_STEPS = 30
 # The share of the time left that one solve may take. It is ample until a solve is cut short; the
 # proof is then lost, and more rules are worth more than better ones.
-_SHARE_WHILE_EXACT, _SHARE_ONCE_OPEN = 0.6, 1 / 8
+_SHARE_WHILE_EXACT = 0.6
+_SHARE_ONCE_OPEN = 1 / 8
 
 type PlainSolver = Callable[[Problem, Clock], Answer]
 
@@ -49,7 +50,8 @@ class _LinearPricer(PoolPricer):
     def __init__(self, restrictions: Restrictions, clock: Clock, proving: Clock) -> None:
         super().__init__(restrictions, clock)
         self._clock = proving
-        weights, objective = self.problem.sample.weights, self.problem.objective
+        weights = self.problem.sample.weights
+        objective = self.problem.objective
         # The index has several valleys, so rules from strict to lax are tried.
         tilts = [1] if self.problem.fairness is None else [0.3, 1, 3]
         tilted = [objective.approving - tilt * objective.refusing for tilt in tilts]
@@ -69,13 +71,15 @@ class _LinearPricer(PoolPricer):
     def _look_for_cheapest(self, lagrangian: Lagrangian) -> None:
         values = lagrangian.of(self.sums)
         goal = values.min() - ROUNDING * abs(values.min())
-        if lagrangian.rows @ self.restrictions.is_nonlinear:
+        if lagrangian.duals @ self.restrictions.is_nonlinear:
             rates = self.sums[BY_LABEL].sum(axis=0)
             valleys = np.minimum(rates * _VALLEYS, _VALLEYS - 1).astype(int)
             lowest_first = dict.fromkeys(valleys[np.argsort(values)].tolist())
-            starts, steps = [self.sums[:, valleys == k] for k in lowest_first], _DESCENT_STEPS
+            starts = [self.sums[:, valleys == k] for k in lowest_first]
+            steps = _DESCENT_STEPS
         else:
-            starts, steps = [self.sums], 1
+            starts = [self.sums]
+            steps = 1
         for near in starts:
             for _ in range(steps):
                 slopes = _slopes(lagrangian, _lowest_point(lagrangian, near, self.sums))
@@ -89,14 +93,12 @@ class _LinearPricer(PoolPricer):
 
 def _slopes(lagrangian: Lagrangian, at: Array) -> Array:
     """Return the Lagrangian's slope in each sum."""
-    restrictions, rate = (
-        lagrangian.restrictions,
-        float(np.clip(at[0] + at[1], _NARROWEST, 1 - _NARROWEST)),
-    )
+    restrictions = lagrangian.restrictions
+    rate = float(np.clip(at[0] + at[1], _NARROWEST, 1 - _NARROWEST))
     gaps = restrictions.gaps(at)
     below, above = (
         restrictions.minorant(
-            lagrangian.rows, lagrangian.with_errors, rate - _NARROWEST, high, gaps
+            lagrangian.duals, lagrangian.with_errors, rate - _NARROWEST, high, gaps
         )
         for high in (rate, rate + _NARROWEST)
     )
@@ -110,9 +112,10 @@ def _lowest_point(lagrangian: Lagrangian, near: Array, known: Array) -> Array:
 
     The between-group term is convex, so the tangent that bounds best is not at a vertex.
     """
-    at, steps = near[:, lagrangian.of(near).argmin()], np.linspace(0, 1, 65) ** 3
+    at = near[:, lagrangian.of(near).argmin()]
+    steps = np.linspace(0, 1, 65) ** 3
     for _ in range(
-        _FRANK_WOLFE_STEPS if lagrangian.restrictions.groups and lagrangian.rows[-1] else 0
+        _FRANK_WOLFE_STEPS if lagrangian.restrictions.groups and lagrangian.duals[-1] else 0
     ):
         toward = known[:, (_slopes(lagrangian, at) @ known).argmin()]
         trials = at[:, None] + np.outer(toward - at, steps)
@@ -166,12 +169,14 @@ class PlainPricer(_LinearPricer):
 
     def proof(self, prices: Prices) -> Certificate:
         """Halve the band of least bound, until that is as high as the cheapest rule known."""
-        restrictions, lagrangian = self.restrictions, self.lagrangian(prices)
+        restrictions = self.restrictions
+        lagrangian = self.lagrangian(prices)
         bands = [_OpenBand(0.0, 1.0)]
         gaps = restrictions.gaps(_lowest_point(lagrangian, self.sums, self.sums))
         close = self.problem.tolerance * self.problem.sample.total / 4
-        for _ in range(_MOST_BAND_SOLVES if lagrangian.rows @ restrictions.is_nonlinear else 1):
-            least, worst = lagrangian.of(self.sums).min(), min(bands, key=lambda each: each.bound)
+        for _ in range(_MOST_BAND_SOLVES if lagrangian.duals @ restrictions.is_nonlinear else 1):
+            least = lagrangian.of(self.sums).min()
+            worst = min(bands, key=lambda each: each.bound)
             if worst.band is not None:
                 if worst.bound >= least - close or self._clock.left <= 0:
                     break
@@ -181,24 +186,29 @@ class PlainPricer(_LinearPricer):
                         break
                     middle = (worst.low + worst.high) / 2
                     bands.append(_OpenBand(middle, worst.high))
-                    worst.high, worst.bound, worst.tries = middle, -np.inf, 0
+                    worst.high = middle
+                    worst.bound = -np.inf
+                    worst.tries = 0
                     self._try(lagrangian, bands[-1], gaps)
             self._try(lagrangian, worst, gaps)
         proved = sorted((each.band for each in bands if each.band), key=lambda band: band.high)
-        return PricedBands(lagrangian.rows, lagrangian.with_errors, tuple(proved))
+        return PricedBands(lagrangian.duals, lagrangian.with_errors, tuple(proved))
 
     def _try(self, lagrangian: Lagrangian, band: _OpenBand, gaps: Array) -> None:
         """Bound a band at the price that looks best, and keep the rule found."""
-        restrictions, ends = lagrangian.restrictions, (band.low, band.high)
+        restrictions = lagrangian.restrictions
+        ends = (band.low, band.high)
         price = _best_band_price(lagrangian, band, gaps, self.sums)[0] if ends != (0, 1) else 0.0
-        linear = restrictions.minorant(lagrangian.rows, lagrangian.with_errors, *ends, gaps)
+        linear = restrictions.minorant(lagrangian.duals, lagrangian.with_errors, *ends, gaps)
         slopes, constant = in_band(*linear, ends, price)
         plain, unit, floor = relabelled(self.problem, restrictions.amounts.T @ slopes)
-        answer, band.tries = self._answer(plain), band.tries + 1
+        answer = self._answer(plain)
+        band.tries = band.tries + 1
         assert answer.classifier is not None and answer.certificate is not None
         errors = answer.certificate.check(plain.for_checker()).value * plain.sample.total
         if (bound := constant + floor + errors * unit) > band.bound:
-            band.bound, band.band = bound, Band(band.high, price, gaps, answer.certificate)
+            band.bound = bound
+            band.band = Band(band.high, price, gaps, answer.certificate)
         self._keep(answer.classifier)
 
 
@@ -207,9 +217,10 @@ def _best_band_price(
 ) -> tuple[float, float]:
     """Return the price that would bound a band best if the rules known were all, and that bound."""
     slopes, constant = lagrangian.restrictions.minorant(
-        lagrangian.rows, lagrangian.with_errors, band.low, band.high, gaps
+        lagrangian.duals, lagrangian.with_errors, band.low, band.high, gaps
     )
-    values, rates = slopes @ known + constant, known[0] + known[1]
+    values = slopes @ known + constant
+    rates = known[0] + known[1]
     with np.errstate(all="ignore"):
         crossings = -(values[:, None] - values) / (rates[:, None] - rates)
     useful = (rates[:, None] <= band.high) & (rates >= band.low) & (rates - rates[:, None] > 1e-9)

@@ -35,11 +35,10 @@ def climb_within(
 ) -> Iterator[Column]:
     """List the smallest weights, and those near each start; yield each improvement."""
     problem = restrictions.problem
-    cards, least = ScorecardClass.of(problem), inf
-    vectors, axes = (
-        _SUMS_AT_ONCE / len(cards.low) / restrictions.amounts.shape[0],
-        np.eye(len(cards.most), dtype=int),
-    )
+    cards = ScorecardClass.of(problem)
+    least = inf
+    vectors = _SUMS_AT_ONCE / len(cards.low) / restrictions.amounts.shape[0]
+    axes = np.eye(len(cards.most), dtype=int)
 
     def best_near(centre: Array, reach: Array) -> tuple[float, Scorecard | None]:
         low, high = (np.clip(centre + side * reach, cards.least, cards.most) for side in (-1, 1))

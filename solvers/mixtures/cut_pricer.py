@@ -44,8 +44,10 @@ class CutPricer(PoolPricer):
         return Column(outcomes, cache(partial(self.closure.exact_rule, accepted)))
 
     def _look_for_cheapest(self, lagrangian: Lagrangian) -> None:
-        closure, order, weights = self.closure, self.closure.order, self.closure.weights
-        costs = self.restrictions.rows.matrix.T @ lagrangian.rows @ self.to_points
+        closure = self.closure
+        order = self.closure.order
+        weights = self.closure.weights
+        costs = self.restrictions.rows.matrix.T @ lagrangian.duals @ self.to_points
         if lagrangian.with_errors:
             costs -= weights.net / weights.scale
         # A forced point outweighs all others, and the sum of them all must not overflow.
@@ -54,7 +56,7 @@ class CutPricer(PoolPricer):
         net = np.rint(-costs / unit).astype(np.int64)
         net[closure.required], net[closure.barred] = 2 * room, -2 * room
         accepted, flow = self._cut(net)
-        self._last = PricedFlow(lagrangian.rows, flow.named(order), unit, lagrangian.with_errors)
+        self._last = PricedFlow(lagrangian.duals, flow.named(order), unit, lagrangian.with_errors)
         self._last_for = self.restrictions
         self.add([self.column_of(accepted)])
 
@@ -68,5 +70,5 @@ class CutPricer(PoolPricer):
     def _was_last(self, lagrangian: Lagrangian) -> bool:
         if self._last is None or self._last_for is not lagrangian.restrictions:
             return False
-        same_rows = np.array_equal(self._last.prices, lagrangian.rows)
+        same_rows = np.array_equal(self._last.prices, lagrangian.duals)
         return same_rows and self._last.with_errors == lagrangian.with_errors

@@ -91,7 +91,9 @@ def gamma_frontier(
         if not 1 <= gammas <= 100_000:
             raise InputError(f"The frontier cannot have {gammas} points; ask for 1 to 100,000.")
         gammas = np.linspace(hull.indices[0], hull.indices[-1], gammas).tolist()
-    evidence, candidates, score = pricer.evidence(), pricer.candidates, None
+    evidence = pricer.evidence()
+    candidates = pricer.candidates
+    score = None
     given = problem.for_checker()
     region, (*checks,) = evidence.region(given)
     problems = [problem.at(gamma) for gamma in gammas]
@@ -106,7 +108,8 @@ def gamma_frontier(
     else:
         measure = partial(_measure_members, problem, candidates)
     used = np.unique(np.concatenate([mix.members for mix in mixes] + [hull.members[:1]]))
-    measured, points = measure(used), []
+    measured = measure(used)
+    points = []
     for at, mix in zip(problems, mixes, strict=True):
         bound = lagrangian_bound(at, region, Multipliers.of(mix.prices))
         points.append(
@@ -161,13 +164,12 @@ def _measure_members(problem: Problem, candidates: Candidates, used: Array) -> C
 
 def _measure_cuts(problem: Problem, score: ICScore, used: Array) -> Candidates:
     """Measure all cut-offs of the score in one pass over the sample's own rows and weights."""
-    sample, cells = problem.sample, 2 * len(score.rates) + 2
+    sample = problem.sample
+    cells = 2 * len(score.rates) + 2
     rows = 2 * (score.blocks[score.closure.order.point] + 1) + sample.y
     relation = score.closure.problem.relation
     if isinstance(relation, Encoding) and relation.requires:  # a last block, which no cut-off takes
-        rows, cells = (
-            np.where(relation.lacking(relation.columns(sample.X)), cells + sample.y, rows),
-            cells + 2,
-        )
+        rows = np.where(relation.lacking(relation.columns(sample.X)), cells + sample.y, rows)
+        cells = cells + 2
     taken = np.bincount(rows, sample.weights, cells).reshape(-1, 2).cumsum(axis=0) / sample.total
     return Candidates.of_shares(taken[used, 0], taken[-1, 1] - taken[used, 1], problem, score.rule)

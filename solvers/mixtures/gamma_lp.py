@@ -93,5 +93,6 @@ def _best_vertex(candidates: Candidates, limits: Gammas, used: Array) -> tuple[A
                 and abs(weights.sum() - 1) < 1e-12
                 and costs[basis] @ weights < best - 1e-15
             ):
-                best, vertex = float(costs[basis] @ weights), (used[basis], weights)
+                best = float(costs[basis] @ weights)
+                vertex = (used[basis], weights)
     return vertex

@@ -33,7 +33,9 @@ class _Game:
     """The play so far. Every best response is a vertex of the hull, so only those are kept."""
 
     def __init__(self, hull: Hull, gamma: float, cap: float, clock: Clock, whole: bool) -> None:
-        self.hull, self.gamma, self.cap = hull, gamma, cap
+        self.hull = hull
+        self.gamma = gamma
+        self.cap = cap
         self._clock, self._whole = clock, whole  # whether the hull is that of the whole class
         self.plays = np.zeros(len(hull.members), np.int64)
         # The sums of (index - gamma), of its square and of lambda; the best bound and its lambda.
@@ -47,7 +49,8 @@ class _Game:
         """Play a tenth as long again, which thins the trace evenly on a log scale."""
         rounds = int(min(most, 1 + self.rounds // 10, _LONGEST_STRETCH))
         draws = np.empty(0) if random is None else random.random(rounds)
-        hull, play = self.hull, _play.sized(20 * rounds if rate == 0 else 20 * most)
+        hull = self.hull
+        play = _play.sized(20 * rounds if rate == 0 else 20 * most)
         play(
             hull.errors,
             hull.indices - self.gamma,
@@ -63,7 +66,8 @@ class _Game:
 
     def record(self, weights: Array, price: float, earlier: int = 0) -> Record:
         """Measure a mixture, and its gap against the bound at `price`, with lambda capped."""
-        error, index = float(weights @ self.hull.errors), float(weights @ self.hull.indices)
+        error = float(weights @ self.hull.errors)
+        index = float(weights @ self.hull.indices)
         bound = (self.hull.errors + price * (self.hull.indices - self.gamma)).min()
         gap = error + self.cap * max(index - self.gamma, 0) - bound
         self._clock.progress(
@@ -85,10 +89,13 @@ def until_close(
     candidates: Candidates, problem: Problem, clock: Clock, nu: float, lambda_max: float
 ) -> Mix:
     """Play until the measured gap is at most nu, raising the cap whenever it binds."""
-    hull, gamma = Hull.of(candidates), problem.fair.gamma
+    hull = Hull.of(candidates)
+    gamma = problem.fair.gamma
     if not (exact := hull.mix(gamma)).prices.with_errors:
         return exact  # even the fairest classifier exceeds gamma, so there is no game
-    game, earlier, records = _Game(hull, gamma, lambda_max, clock, problem.listed), 0, []
+    game = _Game(hull, gamma, lambda_max, clock, problem.listed)
+    earlier = 0
+    records = []
     while True:
         game.play(inf, 0.0, None)
         weights = game.plays / game.rounds
@@ -135,7 +142,8 @@ def by_theorem(
     random = None if seed is None else np.random.default_rng(seed)
     while not records or (game.rounds < rounds and clock.left > 0):
         game.play(rounds - game.rounds, log1p(nu / (2 * scale)) * lambda_max / scale, random)
-        weights, price = game.plays / game.rounds, game.state[2] / game.rounds
+        weights = game.plays / game.rounds
+        price = game.state[2] / game.rounds
         records.append(game.record(weights, price))
     return game.mix(weights, price, "converged" if game.rounds == rounds else "stopped", records)
 
@@ -165,11 +173,10 @@ def _play(
         price = cap * (1.0 * (draws[step] < chance) if len(draws) else chance)
         response = np.searchsorted(breaks, -price)
         plays[response] += 1
-        summed, squares, prices = (
-            summed + excess[response],
-            squares + excess[response] ** 2,
-            prices + price,
-        )
+        summed = summed + excess[response]
+        squares = squares + excess[response] ** 2
+        prices = prices + price
         if errors[response] + price * excess[response] > bound:
-            bound, best = errors[response] + price * excess[response], price
+            bound = errors[response] + price * excess[response]
+            best = price
     state[0], state[1], state[2], state[3], state[4] = summed, squares, prices, bound, best

@@ -33,7 +33,8 @@ class Hull:
         among = among[np.append(True, errors[1:] < np.minimum.accumulate(errors)[:-1])]
         among = among[np.append(np.diff(candidates.indices[among]) > 0, True)]
         while True:
-            indices, errors = candidates.indices[among], candidates.errors[among]
+            indices = candidates.indices[among]
+            errors = candidates.errors[among]
             lambdas = -np.diff(errors) / np.diff(indices)
             convex = np.concatenate([[True], lambdas[1:] < lambdas[:-1], [True]])[: len(among)]
             if convex.all():
@@ -73,7 +74,8 @@ def _promising(candidates: Candidates) -> Array:
     rough = Hull.of(candidates, np.arange(0, len(candidates), int(np.sqrt(len(candidates)) / 8)))
 
     def below(part: slice) -> Array:
-        indices, errors = candidates.indices[part], candidates.errors[part]
+        indices = candidates.indices[part]
+        errors = candidates.errors[part]
         near = np.flatnonzero((indices <= rough.indices[-1]) | (errors < rough.errors[-1]))
         ceiling = np.interp(indices[near], rough.indices, rough.errors, left=np.inf)
         return near[errors[near] <= ceiling] + int(part.start)

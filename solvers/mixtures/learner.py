@@ -23,7 +23,9 @@ class TiltPricer(GammaPricer):
 
     def __init__(self, problem: Problem, clock: Clock) -> None:
         assert isinstance(problem.hypotheses, Learner)
-        self._problem, self._clock, self._learner = problem, clock, problem.hypotheses
+        self._problem = problem
+        self._clock = clock
+        self._learner = problem.hypotheses
         self._tilts = [-1.0, 1.0]
         self._members: list[Classifier] = [Constant(True), Constant(False)]
         self._shares = [problem.sample.mistakes(problem.outcomes(m)) for m in self._members]
@@ -61,7 +63,8 @@ class TiltPricer(GammaPricer):
         return list(((tried[:-1] + tried[1:]) / 2)[beside].tolist())
 
     def _fit(self, tilts: list[float]) -> bool:
-        sample, before = self._problem.sample, len(self._tilts)
+        sample = self._problem.sample
+        before = len(self._tilts)
         mixed = all(self._shares[k] != (0, 0) for k in (0, 1))  # else a constant rule is perfect
         for tilt in tilts if mixed else ():
             if np.abs(np.subtract(self._tilts, tilt)).min() < _FINEST_TILT / 2:

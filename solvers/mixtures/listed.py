@@ -67,7 +67,8 @@ class ListPricer(GammaPricer, LimitPricer):
 
     def widened(self, mix: Mix) -> Mix:
         members = mix.members if self._places is None else self._places[mix.members]
-        self._places, self.candidates = None, self.every
+        self._places = None
+        self.candidates = self.every
         return replace(mix, members=members)
 
     def evidence(self) -> Evidence:

@@ -26,7 +26,7 @@ _LEAST_SHARE = 1e-13
 def conflict(pricer: LimitPricer, restrictions: Restrictions) -> Prices | None:
     """Return prices at which all rules found break the limits; None if a mixture meets them."""
     prices = _generated(pricer, restrictions, _EXACT, with_errors=False).prices
-    return prices if prices.rows.any() else None
+    return prices if prices.duals.any() else None
 
 
 def best_mix(
@@ -63,7 +63,8 @@ def _generated(
 
 def scaled_limits(restrictions: Restrictions) -> tuple[Array, Array]:
     """Return what to multiply each row by for a solver, and the limits then."""
-    rows, nonlinear = restrictions.rows, restrictions.is_nonlinear
+    rows = restrictions.rows
+    nonlinear = restrictions.is_nonlinear
     scales = np.where(nonlinear, 1e3 / np.maximum(rows.limits, 1e-6), row_scales(rows.matrix))
     beyond = scales * (abs(rows.matrix) @ np.ones(rows.matrix.shape[1])) + np.where(
         nonlinear, inf, 1
@@ -75,7 +76,8 @@ def _mixed(
     costs: Array, used: Array, limits: Array, with_errors: bool, backend: Backend
 ) -> tuple[Array, float, Array]:
     """Mix the rules found; return their shares, the optimum and the rows' prices."""
-    builder, rows = Builder(), np.arange(len(limits))
+    builder = Builder()
+    rows = np.arange(len(limits))
     # A bound of 2 never binds, so the rows carry all the duals.
     shares = builder.variables("share", costs, upper=2)
     breach = builder.variables("breach", np.ones(len(rows)), upper=0 if with_errors else inf)

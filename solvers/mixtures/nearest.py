@@ -24,7 +24,8 @@ def eased(restrictions: Restrictions, place: int, value: float) -> Restrictions:
 
 def by_halving(limit: Limit, is_met: Callable[[float], bool], clock: Clock) -> float | None:
     """Return the nearest value of a limit that is met; None if even the loosest is not."""
-    tight, loose = limit.limit, limit.loosest
+    tight = limit.limit
+    loose = limit.loosest
     if not is_met(loose):
         return None
     for _ in range(_MOST_HALVINGS):

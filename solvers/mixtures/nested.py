@@ -39,10 +39,13 @@ class NestedPricer(GammaPricer):
     """
 
     def __init__(self, problem: Problem, clock: Clock) -> None:
-        self._problem, self._clock, self.closure = problem, clock, Closure.of(problem)
+        self._problem = problem
+        self._clock = clock
+        self.closure = Closure.of(problem)
         self._cut = fastest_cut(self.closure.order)
         self.blocks = np.zeros(len(self.closure.order), np.int64)
-        self.steep, self.shallow = np.array([[0.0], [1.0]]), np.array([[1.0], [0.0]])
+        self.steep = np.array([[0.0], [1.0]])
+        self.shallow = np.array([[1.0], [0.0]])
         self.final = np.zeros(1, bool)
         self._steep_flow = self._shallow_flow = Flow.joined()
         self._between_vertices: list[Array] = []
@@ -75,7 +78,8 @@ class NestedPricer(GammaPricer):
 
     def evidence(self) -> NestedCuts:
         order = self.closure.order
-        steep, shallow = self._steep_flow.named(order), self._shallow_flow.named(order)
+        steep = self._steep_flow.named(order)
+        shallow = self._shallow_flow.named(order)
         return NestedCuts(order.ids, self.blocks, self.steep, steep, self.shallow, shallow)
 
     def _split(self, wanted: Array) -> bool:
@@ -84,7 +88,9 @@ class NestedPricer(GammaPricer):
         if not active.any():
             return False
         _log.info("cutting %d of %d blocks", active.sum(), len(active))
-        order, weights, count = self.closure.order, self.closure.weights, len(active)
+        order = self.closure.order
+        weights = self.closure.weights
+        count = len(active)
         members = np.flatnonzero(active[self.blocks])
         blocks = self.blocks[members]
         # Whole slopes keep the cut exact; they are scaled down only if its sums would not fit.
@@ -102,7 +108,8 @@ class NestedPricer(GammaPricer):
         self.blocks = first[self.blocks] + lower_half
         # The new flow proves the upper half's shallow line and the lower half's steep one.
         old = np.repeat(np.arange(count), 1 + splits)
-        upper, lower = mask_of(first[splits], len(old)), mask_of(first[splits] + 1, len(old))
+        upper = mask_of(first[splits], len(old))
+        lower = mask_of(first[splits] + 1, len(old))
         closed = (active & ~splits)[old]
         self.steep = np.where(lower | closed, slopes[:, old], self.steep[:, old])
         self.shallow = np.where(upper | closed, slopes[:, old], self.shallow[:, old])
@@ -120,7 +127,9 @@ class NestedPricer(GammaPricer):
         return Flow.joined(*parts)
 
     def _update(self) -> None:
-        weights, blocks, others = self.closure.weights, self.blocks, self._between_vertices
+        weights = self.closure.weights
+        blocks = self.blocks
+        others = self._between_vertices
         self.sizes = sizes = block_sizes(weights, blocks, len(self.final))
         self.final |= (sizes == 0).any(axis=0)
         taken = np.cumsum(np.column_stack([[0, 0], sizes]), axis=1)
@@ -130,7 +139,8 @@ class NestedPricer(GammaPricer):
         negatives, positives = np.column_stack([taken, *extra])
 
         def member(k: int) -> Classifier:
-            count, relation = sizes.shape[1], self._problem.relation
+            count = sizes.shape[1]
+            relation = self._problem.relation
             if k == count and isinstance(relation, Encoding) and relation.requires:
                 everyone = self.closure.extension.binding
                 return self.closure.extension.rule(everyone, everyone, 0.0)
@@ -151,12 +161,15 @@ class NestedPricer(GammaPricer):
 
     def _seek_within(self, block: int, start: Array, gamma: float) -> None:
         """Accept ever more of a block, best points first, and zoom in on the best fair rule."""
-        weights, members = self.closure.weights, np.flatnonzero(self.blocks == block)
+        weights = self.closure.weights
+        members = np.flatnonzero(self.blocks == block)
         order = self.closure.order.part(members)
         rank = np.argsort(
             np.argsort(-priced(weights, self.sizes[:, [block]], members), kind="stable")
         )
-        low, high, best = 0, len(members), None
+        low = 0
+        high = len(members)
+        best = None
         while high - low > 1:
             counts = np.unique(np.linspace(low, high, 9).astype(int))
             trials = [members[order.above(rank < count)] for count in counts]

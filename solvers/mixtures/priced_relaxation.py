@@ -21,7 +21,8 @@ def priced_relaxation(
     """Price the side constraints at their duals, and bound the plain problem that is left."""
     restrictions = Restrictions.of(problem)
     scales = row_scales(restrictions.rows.matrix)
-    prices, no_gaps = np.maximum(-duals[-len(scales) :], 0) * scales, np.empty(0)
+    prices = np.maximum(-duals[-len(scales) :], 0) * scales
+    no_gaps = np.empty(0)
     slopes, constant = restrictions.minorant(prices, True, 0.0, 1.0, no_gaps)
     plain, unit, floor = relabelled(problem, restrictions.amounts.T @ slopes)
     needed = (program.dual_bound(duals) - constant - floor) / unit

@@ -65,26 +65,27 @@ class LimitPricer(Pricer):
 
     def in_weights(self, prices: Prices) -> Array:
         """Return prices in the units of the sample's weights, as certificates hold them."""
-        return np.asarray(prices.rows * self.restrictions.problem.sample.total)
+        return np.asarray(prices.duals * self.restrictions.problem.sample.total)
 
 
 class Lagrangian(NamedTuple):
     """Errors, if they count, plus each row's excess at its price, in the units of the weights."""
 
     restrictions: Restrictions
-    rows: Array
+    duals: Array
     with_errors: bool
 
     def of(self, sums: Array) -> Array:
         """Return its value for some rules."""
-        return self.restrictions.lagrangian(sums, self.rows, self.with_errors)
+        return self.restrictions.lagrangian(sums, self.duals, self.with_errors)
 
 
 class PoolPricer(LimitPricer):
     """For a class that is too large to list: keeps the outcomes of the rules found so far."""
 
     def __init__(self, restrictions: Restrictions, clock: Clock) -> None:
-        self.problem, self._deadline = restrictions.problem, clock
+        self.problem = restrictions.problem
+        self._deadline = clock
         self.columns: list[Column] = []
         self._seen: set[bytes] = set()
         self.restrict(restrictions)
@@ -125,7 +126,7 @@ class PoolPricer(LimitPricer):
         return Lagrangian(self.restrictions, self.in_weights(prices), prices.with_errors)
 
     def improve(self, prices: Prices) -> bool:
-        if not (prices.with_errors or prices.rows.any()):
+        if not (prices.with_errors or prices.duals.any()):
             return False
         lagrangian = self.lagrangian(prices)
         before = lagrangian.of(self.sums).min()
@@ -133,7 +134,7 @@ class PoolPricer(LimitPricer):
         least = lagrangian.of(self.sums).min()
         if self._best is None or least > self._best[0]:
             self._best = least, prices
-        size = abs(before) + lagrangian.rows @ np.abs(self.restrictions.rows.limits)
+        size = abs(before) + lagrangian.duals @ np.abs(self.restrictions.rows.limits)
         if least >= before - ROUNDING * size:
             return False
         self.cut_short = self._deadline.left <= 0 or len(self.columns) > _MOST_COLUMNS

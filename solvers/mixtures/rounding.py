@@ -77,7 +77,8 @@ def _among_undecided(
     clock: Clock,
 ) -> bool:
     """Fixing what the members agree on is a heuristic, so more points are freed if it fails."""
-    order, sets = pricer.closure.order, list(pricer.sets.values())
+    order = pricer.closure.order
+    sets = list(pricer.sets.values())
     everything = [sets[0], ~order.below(mask_of(pricer.closure.barred, len(order)))]
     undecided = [pricer.sets[member.outcomes.tobytes()] for member in members]
     for between in (undecided, sets, everything):
@@ -109,7 +110,8 @@ def _best_between(
 def _best_point(program: Program, clock: Clock) -> Array | None:
     """Run HiGHS until the time limit; or with none, for a count of its checkpoints."""
     costs = program.costs / (np.median(np.abs(program.costs)) or 1)  # its tolerances are absolute
-    highs, size = to_highs(replace(program, costs=costs, offset=0.0)), program.matrix.nnz + 1
+    highs = to_highs(replace(program, costs=costs, offset=0.0))
+    size = program.matrix.nnz + 1
     highs.setOptionValue("mip_rel_gap", 0.0)
     highs.setOptionValue("mip_feasibility_tolerance", 1e-9)
     checkpoints = itertools.count()

@@ -44,7 +44,8 @@ def one_rule(
 ) -> Iterator[tuple[Column | None, Certificate]]:
     """Yield ever better rules and proofs, starting from the best mixture's `members`."""
     problem = restrictions.problem
-    rounding, whole_model = _ROUNDINGS.get(problem.kind), _WHOLE_MODELS.get(problem.kind)
+    rounding = _ROUNDINGS.get(problem.kind)
+    whole_model = _WHOLE_MODELS.get(problem.kind)
     if rounding is None or not rounding(pricer, restrictions, members, clock):
         _under_tighter_limits(pricer, restrictions, clock)
     best = pricer.best_single(restrictions)

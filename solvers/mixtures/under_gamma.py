@@ -42,9 +42,11 @@ def by_enumeration(problem: Problem, clock: Clock) -> Iterator[Answer]:
 def by_program(backend: Backend, problem: Problem, clock: Clock) -> Iterator[Answer]:
     """Solve the LP over mixtures, generating its columns if the class is not a list."""
     if problem.listed and not problem.randomized:
-        method, pricer = best_choice, pricer_for(problem, clock)
+        method = best_choice
+        pricer = pricer_for(problem, clock)
     else:
-        method, pricer = best_mixture, pricer_for(problem, clock, ALL_AT_ONCE)
+        method = best_mixture
+        pricer = pricer_for(problem, clock, ALL_AT_ONCE)
     master = partial(method, limits=problem.fair.gammas, backend=backend, clock=clock)
     yield _solved(problem, clock, pricer, master)
 
@@ -58,7 +60,8 @@ def by_hedge(
     theorem: bool = False,
 ) -> Iterator[Answer]:
     """Play Hedge, corrected: until the gap is nu, or for the theorem's rounds with a fixed cap."""
-    options, pricer = hedge.settings(nu, lambda_max), pricer_for(problem, clock)
+    options = hedge.settings(nu, lambda_max)
+    pricer = pricer_for(problem, clock)
     if theorem:
         yield _play_once(problem, clock, pricer, *options, None)
     else:

@@ -60,7 +60,8 @@ def branch_on(
     model: WholeModel, pricer: PoolPricer, restrictions: Restrictions, clock: Clock
 ) -> ProofTree:
     """Grow a proof tree. Any better rule on the way goes to `pricer`."""
-    problem, count = restrictions.problem, len(model.pairs.people)
+    problem = restrictions.problem
+    count = len(model.pairs.people)
     program, scales = with_limits(model.pairs.program, restrictions)
 
     def accept(x: Array) -> bool:
@@ -94,8 +95,11 @@ def with_limits(
 
 def on_points(pricer: CutPricer, points: Array) -> PairProgram:
     """State the choice of an upward-closed set among some points."""
-    closure, builder, size = pricer.closure, Builder(), len(pricer.closure.order)
-    weights, order = closure.weights, closure.order
+    closure = pricer.closure
+    builder = Builder()
+    size = len(pricer.closure.order)
+    weights = closure.weights
+    order = closure.order
     tails, heads = (order.part(points) if len(points) < size else order).covers(
         "", MAX_NONZEROS // 2
     )

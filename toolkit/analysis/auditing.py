@@ -103,7 +103,8 @@ def audit(
     if X is not None and (not hasattr(X, "dtypes") or len(X) != len(sample)):
         raise InputError(f"X is not a data frame of the sample's {len(sample)} rows; give one.")
     sample.refuse_misaligned(**{"the table given": X, "decisions": decisions})
-    model, relation = None, open_reports(problem)
+    model = None
+    relation = open_reports(problem)
     if is_model(decisions):
         frame = sample.frame if X is None else X
         model = Model(decisions, favourable, sample.X, frame, relation)
@@ -119,7 +120,8 @@ def audit(
         "refused": int((~accepted).sum()),
         **_error("error", problem, rates),
     }
-    gamers, reports = np.empty(0, np.intp), None
+    gamers = np.empty(0, np.intp)
+    reports = None
     if relation is not None:
         gamers, lies = gaming(relation, sample.X, accepted, model, Spending.of(problem))
         reports = relation.table(lies)
@@ -146,7 +148,8 @@ def _gaming_figures(
     simplest = np.argsort(
         np.where(changed.any(axis=1), changed.sum(axis=1), np.inf), kind="stable"
     )[:3]
-    before, after = relation.table(truths[simplest]), relation.table(lies[simplest])
+    before = relation.table(truths[simplest])
+    after = relation.table(lies[simplest])
     examples = [
         {
             "row": str(sample.X.row_number(gamers[gamer])),

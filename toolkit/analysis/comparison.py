@@ -54,7 +54,8 @@ class Comparison:
 
 def compare(problem: Problem, ours: Array, theirs: Array) -> Comparison:
     """Compare two rules' decisions, or chances of approval, row by row."""
-    sample, stakes = problem.sample, problem.objective.stakes
+    sample = problem.sample
+    stakes = problem.objective.stakes
     change = 1.0 * ours - theirs
     extra_cost = np.where(sample.y, -stakes, stakes) * change
     return Comparison(

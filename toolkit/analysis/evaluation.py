@@ -175,7 +175,8 @@ def evaluate(
     if problem.loss is not None:
         # Callers that take only yes or no never get here, so the type is theirs.
         return cast(Evaluation, evaluate_graded(problem, rule, _unwrapped(against), X, notes))
-    sample, meter = problem.sample, Meter.of(problem)
+    sample = problem.sample
+    meter = Meter.of(problem)
     run = _run(problem, rule, favourable, X, notes)
     rates = honest = meter.measure(run.responding)
     if run.honest is not run.responding:
@@ -264,9 +265,11 @@ def _name(rule: Any) -> str:
 def _drift(sample: Sample, rule: ScoreRule, run: Run) -> Drift | None:
     if rule.baseline is None or run.columns is None or run.honest.scores is None:
         return None
-    scores, weights = run.honest.scores, sample.weights
+    scores = run.honest.scores
+    weights = sample.weights
     if (counted := counted_rows(sample)) is not None:
-        scores, weights = scores[counted], weights[counted]
+        scores = scores[counted]
+        weights = weights[counted]
     columns = dict(zip(rule.columns, run.columns, strict=True))
     given = None if sample.unweighted else weights
     return drift_since(rule.baseline, columns, scores, given, sample.effective_size)

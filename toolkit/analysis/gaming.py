@@ -43,8 +43,10 @@ def gaming(
     budget: Spending | None = None,
 ) -> tuple[Array, Array]:
     """Find the refused rows that can make an approved report, and those reports."""
-    values, refused = relation.values(X), np.flatnonzero(~accepted)
-    parts, approved = [(refused[:0], values[:0])], values[accepted]
+    values = relation.values(X)
+    refused = np.flatnonzero(~accepted)
+    parts = [(refused[:0], values[:0])]
+    approved = values[accepted]
     if model and len(refused):
         if isinstance(model.model, Classifier):
             expected = _expected_lies(model.model, relation, X.take(refused))
@@ -61,10 +63,12 @@ def gaming(
         found = budget.witness(relation, people, approved)
     else:
         found = relation.witness(people, approved)
-    rows, lies = refused[found >= 0], approved[found[found >= 0]]
+    rows = refused[found >= 0]
+    lies = approved[found[found >= 0]]
     if model and len(rows):  # the model may read columns that are not reported
         confirmed = model.approves(rows, lies)
-        rows, lies = rows[confirmed], lies[confirmed]
+        rows = rows[confirmed]
+        lies = lies[confirmed]
     rows, lies = (np.concatenate(side) for side in zip(*parts, (rows, lies), strict=True))
     return rows[np.argsort(rows)], lies[np.argsort(rows)]
 

@@ -91,7 +91,8 @@ def evaluate_graded(
     problem: Problem, rule: Any, against: Any, X: Any, notes: list[str]
 ) -> GradedEvaluation:
     """Judge a rule, or a column of outcomes, on a problem's rows."""
-    sample, loss = problem.sample, problem.graded
+    sample = problem.sample
+    loss = problem.graded
     table = sample.X if X is None else Table.of(X)
     if len(table) != len(sample):
         raise InputError(f"X has {len(table)} rows and the sample has {len(sample)}; match them.")
@@ -144,7 +145,8 @@ def _responding(problem: Problem, rule: GradedRule, people: Table, honest: Array
 
 def _recorded(problem: Problem, given: Any) -> Array:
     """Read a column of amounts, or of tiers as `predict` gives them."""
-    sample, scale = problem.sample, problem.graded.scale
+    sample = problem.sample
+    scale = problem.graded.scale
     if callable(given) or hasattr(given, "predict"):
         raise InputError(f"Another model's {scale.noun} cannot be probed; give its predictions.")
     column = given if isinstance(given, Column) else Column.of(given, "outcomes")
@@ -163,7 +165,8 @@ def _recorded(problem: Problem, given: Any) -> Array:
 
 
 def _rates(problem: Problem, levels: Array) -> GradedRates:
-    sample, loss = problem.sample, problem.graded
+    sample = problem.sample
+    loss = problem.graded
 
     def mean(values: Array) -> Estimate:
         least = min(float(values[sample.weights > 0].min()), 0.0)  # a profit is a negative loss

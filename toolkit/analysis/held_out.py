@@ -89,7 +89,8 @@ def split(problem: Problem, fraction: float, seed: int) -> tuple[Problem, Proble
 
     Both keep every row, since a row without weight is as if absent.
     """
-    sample, random = problem.sample, np.random.default_rng(seed)
+    sample = problem.sample
+    random = np.random.default_rng(seed)
     forced = mask_of(np.concatenate(problem.forced), len(sample))  # the rule is told their outcomes
     people = np.where(forced, 0, sample.people)
     everyone = int(people.sum())

@@ -40,7 +40,8 @@ def inspect(problem: Problem, epsilon: float = 0.05, delta: float = 0.05) -> dic
     False
     """
     require_problem(problem, "inspect")
-    sample, rows = problem.sample, int(np.count_nonzero(problem.sample.weights))
+    sample = problem.sample
+    rows = int(np.count_nonzero(problem.sample.weights))
     facts: dict[str, Any] = {
         "problem": type(problem).__name__,
         "rows": len(sample),
@@ -74,7 +75,8 @@ def inspect(problem: Problem, epsilon: float = 0.05, delta: float = 0.05) -> dic
 
 def _strategic_facts(problem: Problem, facts: dict[str, Any]) -> int | None:
     """Add the facts of a reporting structure; return a dimension that bounds the class's."""
-    relation, transitive = problem.relation, theory.is_transitive(problem.reporting)
+    relation = problem.relation
+    transitive = theory.is_transitive(problem.reporting)
     facts["distinct_rows"] = len((types := problem.types()).values)
     if isinstance(relation, Network):
         facts |= {"nodes": len(relation.graph), "edges": len(relation.graph.sources)}
@@ -89,10 +91,12 @@ def _strategic_facts(problem: Problem, facts: dict[str, Any]) -> int | None:
         )
     elif limited is not None:
         facts["counterexample"] = f"two changes of {limited} can each fit the budget, and not both"
-    X, where = problem.sample.X, "the sample"
+    X = problem.sample.X
+    where = "the sample"
     if not isinstance(relation, Network) and len(types.ids) > MOST_MEASURED:
         rows = np.sort(np.random.default_rng(0).choice(types.ids, MOST_MEASURED, replace=False))
-        X, where = X.take(rows), f"{MOST_MEASURED:,} of the sample's distinct rows"
+        X = X.take(rows)
+        where = f"{MOST_MEASURED:,} of the sample's distinct rows"
     intrinsic = intrinsic_dimension(problem.reporting, X)
     whole = intrinsic.scope == "space"
     facts["intrinsic_dimension"] = intrinsic.dimension

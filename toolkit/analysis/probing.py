@@ -83,14 +83,16 @@ class Model:
         frame = self.frame.iloc[rows].reset_index(drop=True) if in_pandas else self.frame[rows]
         if self.relation is None or reports is None:
             return frame
-        values, names = self.relation.values(self.table), list(map(str, frame.columns))
+        values = self.relation.values(self.table)
+        names = list(map(str, frame.columns))
         for k, lie in enumerate(self.relation.table(reports)):
             changed = (reports[:, k] != values[rows, k]) & ~np.isnan(values[rows, k])
             if not changed.any():
                 continue
             # A value that some row has is copied from that row.
             donors = np.where(changed, find_rows(values[:, [k]], reports[:, [k]]), rows)
-            name, new = frame.columns[find_name(lie.name, names)], np.flatnonzero(donors < 0)
+            name = frame.columns[find_name(lie.name, names)]
+            new = np.flatnonzero(donors < 0)
             cells = [lie[row] for row in new.tolist()]
             if in_pandas:
                 series = self.frame[name].iloc[donors].reset_index(drop=True)
@@ -126,11 +128,11 @@ def probe(
 
     Returns the rows that got in, and the reports that did it.
     """
-    values, limits = (
-        encoding.values(model.table),
-        encoding.limits(encoding.people(model.table)[rows].T),
-    )
-    reports, won, leaning = values[rows], np.zeros(len(rows), bool), model.leaning(rows)
+    values = encoding.values(model.table)
+    limits = encoding.limits(encoding.people(model.table)[rows].T)
+    reports = values[rows]
+    won = np.zeros(len(rows), bool)
+    leaning = model.leaning(rows)
     for k, feature in enumerate(encoding.features):
         seen = values[~np.isnan(feature.ordinary(values[:, k])), k]
         movable = len(seen) and (feature.move.down or feature.move.up)

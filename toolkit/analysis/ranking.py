@@ -55,12 +55,14 @@ class Ranking:
     @classmethod
     def _by_counting(cls, scores: Array, y: Array) -> Ranking:
         """Sort each label's scores and merge them, which is far quicker than ordering the rows."""
-        rows, bad_rows = len(y), len(y) - np.count_nonzero(y)
+        rows = len(y)
+        bad_rows = len(y) - np.count_nonzero(y)
         by_label = np.empty(rows)
         np.compress(~y, scores, out=by_label[:bad_rows]).sort()
         np.compress(y, scores, out=by_label[bad_rows:]).sort()
         order = by_label.argsort(kind="stable")  # it merges runs that are in order
-        levels, good = by_label.take(order), order >= bad_rows
+        levels = by_label.take(order)
+        good = order >= bad_rows
         counts = [~good, good]
         if not (changes := levels[1:] != levels[:-1]).all():
             ends = np.flatnonzero(np.append(changes, True))
@@ -75,7 +77,8 @@ class Ranking:
         The interval is Wilson's, at the greater of DeLong's variance and Hanley and McNeil's. The
         first is too small where one label has few rows, and 0 if the two are separated.
         """
-        bad, good = self.bad.total(0), self.good.total(0)
+        bad = self.bad.total(0)
+        good = self.good.total(0)
         if not (bad.shares > 0 and good.shares > 0):
             return None
         bad_below = _share_below(self.bad.shares)
@@ -109,7 +112,8 @@ def _as_points(scores: Array) -> tuple[Array, Array] | None:
     glance = scores[:_GLANCE]
     if (glance != np.floor(glance)).any():
         return None
-    least, greatest = scores.min(), scores.max()
+    least = scores.min()
+    greatest = scores.max()
     if not (np.isfinite(least) and greatest - least <= len(scores)):
         return None
     above_least = scores - least

@@ -140,7 +140,8 @@ class Meter:
         assert error_share is not None and approved is not None
         scores = decisions.scores
         ranking = Ranking.of(sample, 1.0 * decisions.approved if scores is None else scores)
-        bands, between = [], None
+        bands = []
+        between = None
         if decisions.probability is not None:
             bands = ranking.calibration(decisions.probability, sample.effective_size)
         if self.groups is not None:
@@ -159,20 +160,23 @@ class Meter:
         )
 
     def _tallies(self, decisions: Decisions) -> list[Approvals]:
-        sample, tallies = self.problem.sample, []
+        sample = self.problem.sample
+        tallies = []
         groups = 1 if self.groups is None else len(self.groups.names)
         for approved in decisions.members:
             cell = 2 * sample.y.view(np.uint8) + approved
             if self.groups is not None:
                 cell = 4 * self.groups.group + cell
             cells = cells_of(sample, cell, 4 * groups)
-            shares, squares = cells.shares.reshape(-1, 2, 2), cells.squares.reshape(-1, 2, 2)
+            shares = cells.shares.reshape(-1, 2, 2)
+            squares = cells.squares.reshape(-1, 2, 2)
             everyone = Cells(shares, squares).total(-1)
             tallies.append(Approvals(everyone, Cells(shares[..., 1], squares[..., 1])))
         return tallies
 
     def _cost(self, decisions: Decisions) -> Estimate:
-        sample, stakes = self.problem.sample, self.problem.objective.stakes
+        sample = self.problem.sample
+        stakes = self.problem.objective.stakes
         return mean_amount(sample, stakes * np.abs(1.0 * decisions.approved - sample.y), stakes)
 
     def _group_rates(self, by_group: Cells) -> list[GroupRates]:

@@ -18,7 +18,8 @@ from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.problems.solution import Solution
 from ermopt.instances.arrays import Array
 from ermopt.instances.reporting.encoding import BLANK, Encoding
-from ermopt.solvers.learning.fit import DEFAULT_CONFIDENCE, NoCutoff, fit_rule
+from ermopt.solvers.learning.fit import DEFAULT_CONFIDENCE, fit_rule
+from ermopt.solvers.learning.search import NoCutoff
 
 OWN_CUTOFF = "cutoff"  # the figure of a solution whose cut-off the user set
 _FRACTION = 0.3
@@ -42,7 +43,8 @@ class Review(NamedTuple):
 
 def refitted(rest: Problem, solution: Solution, seed: int) -> ScoreRule:
     """Fit a solution's model to fewer rows. A user's cut-off is kept at its probability."""
-    rule, figures = solution.classifier, solution.figures
+    rule = solution.classifier
+    figures = solution.figures
     assert isinstance(rule, ScoreRule)
     if OWN_CUTOFF in figures:
         again = score_to_cut(rest, rule.model, seed)
@@ -96,7 +98,8 @@ class _Booster(Model):
 
 def _unconstrained(rest: Problem, held: Problem) -> Contender:
     """Measure a free booster, before and after people probe it."""
-    relation, train = open_reports(rest), rest.sample
+    relation = open_reports(rest)
+    train = rest.sample
     assert isinstance(relation, Encoding)
     rows = train.weights > 0
     values = np.fmax(relation.values(train.X)[rows], BLANK)
@@ -109,8 +112,10 @@ def _unconstrained(rest: Problem, held: Problem) -> Contender:
         max_leaf_nodes=int(np.clip(len(values) // 200, 4, 31)),
     )
     counted = held.sample.weights > 0
-    table, cutoff = held.sample.X.take(counted), chance(np.array(rest.objective.break_even))
+    table = held.sample.X.take(counted)
+    cutoff = chance(np.array(rest.objective.break_even))
     model = _Booster(trees, 1, table, None, relation, relation.values(table), float(cutoff))
-    run, meter = run_model(held, model), Meter.of(held)
+    run = run_model(held, model)
+    meter = Meter.of(held)
     honest, gamed = (meter.measure(each.among(counted)) for each in (run.honest, run.responding))
     return Contender("unconstrained boosted trees", honest, gamed)

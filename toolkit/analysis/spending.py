@@ -32,7 +32,8 @@ class Spending:
     @classmethod
     def of(cls, problem: Problem) -> Spending | None:
         """Return a problem's budget, if it has one."""
-        cards, encoding = problem.hypotheses, problem.relation
+        cards = problem.hypotheses
+        encoding = problem.relation
         if isinstance(cards, Scorecards) and cards.budget and isinstance(encoding, Encoding):
             return cls(encoding, cards.budget.reach(encoding.names), cards.budget.norm)
         return None

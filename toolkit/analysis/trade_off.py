@@ -170,7 +170,8 @@ def frontier(
             raise InputError("Only fair ERM has a gamma; give a limit's values without gammas=.")
         if values is not None or limit not in (0, len(problem.limits)):
             raise InputError("gammas= varies gamma; leave out values and limit, or gammas.")
-        values, limit = gammas, len(problem.limits)
+        values = gammas
+        limit = len(problem.limits)
     if not isinstance(limit, Integral) or not 0 <= limit < len(limits):
         raise InputError(f"There is no limit {limit!r}; count them from 0, in the order given.")
     if problem.kind in HULLS and len(limits) == 1 and holdout is None:

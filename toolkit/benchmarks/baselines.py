@@ -17,13 +17,16 @@ def conflict_graph(points: Array, y: Array) -> tuple[Array, Array, Array, Array]
     rows = ranks.view(f"V{ranks.itemsize * ranks.shape[1]}").ravel()
     _, first, point = np.unique(rows, return_index=True, return_inverse=True)
     negatives, positives = np.bincount(2 * point + y, minlength=2 * len(first)).reshape(-1, 2).T
-    gains, losses = np.flatnonzero(positives > negatives), np.flatnonzero(positives < negatives)
+    gains = np.flatnonzero(positives > negatives)
+    losses = np.flatnonzero(positives < negatives)
     return *_dominated(ranks[first], gains, losses), negatives, positives
 
 
 def _dominated(ranks: Array, lows: Array, highs: Array) -> tuple[Array, Array]:
-    low, high = ranks[lows].T.copy(), ranks[highs].T.copy()
-    step, found = 1 + 2**19 // len(highs), []
+    low = ranks[lows].T.copy()
+    high = ranks[highs].T.copy()
+    step = 1 + 2**19 // len(highs)
+    found = []
     for start in range(0, len(lows), step):
         below = low[0, start : start + step, None] <= high[0]
         for k in range(1, len(low)):
@@ -35,8 +38,11 @@ def _dominated(ranks: Array, lows: Array, highs: Array) -> tuple[Array, Array]:
 
 def max_flow(tails: Array, heads: Array, negatives: Array, positives: Array) -> tuple[int, Array]:
     """Return the least errors and the accepted points, by one call of SimpleMaxFlow."""
-    net, size, network = positives - negatives, len(positives), SimpleMaxFlow()
-    gains, losses = np.flatnonzero(net > 0), np.flatnonzero(net < 0)
+    net = positives - negatives
+    size = len(positives)
+    network = SimpleMaxFlow()
+    gains = np.flatnonzero(net > 0)
+    losses = np.flatnonzero(net < 0)
     network.add_arcs_with_capacity(tails, heads, np.full(len(tails), 2**62))
     network.add_arcs_with_capacity(np.full(len(gains), size), gains, net[gains])
     network.add_arcs_with_capacity(losses, np.full(len(losses), size + 1), -net[losses])
@@ -52,20 +58,24 @@ def hull_by_cuts(points: Array, y: Array) -> int:
     distinct, point = np.unique(points, axis=0, return_inverse=True)
     negatives, positives = np.bincount(2 * point + y, minlength=2 * len(distinct)).reshape(-1, 2).T
     tails, heads = _dominated(distinct, np.flatnonzero(positives), np.flatnonzero(negatives))
-    corners, chords = 2, [((0, 0), (int(negatives.sum()), int(positives.sum())))]
+    corners = 2
+    chords = [((0, 0), (int(negatives.sum()), int(positives.sum())))]
     while chords:
         left, right = chords.pop()
-        run, rise = right[0] - left[0], right[1] - left[1]
+        run = right[0] - left[0]
+        rise = right[1] - left[1]
         if not run or not rise:
             continue
         net = run * positives - rise * negatives
         conflict = (net[tails] > 0) & (net[heads] <= 0)
         # A point that nets to 0 is made a slight loss, so that the cut holds it only if it must.
-        losses, gains = len(net) * rise * negatives + (net == 0), len(net) * run * positives
+        losses = len(net) * rise * negatives + (net == 0)
+        gains = len(net) * run * positives
         accepted = max_flow(tails[conflict], heads[conflict], losses, gains)[1]
         corner = int(negatives[accepted].sum()), int(positives[accepted].sum())
         if run * (corner[1] - left[1]) > rise * (corner[0] - left[0]):
-            corners, chords = corners + 1, [*chords, (left, corner), (corner, right)]
+            corners = corners + 1
+            chords = [*chords, (left, corner), (corner, right)]
     return corners
 
 

@@ -70,7 +70,8 @@ def _finish(
 
 def _fresh(problem: Problem) -> Callable[[], Any]:
     """Return a call that makes the problem again from plain arrays, so that nothing is cached."""
-    X, y = {column.name: column.numbers for column in problem.sample.X}, problem.sample.y
+    X = {column.name: column.numbers for column in problem.sample.X}
+    y = problem.sample.y
     return lambda: replace(problem, sample=Sample(X, y))
 
 
@@ -89,7 +90,8 @@ def _points(problem: Problem) -> Any:
 
 
 def _cut_race(name: str, problem: Problem) -> Row:
-    points, y = _points(problem), problem.sample.y
+    points = _points(problem)
+    y = problem.sample.y
     return _race(
         name,
         "NumPy + OR-Tools",
@@ -123,7 +125,9 @@ def _ic(shelf: Shelf) -> Iterator[Row]:
             f"Gaussian 1,000,000 x {columns}", "numpy.lexsort", sort, timed(_solving(problem))[0]
         )
     sample, graph = generators.dag(10**6, degree=5, seed=7)
-    nodes, y, ends = np.arange(len(sample)), sample.y.astype(int), (graph.sources, graph.targets)
+    nodes = np.arange(len(sample))
+    y = sample.y.astype(int)
+    ends = (graph.sources, graph.targets)
     yield _race(
         "graph, 5,000,000 edges",
         "bare SimpleMaxFlow",
@@ -218,12 +222,10 @@ def _accuracy(shelf: Shelf) -> Iterator[Row]:
         side_by_side(*row) for row in compare_fit(shelf("credit-ic", "adult-ic", "german-ic"))
     )
     for name, problem in shelf("credit-ic", "adult-ic"):
-        points, X, fresh, booster = (
-            _points(problem),
-            problem.sample.X,
-            _fresh(problem),
-            monotone_booster(problem),
-        )
+        points = _points(problem)
+        X = problem.sample.X
+        fresh = _fresh(problem)
+        booster = monotone_booster(problem)
         ours, solution = timed(lambda fresh=fresh: fit(fresh()))  # type: ignore[misc]
         theirs = timed(partial(booster.fit, points, problem.sample.y))[0]
         yield side_by_side(f"{name}, seconds to fit", "monotone booster", theirs, ours)

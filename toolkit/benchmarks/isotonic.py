@@ -92,7 +92,8 @@ def isodistrreg(columns: str) -> Iterator[Record]:
     from importlib import import_module
 
     X, amounts = gaussian(_ROWS, int(columns))
-    y, library = 1.0 * (amounts > 0), import_module("isodistrreg")
+    y = 1.0 * (amounts > 0)
+    library = import_module("isodistrreg")
     return _beside(X, y, lambda: np.asarray(library.IDR(y, X).predict(X)))
 
 
@@ -139,7 +140,8 @@ def _held_out(cells: Array, moves: list[str], loss: str, seed: int) -> tuple[flo
     theirs = model.fit(X[~held], y[~held]).predict(X[held])
     if loss == "tiers":
         theirs = np.clip(np.rint(theirs), 0, y.max())
-    new, ours = problem(held), ermopt.fit(problem(~held))
+    new = problem(held)
+    ours = ermopt.fit(problem(~held))
     return ermopt.evaluate(new, ours).error.value, ermopt.evaluate(new, theirs).error.value
 
 

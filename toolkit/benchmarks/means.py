@@ -19,7 +19,8 @@ def shifted_mean(draws: Sequence[Sequence[float]]) -> tuple[float, tuple[float, 
     from scipy.special import stdtrit
 
     logs = [np.log(np.add(times, SHIFT)) for times in draws]
-    centre, count = np.concatenate(logs).mean(), sum(map(len, logs))
+    centre = np.concatenate(logs).mean()
+    count = sum(map(len, logs))
     mean = _unshifted(centre)
     if not (seeded := [each for each in logs if len(each) > 1]):
         return mean, None

@@ -33,14 +33,18 @@ def fastest_milp(program: Program, limit: float) -> tuple[str, float, float | No
     program = replace(program, outcomes=None, decode=None, rounded=None, certify=None)
     solvers = {name: find(known_as) for name, known_as in SOLVERS.items()}
     backends = {n: s.backend for n, s in solvers.items() if s.backend and s.installed()}
-    winner, best, optimum = "", limit, None
+    winner = ""
+    best = limit
+    optimum = None
     for name, backend in backends.items():
         _log.info("%s has %.3g s for the textbook MILP", name, best)
         seconds, value = _attempt(backend, program, best)
         if value is not None and optimum is not None and abs(value - optimum) > 1e-5:
             raise RuntimeError(f"{name} has {value}, and {winner} {optimum}")
         if value is not None and seconds < best:
-            winner, best, optimum = name, seconds, value
+            winner = name
+            best = seconds
+            optimum = value
     times = [best]
     while winner and wants_more(times):
         times.append(_attempt(backends[winner], program, limit)[0])
@@ -67,7 +71,8 @@ def _solve(
 ) -> Iterator[tuple[float, float | None]]:
     start = perf_counter()
     result = backend.solve(program, limit)
-    seconds, value = perf_counter() - start, None
+    seconds = perf_counter() - start
+    value = None
     if result.claim == "optimal" and result.x is not None:
         value = float(program.costs @ result.x + program.offset) / program.total
     yield seconds, value

@@ -68,7 +68,8 @@ def _moment(limit: Parity, group: Array, y: Array) -> Any:
 
 def fit_fairlearn(problem: Problem, limit: Parity, points: Array, group: Array) -> Any:
     """Fit fairlearn's reduction around a monotone booster to a problem's `points`."""
-    y, reduction = problem.sample.y, import_module("fairlearn.reductions").ExponentiatedGradient
+    y = problem.sample.y
+    reduction = import_module("fairlearn.reductions").ExponentiatedGradient
     model = reduction(monotone_booster(problem), _moment(limit, group, y))
     return model.fit(points, y.astype(int), sensitive_features=group)
 
@@ -81,7 +82,8 @@ def chances_of(model: Any, points: Array) -> Array:
 
 def _race(case: str, problem: Problem, parity: Parity, group: Array) -> Iterator[Row]:
     sample = problem.sample
-    X, points = {c.name: c.numbers for c in sample.X}, problem.encoding.points(sample.X)
+    X = {c.name: c.numbers for c in sample.X}
+    points = problem.encoding.points(sample.X)
     our_time, solution = timed(
         lambda: solve_or_stop(replace(problem, sample=Sample(X, sample.y, groups=group)))
     )

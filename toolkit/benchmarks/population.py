@@ -22,7 +22,8 @@ from ermopt.instances.tables.reading import read_table
 from ermopt.instances.tables.table import Table
 from ermopt.io.problem_file import ProblemFile
 from ermopt.solvers.learning.cuts import NO_MARGIN
-from ermopt.solvers.learning.fit import DEFAULT_CONFIDENCE, NoCutoff, fit_rule
+from ermopt.solvers.learning.fit import DEFAULT_CONFIDENCE, fit_rule
+from ermopt.solvers.learning.search import NoCutoff
 
 SIZES = (1000, 10_000)
 SEEDS = range(1000, 1030)  # the method was tuned on others
@@ -52,11 +53,13 @@ def populations(shelf: Shelf) -> Iterator[tuple[str, Problem]]:
             Parity("odds", difference=0.05),
         ):
             yield "Adult", replace(adult, constraints=[limit])
-        rules, moves = IncentiveCompatible(), adult.reporting
+        rules = IncentiveCompatible()
+        moves = adult.reporting
         yield "Adult", FairERM(adult.sample, rules, reporting=moves, alpha=0, a=5, c=8, gamma=0.048)
         if (compas := file.read[1].with_name("compas.csv")).exists():
             table = read_table(compas)
-            X, sex = Table(tuple(table[name] for name in _COMPAS_MOVES)), Table((table["sex"],))
+            X = Table(tuple(table[name] for name in _COMPAS_MOVES))
+            sex = Table((table["sex"],))
             sample = Sample(X, 1 - table["two_year_recid"].numbers, groups=sex)
             yield "COMPAS", ICERM(sample, _COMPAS_MOVES, constraints=[Parity(ratio=0.9)])
     for _, credit in shelf("credit-ic"):
@@ -94,10 +97,8 @@ def fairlearn_draws(population: Problem, size: int, seeds: Sequence[int]) -> lis
     limit = next((each for each in population.constraints if isinstance(each, Parity)), None)
     if limit is None:
         return []
-    group, points = (
-        two_groups("A table", population),
-        population.encoding.points(population.sample.X),
-    )
+    group = two_groups("A table", population)
+    points = population.encoding.points(population.sample.X)
     distinct, which = np.unique(points, axis=0, return_inverse=True)
     draws = []
     for seed in seeds:

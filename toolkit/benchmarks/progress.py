@@ -29,11 +29,14 @@ class Point(NamedTuple):
     @classmethod
     def of(cls, solution: Solution) -> Point:
         """Describe a checked answer. An optimum has no gap, whatever its rounding left."""
-        error, bound, checked = inf, float(solution.bound), float(solution.checked_bound)
+        error = inf
+        bound = float(solution.bound)
+        checked = float(solution.checked_bound)
         if solution.objective is not None and solution.status in ("optimal", "feasible"):
             error = float(solution.objective)
         if solution.status == "optimal":
-            bound, checked = error, error if solution.proof == "checked" else checked
+            bound = error
+            checked = error if solution.proof == "checked" else checked
         return cls(sum(solution.seconds), error, bound, checked)
 
 
@@ -44,11 +47,15 @@ def summarise(points: list[Point], limit: float, gap: float | None) -> dict[str,
     answer. It runs to the time limit, or until the gap is reached.
     """
     points = sorted(points, key=lambda point: point.seconds)
-    to_gap, area, since, share = None, 0.0, 0.0, 1.0
+    to_gap = None
+    area = 0.0
+    since = 0.0
+    share = 1.0
     for seconds, error, bound, checked in points:
         if checked is None or seconds > limit:
             continue
-        area, since = area + share * (seconds - since), seconds
+        area = area + share * (seconds - since)
+        since = seconds
         if bound >= error:
             share = 0.0
         elif bound >= 0 or error == inf:

@@ -70,7 +70,8 @@ def _exact_scip(problem: Problem) -> tuple[float, int, bool]:
         export(problem, Path(folder, "model.mps"))
         commands = "set exact enable TRUE set certificate filename proof.vipr "
         commands += f"set limits time {_LIMIT} read model.mps optimize quit"
-        start, log = perf_counter(), ""
+        start = perf_counter()
+        log = ""
         with suppress(subprocess.TimeoutExpired):
             log = subprocess.run(
                 ["scip", "-c", commands],
@@ -91,7 +92,8 @@ def compare_scorecards(shelf: Shelf) -> Iterator[Row]:
     """Set `auto` against the MILP in HiGHS, which has 110 times as long, up to five minutes."""
     for name, problem in _scorecard_cases(shelf):
         seconds = _proved(problem)[0]
-        start, limit = perf_counter(), min(110 * seconds, 300.0)
+        start = perf_counter()
+        limit = min(110 * seconds, 300.0)
         closed = solve_or_stop(problem, "highs", limit).status == "optimal"
         theirs = perf_counter() - start if closed else limit
         yield side_by_side(name, "MILP in HiGHS" + " (still open)" * (not closed), theirs, seconds)

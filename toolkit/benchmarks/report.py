@@ -74,10 +74,8 @@ def _profile(times: dict[str, dict[str, float]], styles: dict[str, Any]) -> Figu
     }
     if not any(map(len, ratios.values())):
         return None
-    figure, right = (
-        Figure((8, 4), layout="constrained"),
-        2 * max(r.max(initial=1) for r in ratios.values()),
-    )
+    figure = Figure((8, 4), layout="constrained")
+    right = 2 * max(r.max(initial=1) for r in ratios.values())
     ax = figure.subplots()
     for name, sorted_ratios in ratios.items():
         shares = np.arange(len(sorted_ratios) + 1) / len(problems)
@@ -100,7 +98,8 @@ def _profile(times: dict[str, dict[str, float]], styles: dict[str, Any]) -> Figu
 
 
 def _scaling(results: Results, styles: dict[str, Any]) -> Figure | None:
-    times, families = results.times(), defaultdict(set)
+    times = results.times()
+    families = defaultdict(set)
     for row in results.timed:
         families[row["family"] or "all other instances"].add((row["rows"], row["fingerprint"]))
     panels = {

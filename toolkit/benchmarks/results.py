@@ -55,7 +55,8 @@ def _mean_of(rows: list[Row], column: str) -> float | None:
 
 def _summary(rows: list[Row]) -> Row:
     """Summarise one entry's runs. One that does not reach the goal counts as its time limit."""
-    limit, times = max(row["time_limit"] for row in rows), _median_times(rows)
+    limit = max(row["time_limit"] for row in rows)
+    times = _median_times(rows)
     # Two files can share a name, and are still not draws of one instance.
     name_of = {
         row["fingerprint"]: row["fingerprint"] if row["seed"] is None else unseeded(row)
@@ -143,7 +144,8 @@ class Results:
             key: frozenset(map(entrant, rows))
             for key, rows in grouped(self.timed, "fingerprint").items()
         }
-        groups, records = grouped(self.timed, lambda row: takers[row["fingerprint"]]), []
+        groups = grouped(self.timed, lambda row: takers[row["fingerprint"]])
+        records = []
         for rows in groups.values():
             names = list(dict.fromkeys(row["family"] or row["instance"] for row in rows))
             title = ", ".join(names[:2]) + f" and {len(names) - 2} more" * (len(names) > 2)

@@ -51,7 +51,8 @@ class ResultFile:
     def __init__(self, path: Path) -> None:
         self._path = path
         content = path.read_bytes() if path.exists() else b""
-        header, whole = _lines([COLUMNS]), content[: content.rfind(b"\n") + 1]
+        header = _lines([COLUMNS])
+        whole = content[: content.rfind(b"\n") + 1]
         # A killed run can leave half a line, which was never a row.
         try:
             reader = csv.DictReader(io.StringIO(whole.decode("utf-8-sig"), newline=""))

@@ -75,7 +75,8 @@ def _supervise(job: Job, problem: Problem, output: IO[bytes] | None) -> Row:
     row: Row = {"outcome": "finished", "peak_mb": 0.0, "versions": versions()}
     points: list[Point] = []
     worker = Worker(output)
-    process, deadline = psutil.Process(worker.process.pid), monotonic() + _WARM_UP_SECONDS
+    process = psutil.Process(worker.process.pid)
+    deadline = monotonic() + _WARM_UP_SECONDS
 
     def watch() -> None:
         with suppress(psutil.Error):
@@ -100,7 +101,8 @@ def _supervise(job: Job, problem: Problem, output: IO[bytes] | None) -> Row:
         row["outcome"] = "out of memory"
     except Exception as error:
         kinds: dict[type, str] = {TooLargeError: "too large", InputError: "refused"}
-        row, points = {name: row[name] for name in ("peak_mb", "versions")}, []
+        row = {name: row[name] for name in ("peak_mb", "versions")}
+        points = []
         row |= {"outcome": kinds.get(type(error), "crashed"), "message": f"{error}" or repr(error)}
     finally:
         worker.stop()
@@ -170,7 +172,8 @@ def _root(job: Job, problem: Problem, solution: Solution) -> Row:
 def _warm_up(job: Job, problem: Problem) -> None:
     """Solve small problems of the same kind, so that imports and compiling are not timed."""
     always_compile()
-    table, graph = generators.census_table(400), generators.geometric(60)
+    table = generators.census_table(400)
+    graph = generators.geometric(60)
     small: list[Problem] = [examples.loans(600), ICERM(*graph), IAERM(*table), IAERM(*graph)]
     small += [IAERM(table[0].take(table[0].y.nonzero()[0][:5]), table[1], Scorecards(1))]
     small += [examples.fair_scores(200), examples.fair_loans(600)]

@@ -129,7 +129,8 @@ class _Sweep:
     """The runs of a study, and which of them are in its file."""
 
     def __init__(self, study: Study) -> None:
-        self._study, self.folder = study, Path(study.out or "bench")
+        self._study = study
+        self.folder = Path(study.out or "bench")
         self._field = Field(study.solvers, study.formulations, study.options)
         self._instances = [
             draw for each in instances(study.problems) for draw in each.draws(study.seeds)
@@ -187,7 +188,8 @@ class _Sweep:
     def _missing(
         self, instance: Instance, problem: Problem, installed: str
     ) -> Iterator[tuple[Row, Entry]]:
-        study, saved = self._study, self._file.rows
+        study = self._study
+        saved = self._file.rows
         earlier = next(fingerprints(problem), "") if saved else ""
         common = {
             "instance": instance.name,

@@ -77,7 +77,8 @@ def mixed_columns(width: int) -> ICERM:
     """Return a problem whose columns are in turn whole, decimal, whole, text and fixed codes."""
     random = np.random.default_rng(width)
     X: dict[str, Array] = {}
-    moves, odds = {}, np.zeros(_SAMPLE_ROWS)
+    moves = {}
+    odds = np.zeros(_SAMPLE_ROWS)
     for k in range(width):
         ranks = random.integers(0, 600, _SAMPLE_ROWS)
         odds += (ranks - 300) / (50 * np.sqrt(width))
@@ -142,7 +143,8 @@ def by_hand(rule: ScoreRule) -> str:
                 return f"{trees.values[node]:.0f}"
             feature, term = pairs[order[trees.axes[node]]]
             test, right = _bare_split(feature, term, lambda v: term(v) > trees.values[node])
-            yes, no = trees.right[node], trees.left[node]
+            yes = trees.right[node]
+            no = trees.left[node]
             if not right:
                 yes, no = no, yes
             return f"CASE WHEN {test} THEN {tree(yes)} ELSE {tree(no)} END"
@@ -177,7 +179,8 @@ def _bare_split(
     feature: Feature, term: Term, goes_right: Callable[[Array], Array]
 ) -> tuple[str, bool]:
     """Return a test for the side that a blank does not take, and whether that is the right."""
-    name, right = DuckDB().column(feature.name), not goes_right(np.array([np.nan]))[0]
+    name = DuckDB().column(feature.name)
+    right = not goes_right(np.array([np.nan]))[0]
     if levels := _levels(feature, term):
         listed = np.compress(goes_right(levels[1]) == right, levels[0])
         return f"{name} IN ({', '.join(listed) or 'NULL'})", right

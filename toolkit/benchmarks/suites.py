@@ -85,7 +85,9 @@ def shaped_table(shape: str, rows: int, seed: int = 0) -> tuple[Sample, Moves]:
         "label-noise": {"noise": 1e9},
     }
     sample, moves = make.gaussian_table(rows, seed=seed, **settings.get(shape, {}))
-    X, y, weights = np.column_stack([c.numbers for c in sample.X]), sample.y, None
+    X = np.column_stack([c.numbers for c in sample.X])
+    y = sample.y
+    weights = None
     if shape == "heavy-ties":
         X = X.round()
     elif shape == "rare-labels":

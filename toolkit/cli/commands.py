@@ -25,7 +25,8 @@ from ermopt.io.writing import replacing
 
 def demo(arguments: Namespace) -> int:
     """Solve and verify the bundled examples."""
-    examples, verified = ermopt.examples, True
+    examples = ermopt.examples
+    verified = True
     for title, problem, solver in (
         ("Loans: the best rule that no misreport can beat", examples.loans(), "auto"),
         (
@@ -191,7 +192,8 @@ def explain(arguments: Namespace) -> int:
         table = _reports(
             rule, source, [name for name in rule.limit_columns if name in source.header]
         )
-    first, last = table.row_number(0), table.row_number(-1)
+    first = table.row_number(0)
+    last = table.row_number(-1)
     found = np.flatnonzero(
         table.columns[0].origin.rows == (first if arguments.row is None else arguments.row)
     )
@@ -234,10 +236,8 @@ def frontier(arguments: Namespace) -> int:
     """Print error against gamma, or against a limit."""
     with progress("solving"):
         problem = load_problem(arguments.problem, arguments.plot, arguments.scores)[1]
-        ax, which = (
-            _canvas(arguments.plot),
-            {"limit": arguments.limit, "holdout": arguments.holdout},
-        )
+        ax = _canvas(arguments.plot)
+        which = {"limit": arguments.limit, "holdout": arguments.holdout}
         result = ermopt.frontier(problem, arguments.points, **which)
     if arguments.scores:
         if result.score is None:

@@ -26,7 +26,7 @@ from ermopt.instances.tables.table import Table
 from ermopt.io.problem_file import ProblemFile
 from ermopt.io.report import write_report
 from ermopt.io.writing import as_json
-from ermopt.solvers.learning.fit import NoCutoff
+from ermopt.solvers.learning.search import NoCutoff
 
 # What `fit` says of the score, which is true at any cut-off.
 _OF_THE_SCORE = ("model", "held_out_log_loss")

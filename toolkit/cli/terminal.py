@@ -36,7 +36,10 @@ class _Latest(logging.Handler):
 @contextmanager
 def progress(doing: str) -> Iterator[None]:
     """Show on standard error what long work is doing: in place on a terminal, else now and then."""
-    latest, done, start, live = _Latest(doing), Event(), monotonic(), sys.stderr.isatty()
+    latest = _Latest(doing)
+    done = Event()
+    start = monotonic()
+    live = sys.stderr.isatty()
 
     def report() -> None:
         while not done.wait(0.5 if live else 10):
@@ -48,7 +51,8 @@ def progress(doing: str) -> Iterator[None]:
                 flush=True,
             )
 
-    logger, reporter = logging.getLogger("ermopt"), Thread(target=report, daemon=True)
+    logger = logging.getLogger("ermopt")
+    reporter = Thread(target=report, daemon=True)
     level = logger.level
     logger.setLevel(logging.INFO)
     logger.addHandler(latest)

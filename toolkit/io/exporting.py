@@ -81,13 +81,12 @@ def _export_cut(problem: Problem, path: str | Path) -> str:
     if not isinstance(problem, Problem) or problem.kind not in CUTS or problem.constraints:
         raise InputError("This problem is not a minimum cut; export it as .mps or .lp.")
     closure = Closure.of(problem)
-    net, weights, source, sink = (
-        closure.net,
-        closure.weights,
-        len(closure.net),
-        len(closure.net) + 1,
-    )
-    gains, losses = np.flatnonzero(net > 0), np.flatnonzero(net < 0)
+    net = closure.net
+    weights = closure.weights
+    source = len(closure.net)
+    sink = len(closure.net) + 1
+    gains = np.flatnonzero(net > 0)
+    losses = np.flatnonzero(net < 0)
     # The arc from source to sink carries what equal rows with opposite labels must lose.
     lost = np.where(net > 0, weights.negative, weights.positive)
     groups = (

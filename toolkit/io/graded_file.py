@@ -22,7 +22,8 @@ type Reader = Callable[[Sequence[str], Sequence[str]], Table]
 
 def check_graded_keys(top: Mapping[str, Any], error: Callable[[str], InputError]) -> None:
     """Refuse keys that such a problem would ignore, and outcomes that a rule could read."""
-    kind, data = top["problem"], top.get("data", {})
+    kind = top["problem"]
+    data = top.get("data", {})
     for key in (*_YES_OR_NO, *_YES_OR_NO_DATA, *_OF_THE_OTHER[kind]):
         if key in top or key in data:
             raise error(f"{key} does not go with problem = {kind!r}; remove it.")
@@ -44,10 +45,12 @@ def graded_problem(
     top: Mapping[str, Any], read: Reader, reporting: Reporting, constraints: list[Any]
 ) -> Problem:
     """Read the data, and make the problem."""
-    features, outcomes = _features(top), _outcome_columns(top)
+    features = _features(top)
+    outcomes = _outcome_columns(top)
     weight = [top["data"]["weight"]] if "weight" in top.get("data", {}) else []
     if isinstance(reporting, Moves):
-        used, nodes = list(dict.fromkeys([*features, *reporting.limit_columns])), []
+        used = list(dict.fromkeys([*features, *reporting.limit_columns]))
+        nodes = []
     else:
         used, nodes = features, features
     table = read([*used, *outcomes, *weight], [*outcomes, *weight, *nodes])
@@ -55,7 +58,8 @@ def graded_problem(
     weights = table[weight[0]] if weight else None
     incentives = top.get("incentives", "compatible")
     if top["problem"] == "amounts":
-        y, loss = table[outcomes[0]], top.get("loss", "squared")
+        y = table[outcomes[0]]
+        loss = top.get("loss", "squared")
         return AmountERM(X, y, reporting, weights, loss=loss, incentives=incentives)
     return TierERM(
         X,

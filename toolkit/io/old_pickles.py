@@ -94,7 +94,8 @@ def _bring_up_to_date(estimator: Any) -> None:
 
 
 def _solution(old: Any) -> Solution:
-    source, sample = old.source, old.source.sample
+    source = old.source
+    sample = old.source.sample
     keys = "gamma", "alpha", "a", "c", "randomized", "seed"
     problem = FairERM(
         Sample(_table(sample.X), sample.y, sample.weights, sample.groups and _table(sample.groups)),

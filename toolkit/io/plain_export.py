@@ -45,7 +45,8 @@ def export_plain(problem: Problem, path: str | Path) -> None:
 def _free_ic(problem: Problem) -> _Parts:
     if not (problem.is_cut and problem.compatible_only):
         raise _out_of_scope("this problem")
-    relation, X = problem.relation, problem.sample.X
+    relation = problem.relation
+    X = problem.sample.X
     settings: dict[str, Any] = {"problem": "ic", "scale": problem.objective.units.scale}
     if isinstance(relation, Network):
         if relation.idle is not None:
@@ -69,7 +70,9 @@ def _free_ic(problem: Problem) -> _Parts:
 
 
 def _listed_fair(problem: Problem) -> _Parts:
-    hypotheses, sample, fair = problem.hypotheses, problem.sample, problem.fair
+    hypotheses = problem.hypotheses
+    sample = problem.sample
+    fair = problem.fair
     if problem.response is not None or not isinstance(hypotheses, Thresholds | Finite):
         raise _out_of_scope("this problem")
     settings: dict[str, Any] = {

@@ -35,7 +35,10 @@ from ermopt.instances.tables.table import Table
 from ermopt.io.graded_file import GRADED_KEYS, GRADED_PROBLEMS, check_graded_keys, graded_problem
 
 _LARGE_FILE = 2_000_000  # bytes
-_TEXT, _NUMBER, _TEXTS, _TABLE = (str,), (int, float), (str, list), (dict,)
+_TEXT = (str,)
+_NUMBER = (int, float)
+_TEXTS = (str, list)
+_TABLE = (dict,)
 _COST = (int, float, str)
 _LOSS = (str, float)
 _KINDS: dict[Any, str] = {
@@ -115,7 +118,8 @@ class ProblemFile:
     """
 
     def __init__(self, path: str | Path) -> None:
-        self.path, self.read = Path(path), [Path(path)]
+        self.path = Path(path)
+        self.read = [Path(path)]
         try:
             self._top = tomllib.loads(self.path.read_text(encoding="utf-8-sig"))
         except OSError as error:
@@ -153,7 +157,9 @@ class ProblemFile:
 
     def problem(self) -> Problem:
         """Read the tables, and make the problem."""
-        kind, data, name = self._need("", "problem"), self._section("data"), self._class()
+        kind = self._need("", "problem")
+        data = self._section("data")
+        name = self._class()
         if kind not in (kinds := ("ic", "ia", "fair", *GRADED_PROBLEMS)):
             raise self._error(f"problem is {kind!r}; {suggestion(kind, kinds)}")
         if kind in GRADED_PROBLEMS:
@@ -171,7 +177,8 @@ class ProblemFile:
                 "with thresholds, [features] is for the score's move; remove the rest."
             )
         features = features or candidates or [self._need("hypotheses", "score")]
-        label, groups = self._need("data", "label"), _as_list(data.get("group", []))
+        label = self._need("data", "label")
+        groups = _as_list(data.get("group", []))
         if folded(label) in map(folded, features) and features != candidates:
             raise self._error(
                 f"the label {label!r} is also a feature; remove it from the features."
@@ -242,11 +249,13 @@ class ProblemFile:
 
     def decisions(self, column: str, approves: str | None = None) -> Array:
         """Read decisions: labels, or 1 to accept and 0 to refuse, or as `approves` says."""
-        label, favourable = self._need("data", "label"), self._need("data", "favourable")
+        label = self._need("data", "label")
+        favourable = self._need("data", "favourable")
         table = self.data([column, label], [column, label])
         if approves is not None:
             return approvals(table[column], approves)
-        labels, found = spellings(table[label]), set(spellings(table[column]))
+        labels = spellings(table[label])
+        found = set(spellings(table[column]))
         if found <= {"0", "1"} and found & set(labels) and spelling(favourable) != "1":
             raise InputError(
                 f"{table[column].where()} could approve with 1, "
@@ -323,7 +332,8 @@ class ProblemFile:
     def _hypotheses(self, name: str, features: list[str]) -> Any:
         if name == "finite":
             candidates = _as_list(self._need("hypotheses", "columns"))
-            columns, path = [*features, *candidates], self._need("hypotheses", "path")
+            columns = [*features, *candidates]
+            path = self._need("hypotheses", "path")
             table = self._table(path, columns, columns if "graph" in self._top else candidates, {})
             return Finite(_part(table, candidates), _part(table, features))
         if name == "scorecard":

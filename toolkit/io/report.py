@@ -71,8 +71,11 @@ def write_report(
     """Write the page, fitting nothing. `held_out` is a review, or why there is none."""
     from jinja2 import Environment, StrictUndefined
 
-    rule, solved_here = solution.classifier, solution.fingerprint == problem.fingerprint
-    moves, points, influence = [], [], []
+    rule = solution.classifier
+    solved_here = solution.fingerprint == problem.fingerprint
+    moves = []
+    points = []
+    influence = []
     if isinstance(problem.reporting, Moves):
         bound = problem.reporting.bind(problem.sample.X)
         moves = [(column.name, _in_words(move), as_toml(move)) for column, move in bound]

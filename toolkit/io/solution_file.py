@@ -66,7 +66,8 @@ def load_solution(path: str | Path) -> Solution:
     try:
         text = Path(path).read_text(encoding="utf-8-sig")
         document = msgspec.json.decode(text, type=dict[str, Any])
-        version, seals = WHOLE.read(document.get("format")), document.pop("seals", None)
+        version = WHOLE.read(document.get("format"))
+        seals = document.pop("seals", None)
         if version not in _MIGRATIONS:
             raise InputError(
                 f"{path} has format {version}, and this ermopt reads up to {FORMAT}; upgrade it."

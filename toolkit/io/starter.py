@@ -133,7 +133,8 @@ def _feature(column: Column, sample: Sample) -> _Line:
         hint = f"{key} looks like an identifier, so it is left out."
         return _Line(f'# {key} = "fixed"  # an identifier', hint)
     codes = likely_codes(column)
-    text, hints = _move(column, sample, codes), []
+    text = _move(column, sample, codes)
+    hints = []
     if codes:
         hints.append(
             f"{key} holds {_toml(codes)}, which look like special codes and get points of their "
@@ -149,7 +150,8 @@ def _feature(column: Column, sample: Sample) -> _Line:
 
 
 def _move(column: Column, sample: Sample, codes: list[int]) -> str:
-    key, levels = _toml(column.name), Levels.of(column)
+    key = _toml(column.name)
+    levels = Levels.of(column)
     if column.words:
         shown = ", ".join(_toml(levels[k]) for k in range(min(len(levels), 6)))
         if len(levels.numbers) > len(levels.words):

@@ -25,7 +25,9 @@ def conflict_lp(problem: Problem, shortened: bool = False) -> Program:
     If `shortened`, and if it takes fewer rows, conflicts follow from chains of neighbours instead.
     """
     closure = Closure.of(problem)
-    weights, net, size = closure.weights, closure.net, len(closure.order)
+    weights = closure.weights
+    net = closure.net
+    size = len(closure.order)
     tails, heads = closure.order.implications(net, most=MAX_NONZEROS // 2)
     refuse_if_large(2 * len(tails), "use the ortools-maxflow solver")
     # A point in no conflict gets what it wants, and needs no variable. One is always kept.
@@ -34,9 +36,11 @@ def conflict_lp(problem: Problem, shortened: bool = False) -> Program:
         with suppress(TooLargeError):
             points = np.flatnonzero(free)
             tails, heads = points.take(closure.order.part(points).covers("", len(tails)))
-    settled, position = ~free & (net > 0), np.cumsum(free) - 1
+    settled = ~free & (net > 0)
+    position = np.cumsum(free) - 1
 
-    builder, rows = Builder(), np.arange(len(tails))
+    builder = Builder()
+    rows = np.arange(len(tails))
     bounds = mask_of(closure.required, size)[free], ~mask_of(closure.barred, size)[free]
     builder.variables("accept", -weights.net[free] / weights.scale, *bounds)
     builder.rows(np.zeros(len(rows)), (rows, position[tails], 1), (rows, position[heads], -1))

@@ -46,7 +46,8 @@ class AllRules(Modelled):
 
     @override
     def kind(self, problem: Problem) -> Kind:
-        response, relation = problem.responding, problem.relation
+        response = problem.responding
+        relation = problem.relation
         # Zhang and Conitzer's Proposition 3; it holds of best reports if a rule may accept those.
         one_cut = relation.transitive if response.observed else relation.has_best_reports
         if not (response.compatible or one_cut):

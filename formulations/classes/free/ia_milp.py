@@ -25,8 +25,10 @@ def plain_milp(problem: Problem) -> Program:
 
     .. math:: z_i \le \sum_{v \in N(i)} f_v, \quad z_i \ge f_v \text{ for } v \in N(i)
     """
-    types, builder = problem.types(), Builder()
-    weights, everyone = types.weights, np.arange(len(types.ids))
+    types = problem.types()
+    builder = Builder()
+    weights = types.weights
+    everyone = np.arange(len(types.ids))
     reports = types.reports(everyone, problem.responding.observed)
     v, i = types.incidence(reports, everyone).nonzero()
     refuse_if_large(3 * len(i), SMALLER_FORM)
@@ -53,18 +55,22 @@ def textbook_milp(problem: Problem, free: FreeClass | None = None) -> Program:
               z_j \ge f_v \text{ for negatives and } v \in N(j)
     """
     free = free or FreeClass.of(problem)
-    weights, ids, builder = free.types.weights, free.types.ids, Builder()
+    weights = free.types.weights
+    ids = free.types.ids
+    builder = Builder()
     (v, i), (u, j) = free.open_to_positives.nonzero(), free.open_to_negatives.nonzero()
     refuse_if_large(len(i) + 2 * len(j), SHRINK)
     f = builder.variables("accept", np.zeros(len(free.reports)), integer=True)
     z = builder.variables("admit", -weights.net / weights.scale)
-    rows, pairs = np.arange(len(free.positives)), np.arange(len(j))
+    rows = np.arange(len(free.positives))
+    pairs = np.arange(len(j))
     entries = builder.rows(0.0 * rows, (rows, z[free.positives], 1), (i, f[v], -1))
     leaks = builder.rows(0.0 * pairs, (pairs, f[u], 1), (pairs, z[free.negatives[j]], -1))
 
     def certify(duals: Array) -> ReportDuals:
         whole = weights.whole_duals(duals)
-        used, relation = np.flatnonzero(whole[leaks]), free.types.relation
+        used = np.flatnonzero(whole[leaks])
+        relation = free.types.relation
         on_leaks = ids[free.negatives[j[used]]], free.reports[u[used]], whole[leaks][used]
         columns = relation if isinstance(relation, Encoding) else None
         return ReportDuals(ids[free.positives], whole[entries], *on_leaks, weights.fine, columns)
@@ -90,9 +96,12 @@ def strong_milp(
 
 def strong_pairs(free: FreeClass, most: float = MAX_NONZEROS) -> PairProgram:
     """State the strong program, and say whom its variables and rows are about."""
-    weights, ids, builder = free.types.weights, free.types.ids, Builder()
+    weights = free.types.weights
+    ids = free.types.ids
+    builder = Builder()
     core = presolve(free.open_to_positives, free.open_to_negatives)
-    positives, negatives = free.positives[core.positives], free.negatives[core.negatives]
+    positives = free.positives[core.positives]
+    negatives = free.negatives[core.negatives]
     v, i = free.open_to_positives[core.reports][:, core.positives].nonzero()
     leaks = free.open_to_negatives[core.reports][:, core.negatives]
     sharers = np.diff(leaks.indptr)[v]

@@ -21,8 +21,11 @@ def ic_lp(problem: Problem) -> Program:
     .. math:: \min \sum_i \text{positive}_i (1 - f_i) + \text{negative}_i f_i
               \quad \text{with} \quad f_{tail} \le f_{head},\ 0 \le f \le 1
     """
-    closure, builder = Closure.of(problem), Builder()
-    order, weights, size = closure.order, closure.weights, len(closure.order)
+    closure = Closure.of(problem)
+    builder = Builder()
+    order = closure.order
+    weights = closure.weights
+    size = len(closure.order)
     tails, heads = order.covers(SMALLER_FORM, MAX_NONZEROS // 2)
     bounds = mask_of(closure.required, size), ~mask_of(closure.barred, size)
     accept = builder.variables("accept", -weights.net / weights.scale, *bounds)

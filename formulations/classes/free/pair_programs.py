@@ -59,8 +59,10 @@ def two_sided_milp(
 
     Also return the way from its outcomes to a rule.
     """
-    types, builder = problem.types(), Builder()
-    weights, everyone = types.weights, np.arange(len(types.ids))
+    types = problem.types()
+    builder = Builder()
+    weights = types.weights
+    everyone = np.arange(len(types.ids))
     reports = types.reports(everyone, problem.responding.observed)
     open_to = types.incidence(reports, everyone)
     refuse_if_large((np.diff(open_to.indptr).astype(float) ** 2).sum(), "use fewer rows", most)

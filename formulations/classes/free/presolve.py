@@ -25,12 +25,11 @@ def presolve(to_positives: Any, to_negatives: Any) -> Core:
     """
     costless = np.diff(to_negatives.indptr) == 0
     admitted = to_positives[costless].sum(axis=0) > 0
-    positives, reports = np.flatnonzero(~admitted), np.flatnonzero(~costless)
+    positives = np.flatnonzero(~admitted)
+    reports = np.flatnonzero(~costless)
     # Dropping reports makes none costless and changes no other's people, so one pass is enough.
-    to_positives, to_negatives = (
-        to_positives[reports][:, positives].sorted_indices(),
-        to_negatives[reports].sorted_indices(),
-    )
+    to_positives = to_positives[reports][:, positives].sorted_indices()
+    to_negatives = to_negatives[reports].sorted_indices()
     rivals = to_positives.T.tocsr()
     arrays = *as_lists(to_positives), *as_lists(to_negatives), *as_lists(rivals)
     keep = _unbeaten.sized(10 * (to_positives.nnz + to_negatives.nnz))(*arrays)
@@ -68,7 +67,8 @@ def _unbeaten(
     reports = len(win_starts) - 1
     keep = np.empty(reports, np.bool_)
     # One bit for each person, folded into a word, rules out most pairs at a glance.
-    win_bits, loss_bits = np.zeros(reports, np.int64), np.zeros(reports, np.int64)
+    win_bits = np.zeros(reports, np.int64)
+    loss_bits = np.zeros(reports, np.int64)
     for report in range(reports):
         keep[report] = win_starts[report + 1] > win_starts[report]
         for slot in range(win_starts[report], win_starts[report + 1]):
@@ -76,7 +76,8 @@ def _unbeaten(
         for slot in range(loss_starts[report], loss_starts[report + 1]):
             loss_bits[report] |= 1 << losers[slot] % 61
     for report in range(reports):
-        start, stop = 0, len(rivals) if keep[report] else 0
+        start = 0
+        stop = len(rivals) if keep[report] else 0
         for slot in range(win_starts[report], win_starts[report + 1]):
             person = winners[slot]
             if rival_starts[person + 1] - rival_starts[person] < stop - start:

@@ -27,12 +27,17 @@ def amount_program(problem: Problem, standardised: bool = False) -> Program:
     shortfalls :math:`s_i \ge y_i - f_i` and :math:`s_i \ge 0`. If `standardised`, the variables
     are amounts less the best constant, over their mean distance from it.
     """
-    placement, loss, builder = Placement.of(problem), problem.loss, Builder()
+    placement = Placement.of(problem)
+    loss = problem.loss
+    builder = Builder()
     assert isinstance(loss, AmountLoss)
-    order, members, size = placement.order, placement.members, len(placement.members)
+    order = placement.order
+    members = placement.members
+    size = len(placement.members)
     tails, heads = order.part(members).covers("use the auto solver", MAX_NONZEROS // 2)
     variable = np.searchsorted(members, order.point).clip(max=size - 1)
-    own, weights = variable[placement.rows], loss.weights[placement.rows]
+    own = variable[placement.rows]
+    weights = loss.weights[placement.rows]
 
     centre = loss.best_constant if standardised else 0.0
     distance = float(np.average(np.abs(loss.targets - centre), weights=loss.weights))
@@ -46,7 +51,8 @@ def amount_program(problem: Problem, standardised: bool = False) -> Program:
         short = builder.variables("shortfall", (loss.under + loss.over) * weights, 0, y - least)
         offset = -loss.over * float(weights @ y)
     else:
-        worth, squares = spread**2, by_point
+        worth = spread**2
+        squares = by_point
         builder.variables("amount", -2 * np.bincount(own, weights * y, size), least, greatest)
         offset = float(weights @ y**2)
     pairs = np.arange(len(tails))

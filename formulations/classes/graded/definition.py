@@ -66,7 +66,8 @@ class GradedRules(HypothesisClass):
 
     @override
     def outcomes(self, problem: Problem, rule: Classifier, truthful: bool) -> Array:
-        scale, X = problem.graded.scale, problem.sample.X
+        scale = problem.graded.scale
+        X = problem.sample.X
         rule = scale.rule_of_its_kind(rule)
         if (counted := counted_rows(problem.sample)) is None:
             return rule.levels(X, truthful)

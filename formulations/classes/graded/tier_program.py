@@ -44,7 +44,8 @@ def tier_program(formulation: str, problem: Problem) -> Program:
 
 def _tiers(stack: Stack, by_layer: Sparse) -> Sparse:
     """Add up each row's layers."""
-    rows, problem = stack.placement.rows, stack.placement.problem
+    rows = stack.placement.rows
+    problem = stack.placement.problem
     owners = np.tile(rows, by_layer.shape[0] // len(rows))
     adding = selecting(owners, np.ones(len(owners), bool), len(problem.sample)).T
     return (adding @ by_layer).tocsr()

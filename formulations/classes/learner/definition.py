@@ -84,7 +84,8 @@ class Learner(HypothesisClass):
         refuse_cost_columns(problem)
         if (table := problem.sample.X) is self.table:
             return self
-        bound, schema = copy(self), Schema.of(table, self.composite)
+        bound = copy(self)
+        schema = Schema.of(table, self.composite)
         vars(bound).update(table=table, schema=schema, inputs=schema.input(table))
         return bound
 

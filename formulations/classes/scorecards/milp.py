@@ -27,7 +27,8 @@ def scorecard_milp(problem: Problem) -> Program:
     rounded to a coarser step in each person's favour, and the program is a relaxation.
     """
     cards = ScorecardClass.of(problem)
-    units, builder = cards.types.weights, Builder()
+    units = cards.types.weights
+    builder = Builder()
     who = np.flatnonzero(units.net)
     side = np.sign(units.net[who])
     weights, cutoff, terms, big_m = _scores(builder, cards, who, side)
@@ -49,8 +50,11 @@ def plain_scorecard_milp(problem: Problem) -> Program:
 
     .. math:: s_i \ge t - M (1 - z_i), \quad s_i \le t - 1 + M z_i
     """
-    cards, builder, eligible = ScorecardClass.of(problem), Builder(), problem.eligible
-    units, of_row = cards.types.weights, cards.types.of_row
+    cards = ScorecardClass.of(problem)
+    builder = Builder()
+    eligible = problem.eligible
+    units = cards.types.weights
+    of_row = cards.types.of_row
     who = np.unique(of_row[eligible])
     weights, cutoff, terms, big_m = _scores(builder, cards, who, None)
     z = builder.variables("admit", -units.net[who] / units.scale, integer=True)
@@ -60,7 +64,8 @@ def plain_scorecard_milp(problem: Problem) -> Program:
         builder.rows(np.full(len(who), limit), score, (rows, cutoff, sign), (rows, z, sign * big_m))
 
     def decode(x: Array) -> Classifier:
-        chosen, accepted = weights_at(cards, x), x[z] > 0.5
+        chosen = weights_at(cards, x)
+        accepted = x[z] > 0.5
         rule = cards.rule(chosen, cards.cutoff_between(chosen, who[accepted], who[~accepted]))
         # Times M, a solver's tolerance can let through an outcome that the weights do not give.
         if (problem.outcomes(rule) != (outcomes @ x > 0.5)).any():

@@ -109,7 +109,8 @@ class Dialect:
     def _long_literal(self, value: float) -> str:
         """Write a whole number times powers of two, since SQLite can misread the decimal."""
         fraction, power = math.frexp(value)
-        digits, power = int(fraction * 2**53), power - 53
+        digits = int(fraction * 2**53)
+        power = power - 53
         steps, rest = divmod(abs(power), 60)
         factors = [self.as_double(str(digits)), *[str(2**60)] * steps, str(2**rest)]
         return f"({(' * ' if power > 0 else ' / ').join(factors)})"
@@ -148,7 +149,8 @@ class Dialect:
         """Test that SQLite has not taken a missing column called "7" for the number 7."""
         if self.name or not re.fullmatch(rf"{DIGITS.pattern}([eE][+-]?[0-9]+)?", name.strip()):
             return TRUE
-        column, number = self.column(name), name.strip()
+        column = self.column(name)
+        number = name.strip()
         return f"({column} = {number} OR {self.number(column)} <> {number})"
 
     def code(self, value: float) -> str:

@@ -45,7 +45,10 @@ class DominanceWriter:
         cutoff: float,
     ) -> None:
         refuse_long_sql(_LEAST_CHARACTERS * (accepted.size + refused.size))
-        self._dialect, self._encoding, self._fill, self._cutoff = dialect, encoding, fill, cutoff
+        self._dialect = dialect
+        self._encoding = encoding
+        self._fill = fill
+        self._cutoff = cutoff
         self._accepted, self._refused = accepted, refused
         features = encoding.features
         known = encoding.unplace(np.concatenate([accepted, refused])).T
@@ -76,7 +79,9 @@ class DominanceWriter:
         self, columns: list[int], readers: list[Reader], accepted: Array, refused: Array
     ) -> Iterator[str]:
         k, *later = columns
-        feature, reader, axis = self._encoding.features[k], readers[k], self._axes[k][0]
+        feature = self._encoding.features[k]
+        reader = readers[k]
+        axis = self._axes[k][0]
         assert feature.seen is not None
         places = self._place(k, feature.seen)[:, 0]
         for value, place in zip(feature.seen.tolist(), places, strict=True):

@@ -25,7 +25,8 @@ def refuse_long_sql(characters: float) -> None:
 
 def collected(parts: Iterable[str]) -> list[str]:
     """List some parts, and give up as soon as they are too long."""
-    kept, length = [], 0
+    kept = []
+    length = 0
     for part in parts:
         length += len(part)
         refuse_long_sql(length)
@@ -74,7 +75,8 @@ def decision(condition: str) -> str:
 
 def total(parts: Iterable[str], whole: bool) -> str:
     """Add from left to right, as `predict` does. Only `whole` numbers may be regrouped."""
-    terms, plus = collected(parts) or ["0"], f"{BREAK}+ "
+    terms = collected(parts) or ["0"]
+    plus = f"{BREAK}+ "
     return _in_groups(plus, terms) if whole else plus.join(terms)
 
 

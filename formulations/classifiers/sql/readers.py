@@ -78,7 +78,8 @@ class Amounts(Reader):
     """A column of numbers or times. What is neither counts as a blank."""
 
     def __init__(self, scales: Scales, special: Sequence[float] = ()) -> None:
-        self._scales, self._special = scales, np.array(special, float)
+        self._scales = scales
+        self._special = np.array(special, float)
 
     def _probes(self, edges: Array) -> Array:
         return self._range_probes(np.append(edges, edges_at(self._special)))
@@ -122,7 +123,8 @@ class Amounts(Reader):
 
         A blank, and each `special` code, has a height of its own.
         """
-        each, times = self._scales.each, f"{double(slope)} * "
+        each = self._scales.each
+        times = f"{double(slope)} * "
         ends = {slope * end: times + double(end) for end in (low, high) if math.isfinite(end)}
         arms = [(each(lambda scale: scale.blank), ends.get(blank) or double(blank))]
         arms += [(self._scales.usual.among([code]), double(height)) for code, height in special]
@@ -143,7 +145,8 @@ class ZeroOrOne(Amounts):
     def table(self, points: OfValues, edges: Array, literal: Literal) -> str:
         """Write the points of 0 and 1 first, and then those of any rarer value or spelling."""
         probes = self._probes(edges)
-        heights, plain_heights = points(probes), points(np.array([0.0, 1.0]))
+        heights = points(probes)
+        plain_heights = points(np.array([0.0, 1.0]))
         arms = [(test, literal(plain_heights[flag])) for flag, test in self._plainly.items()]
         for height in sorted(set(heights.tolist()) - {heights[-1]}):
             arms.append((self._among(probes, heights == height), literal(height)))
@@ -154,7 +157,9 @@ class Categories(Reader):
     """A column of levels, each of which `predict` reads as one of `values`."""
 
     def __init__(self, dialect: Dialect, feature: Feature, values: Array, column: str) -> None:
-        self._dialect, self._feature, self._column = dialect, feature, column
+        self._dialect = dialect
+        self._feature = feature
+        self._column = column
         self._values = values
 
     @abstractmethod
@@ -265,7 +270,8 @@ class Words(Categories):
         string = self._dialect.string
         spelled = one_of(self._key, [string(text) for k in levels for text in self._spellings[k]])
         if self._as_booleans:
-            subject, exact = self._column, self._as_booleans
+            subject = self._column
+            exact = self._as_booleans
         elif self._folds and self._dialect.coerces_literals:  # LOWER is slow, and seldom needed
             subject = self._dialect.as_text(self._column)
             exact = {k: string(str(level)) for k, level in enumerate(self._levels)}
@@ -306,7 +312,8 @@ def reader_of(dialect: Dialect, feature: Feature, known: Array = NO_EDGES) -> Am
     known : ndarray
         The values that the rule knows the column by. If they are 0 and 1, it may be a boolean.
     """
-    name, blank_codes = feature.name, feature.blank_codes
+    name = feature.name
+    blank_codes = feature.blank_codes
     levels = feature.move.order or feature.levels
     if levels is not None:
         values = np.arange(len(levels), dtype=float)

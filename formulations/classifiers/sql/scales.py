@@ -74,8 +74,10 @@ class Numbers(Scale):
     """A column of numbers, some of which may be codes for a blank."""
 
     def __init__(self, dialect: Dialect, name: str, blank_codes: Sequence[float]) -> None:
-        self._dialect, self._column = dialect, dialect.column(name)
-        self.value, self.missing = dialect.number(self._column), dialect.is_null(self._column)
+        self._dialect = dialect
+        self._column = dialect.column(name)
+        self.value = dialect.number(self._column)
+        self.missing = dialect.is_null(self._column)
         codes = [dialect.literal(code) for code in blank_codes]
         self._real = all_of([none_of(self.value, codes), dialect.is_column(name)])
         self._spelled = all_of([dialect.spells_number(self._column), self._real])
@@ -121,8 +123,10 @@ class Flags(Numbers):
     """A column of 0 and 1, which a database may hold as booleans."""
 
     def __init__(self, dialect: Dialect, name: str, blank_codes: Sequence[float]) -> None:
-        self._dialect, self._column = dialect, dialect.column(name, ("0", "1", "false", "true"))
-        self.value, self._blank_codes = dialect.flag(self._column), blank_codes
+        self._dialect = dialect
+        self._column = dialect.column(name, ("0", "1", "false", "true"))
+        self.value = dialect.flag(self._column)
+        self._blank_codes = blank_codes
         self.missing = f"{self.value} IS NULL"
         codes = [dialect.literal(code) for code in blank_codes]
         self.valid = self._spelled = none_of(self.value, codes)
@@ -234,7 +238,9 @@ class Scales:
     """The scales that a column may be on, and the test on its type that picks one."""
 
     def __init__(self, usual: Scale, other: Scale | None = None, is_other: str = FALSE) -> None:
-        self.usual, self._other, self._is_other = usual, other, is_other
+        self.usual = usual
+        self._other = other
+        self._is_other = is_other
 
     @classmethod
     def of_times(cls, dialect: Dialect, name: str) -> Scales:

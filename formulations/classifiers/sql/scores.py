@@ -78,7 +78,8 @@ class SumWriter(_Writer):
         heights = np.concatenate([term.levels for term in self._terms])
         literal, whole = literal_for(self._dialect, heights)
         if any(term.slope for term in self._terms):
-            literal, whole = self._dialect.double, False
+            literal = self._dialect.double
+            whole = False
         pairs = zip(self._readers, self._terms, strict=True)
         yield total((_term(reader, term, literal) for reader, term in pairs), whole)
 
@@ -98,7 +99,10 @@ class TreesWriter(_Writer):
         if any(term.slope for term in terms):
             raise InputError("Trees on terms with a slope have no SQL; use a rule from fit.")
         super().__init__(dialect, features, [_known(term) for term in terms])
-        self._terms, self._trees, self._order, self._least_leaf = terms, trees, order, least_leaf
+        self._terms = terms
+        self._trees = trees
+        self._order = order
+        self._least_leaf = least_leaf
 
     def _sums(self) -> Iterator[str]:
         for stand_ins in [{}] if self._least_leaf else self._combinations():
@@ -116,7 +120,8 @@ class TreesWriter(_Writer):
             yield dict(zip(choices, combination, strict=True))
 
     def _coordinate(self, k: int, for_unseen: float) -> Coordinate:
-        feature, term = self._features[k], self._terms[k]
+        feature = self._features[k]
+        term = self._terms[k]
 
         def of(values: Array) -> Array:
             return np.where(feature.unseen(values), for_unseen, term(values))
@@ -138,15 +143,19 @@ class ScorecardWriter(_Writer):
         best: Array,
     ) -> None:
         super().__init__(dialect, features, list(np.column_stack([worst, best])))
-        self._weights, self._worst = weights.tolist(), worst.tolist()
+        self._weights = weights.tolist()
+        self._worst = worst.tolist()
 
     def _sums(self) -> Iterator[str]:
         used = (k for k, weight in enumerate(self._weights) if weight)
         yield total(map(self._weighted, used), whole=False)
 
     def _weighted(self, k: int) -> str:
-        feature, reader = self._features[k], self._readers[k]
-        weight, worst, double = self._weights[k], self._worst[k], self._dialect.double
+        feature = self._features[k]
+        reader = self._readers[k]
+        weight = self._weights[k]
+        worst = self._worst[k]
+        double = self._dialect.double
         if isinstance(reader, Amounts):
             low, high = (worst, math.inf) if weight > 0 else (-math.inf, worst)
             return reader.line(weight, low, high, weight * worst, double)
