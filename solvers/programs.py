@@ -62,7 +62,7 @@ class ProgramResult(Described):
     def lines(self) -> list[tuple[str, str]]:
         word = self.proof == "solver"
         unproved = word and self.status in ("optimal", "infeasible")
-        rows = [("status", self.status + " on the solver's word" * unproved)]
+        rows = [("status", f"{self.status} on the solver's word" if unproved else self.status)]
         if self.objective is not None and self.residuals is not None:
             known = [(k, v) for k, v in self.residuals._asdict().items() if v is not None]
             source = "the solver's word" if word else "checked"

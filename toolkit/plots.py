@@ -136,9 +136,8 @@ def region(problem: Problem, solution: Solution, ax: Axes | None = None) -> Axes
     rows = np.union1d(np.random.default_rng(0).permutation(len(y))[:_MOST_POINTS], conflicts)
     rows = rows[~np.isnan(values[rows]).any(axis=1)]
     if len(rows) < len(y) or len(conflicts) < len(flow.tails):
-        note = (
-            f"{len(rows):,} of {len(y):,} rows drawn"
-            + f", and {len(conflicts):,} of {len(flow.tails):,} conflicts" * bool(len(conflicts))
+        note = f"{len(rows):,} of {len(y):,} rows drawn" + (
+            f", and {len(conflicts):,} of {len(flow.tails):,} conflicts" if len(conflicts) else ""
         )
         ax.text(0.99, 0.99, note, transform=ax.transAxes, ha="right", va="top", fontsize="small")
     for label, marker, colour, which in (

@@ -76,7 +76,8 @@ def misreadings(problem: Problem) -> list[str]:
         cause = (
             "a number that stands for a blank" if column.origin.codes else column.origin.converted
         )
-        found += [f"{cause} in {column.name!r}"] * bool(cause)
+        if cause:
+            found.append(f"{cause} in {column.name!r}")
     return found
 
 

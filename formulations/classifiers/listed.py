@@ -154,4 +154,5 @@ class ListedRule(Classifier):
     def __repr__(self) -> str:
         if self.name:
             return f"candidate {self.name!r}"
-        return f"accept {len(self.reports):,} listed report{'s' * (len(self.reports) != 1)}"
+        noun = "report" if len(self.reports) == 1 else "reports"
+        return f"accept {len(self.reports):,} listed {noun}"

@@ -150,7 +150,7 @@ class Column:
             frozen(numbers[which]),
             codes[which] if words else None,
             tuple(words),
-            Origin(clash=clash, converted="percentages" * percent),
+            Origin(clash=clash, converted="percentages" if percent else ""),
         )
 
     def __len__(self) -> int:

@@ -125,7 +125,8 @@ def _chains(flow: Flow, count: int) -> list[list[int]]:
             held[head] += held[node][-amount:]
             del held[node][-amount:]
             waiting[head] -= 1
-            ready += [head] * (not waiting[head])
+            if not waiting[head]:
+                ready.append(head)
         following |= dict.fromkeys(held[node], node - count)
     chains = [[first] for first in sorted(set(range(count)) - set(following.values()))]
     for chain in chains:

@@ -14,7 +14,7 @@ import ermopt
 from cases import LP_SOLVERS, MILP_SOLVERS, require
 from ermopt import Answer, Result, Solver, examples, solve
 from ermopt.formulations.classifiers.constant import Constant
-from ermopt.formulations.problems.kinds import Kind
+from ermopt.formulations.problems.kinds import GRADED, Kind
 from ermopt.formulations.programs.builder import Builder
 from ermopt.instances.compiled.kernels import Kernel, compiling
 from ermopt.solvers import registry
@@ -22,6 +22,7 @@ from ermopt.solvers.backends.highs import run_highs
 from ermopt.solvers.backends.pulp import ENGINES
 from ermopt.solvers.interface import Backend, Clock
 from ermopt.solvers.solve import checked_answers
+from stumps import Stumps
 
 
 @pytest.fixture(autouse=True)
@@ -308,16 +309,20 @@ def example_of(kind):
         Kind.IC_RULE: replace(ic, randomized=False),
         Kind.LEARNER_RULE: replace(learned, randomized=False),
         Kind.TWO_LIMIT_RULE: replace(ic, sample=grouped, randomized=False, between_gamma=0.01),
+        Kind.OWN_CLASS: ermopt.ICERM(examples.savings().sample, ["understate"], Stumps()),
+        Kind.PRICED_MIXTURE: replace(ic, gamma=1, false_positive=np.arange(1, 13)),
+        Kind.PRICED_RULE: replace(ic, gamma=1, false_positive=np.arange(1, 13), randomized=False),
     }[kind]
 
 
-@pytest.mark.parametrize("kind", Kind, ids=lambda kind: kind.name)
+@pytest.mark.parametrize("kind", [k for k in Kind if k not in GRADED], ids=lambda kind: kind.name)
 def test_each_solver_solves_the_kinds_that_it_declares(kind):
     problem = example_of(kind)
     best = solve(problem)
     assert (problem.kind, best.status) == (kind, "optimal")
     for solver in registry._solvers.values():
-        if kind not in solver.kinds:
+        has_no_program = kind is Kind.OWN_CLASS and solver.backend is not None
+        if kind not in solver.kinds or has_no_program:
             with pytest.raises(ermopt.InputError, match="cannot take"):
                 solve(problem, solver.name)
         elif solver.installed() and solver.name != "hedge-paper":

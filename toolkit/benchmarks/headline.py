@@ -64,7 +64,10 @@ def _finish(
         and abs(optimum - solution.objective) > 1e-5
     ):
         raise RuntimeError(f"{case}: the baseline has {optimum}, and ermopt {solution.objective}")
-    remarks = " (still open)" * (optimum is None), " (not proved)" * (solution.status != "optimal")
+    remarks = (
+        " (still open)" if optimum is None else "",
+        "" if solution.status == "optimal" else " (not proved)",
+    )
     return side_by_side(case + remarks[1], baseline + remarks[0], their_time, our_time)
 
 

@@ -49,7 +49,7 @@ def compare_proofs(shelf: Shelf) -> Iterator[Row]:
         rows["check"].append(side_by_side(f"{name}, check", "solving", solving, ours.seconds.check))
         if shutil.which("scip"):
             exact, size, closed = _exact_scip(problem)
-            against = "SCIP, exact" + " (still open)" * (not closed)
+            against = "SCIP, exact" if closed else "SCIP, exact (still open)"
             own = len(msgspec.json.encode(record(Certificate).write(ours.certificate)))
             rows["SCIP"].append(side_by_side(name, against, exact, seconds))
             rows["bytes"].append(side_by_side(f"{name}, bytes of proof", against, size, own))
@@ -96,7 +96,8 @@ def compare_scorecards(shelf: Shelf) -> Iterator[Row]:
         limit = min(110 * seconds, 300.0)
         closed = solve_or_stop(problem, "highs", limit).status == "optimal"
         theirs = perf_counter() - start if closed else limit
-        yield side_by_side(name, "MILP in HiGHS" + " (still open)" * (not closed), theirs, seconds)
+        against = "MILP in HiGHS" if closed else "MILP in HiGHS (still open)"
+        yield side_by_side(name, against, theirs, seconds)
 
 
 def _scorecard_cases(shelf: Shelf) -> Iterator[tuple[str, Any]]:

@@ -148,7 +148,9 @@ class Results:
         records = []
         for rows in groups.values():
             names = list(dict.fromkeys(row["family"] or row["instance"] for row in rows))
-            title = ", ".join(names[:2]) + f" and {len(names) - 2} more" * (len(names) > 2)
+            title = ", ".join(names[:2])
+            if len(names) > 2:
+                title += f" and {len(names) - 2} more"
             entries = list(map(_summary, grouped(rows, entrant).values()))
             means = sorted(entry["shifted_mean_s"] for entry in entries)
             ranked = [{"rank": 1 + means.index(e["shifted_mean_s"])} | e for e in entries]
@@ -208,9 +210,8 @@ class Results:
         skipped = len(self.rows) - len(self.ran)
         messages = dict.fromkeys(printable(row["message"]) for row in self.ran if row["message"])
         parts = [as_grid(self.table()), as_grid(self.ranking()), "\n".join(messages)]
-        parts += [f"{skipped} runs were skipped, as the solver cannot take the problem."] * bool(
-            skipped
-        )
+        if skipped:
+            parts.append(f"{skipped} runs were skipped, as the solver cannot take the problem.")
         return "\n\n".join(
             filter(None, parts + [printable(f"DISAGREEMENT on {d}") for d in self.disagreements])
         )

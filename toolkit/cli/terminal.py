@@ -64,7 +64,7 @@ def progress(doing: str) -> Iterator[None]:
         reporter.join()
         logger.removeHandler(latest)
         logger.setLevel(level)
-        print("\r\033[K" * live, end="", file=sys.stderr, flush=True)
+        print("\r\033[K" if live else "", end="", file=sys.stderr, flush=True)
 
 
 def as_argument(path: Path) -> str:

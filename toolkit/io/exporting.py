@@ -65,7 +65,7 @@ def export(problem: Problem, path: str | Path, formulation: str | None = None) -
             text = re.sub(_HEADING, lambda found: _HEADINGS[found[1]], written.read_bytes())
             written.write_bytes(re.sub(_EMPTY_SUM, rb"\1 0 constant ", text))
         written.replace(draft)
-    remark = "this is the smaller form, so add no row to it; " * (program.outcomes is None)
+    remark = "this is the smaller form, so add no row to it; " if program.outcomes is None else ""
     return f"{remark}objective = optimum / {program.total:.17g}"
 
 
@@ -78,7 +78,7 @@ def _default_program(problem: Problem) -> Program:
 
 
 def _export_cut(problem: Problem, path: str | Path) -> str:
-    if not isinstance(problem, Problem) or problem.kind not in CUTS or problem.constraints:
+    if problem.kind not in CUTS or problem.constraints:
         raise InputError("This problem is not a minimum cut; export it as .mps or .lp.")
     closure = Closure.of(problem)
     net = closure.net
