@@ -1,4 +1,5 @@
 import os
+from collections import defaultdict
 
 import matplotlib
 import pytest
@@ -9,6 +10,8 @@ matplotlib.use("Agg")
 # Tests run in parallel, and OpenMP's threads spin while they wait for a core.
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 
+QUICK_SEEDS = 4  # of each seeded test; the rest are slow
+
 
 def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
@@ -18,11 +21,18 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "slow: runs only with --slow, as it does in CI")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--slow"):
-        for item in items:
-            if item.get_closest_marker("slow"):
-                item.add_marker(pytest.mark.skip(reason="needs --slow"))
+    seeds = defaultdict(list)
+    for item in items:
+        if "seed" in getattr(getattr(item, "callspec", None), "params", ()):
+            seen = seeds[item.function]
+            if (seed := item.callspec.params["seed"]) not in seen:
+                seen.append(seed)
+            if seen.index(seed) >= QUICK_SEEDS:
+                item.add_marker(pytest.mark.slow)
+        if item.get_closest_marker("slow") and not config.getoption("--slow"):
+            item.add_marker(pytest.mark.skip(reason="needs --slow"))
 
 
 @pytest.fixture

@@ -51,6 +51,7 @@ def test_links_lead_somewhere_and_every_public_name_is_listed():
     ] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
 def test_the_notebooks(path, tmp_path):
     import nbclient

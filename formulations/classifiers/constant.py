@@ -16,7 +16,13 @@ from ermopt.instances.tables.table import Table
 @stored("constant", accept=FLAG)
 @dataclass(frozen=True)
 class Constant(Classifier):
-    """Accepts everyone, or no one."""
+    """Accepts everyone, or no one.
+
+    Examples
+    --------
+    >>> ermopt.Constant(True).predict({"income": [10, None]})
+    array([1, 1])
+    """
 
     accept: bool
 

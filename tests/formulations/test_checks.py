@@ -41,6 +41,7 @@ CAP = [ermopt.ApprovalRate(at_most=0.4)]
 
 IC = ICERM(SAMPLE, ["understate"])
 IA = IAERM(SAMPLE, [{"up": 1}])
+AMOUNTS = ermopt.AmountERM([1, 2, 3], [2.0, 1.0, 5.0], ["understate"])
 CAPPED = ICERM(SAMPLE, ["understate"], constraints=CAP, randomized=True)
 CARDS = IAERM(SAMPLE, [{"up": 1}], ermopt.Scorecards(2))
 FAIR = FairERM(SAMPLE, ermopt.Thresholds("x"), alpha=0, a=5, c=8, gamma=0.035)
@@ -171,6 +172,7 @@ FORGERIES = {
     ),
     "prices.valid": lambda: proving(CAPPED, PricedList(-np.ones(1), True)),
     "prices.conflict": lambda: proving(CAPPED, PricedFlow(np.ones(1), flow([], [], []), 1, False)),
+    "flow.unit": lambda: proving(AMOUNTS, replace(solved(AMOUNTS).certificate, unit=5e-324)),
     "forced.conflict": lambda: proving(IC, ForcedPair(0, 5)),
     "class.empty": lambda: proving(FINITE, NoCandidate()),
     "weights.searched": lambda: proving(CARDS, WeightTree(np.array([0]), 3)),

@@ -66,7 +66,9 @@ def world(seed, on_graph):
 
 
 @pytest.mark.parametrize("on_graph", [False, True])
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(k, marks=pytest.mark.slow) for k in range(1, 6))]
+)
 def test_whatever_verifies_is_true(seed, on_graph, tmp_path):
     sample, reporting, space, at, steps = world(seed, on_graph)
     random = np.random.default_rng(seed)

@@ -119,9 +119,9 @@ def is_exact(problem):
     return problem.is_plain or problem.randomized or problem.kind is not ermopt.Kind.OWN_CLASS
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("ERMOPT_CROSSINGS", 140))))
-def test_a_combination_is_right_or_refused_as_foretold(seed, tmp_path):
-    problem, best, solver = drawn(seed)
+@pytest.mark.parametrize("draw", range(int(os.environ.get("ERMOPT_CROSSINGS", 140))))
+def test_a_combination_is_right_or_refused_as_foretold(draw, tmp_path):
+    problem, best, solver = drawn(draw)
     if solver != "auto" and not find(solver).takes(problem):
         with pytest.raises(ermopt.InputError, match=f"as it solves {find(solver).solves}"):
             solve(problem, solver)

@@ -308,6 +308,7 @@ def test_a_hundred_columns(database):
         rule,
         encoding=replace(rule.encoding, features=tuple(features)),
         terms=rule.terms * 25,
+        baseline=None,
         cutoff=25 * rule.cutoff,
     )
     many = pd.concat([rows.add_suffix(str(k)) for k in copies], axis=1)

@@ -75,7 +75,7 @@ def test_a_points_table_reads_as_it_prints(dialect):
         found += [(name, "blank", int(blank.args["true"].this))]
     printed = [
         (name, "last" if ">=" in words else words.split()[-1], points)
-        for name, words, points in zip(*rule.points().to_dict().values(), strict=True)
+        for name, words, points, *_ in zip(*rule.points().to_dict().values(), strict=True)
     ]
     assert sorted(found) == sorted(printed)
     assert rule.to_sql(dialect).count("\n") >= len(printed)
