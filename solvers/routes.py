@@ -36,8 +36,10 @@ class Route(NamedTuple):
 
 
 def _is_short_list(problem: Problem) -> bool:
-    sums = Restrictions.of(problem).start if problem.fairness else 0
-    return problem.listed and problem.hypotheses.list_size(problem) * sums <= MAX_SUMS
+    if not problem.listed:
+        return False
+    size = problem.hypotheses.list_size(problem)
+    return not size or size * Restrictions.of(problem).start <= MAX_SUMS
 
 
 def _has_a_hull(problem: Problem) -> bool:

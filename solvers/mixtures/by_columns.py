@@ -67,7 +67,7 @@ def pricer_under_limits(
     if not problem.hypotheses.exact:
         return LearnerPricer(restrictions, *clocks)
     with suppress(TooLargeError):
-        return ListPricer(restrictions, _LISTED_AT_FIRST)
+        return ListPricer(problem, _LISTED_AT_FIRST)
     return PlainPricer(restrictions, *clocks, plain)
 
 

@@ -10,6 +10,7 @@ from ermopt.formulations.certificates.priced_class import PricedList
 from ermopt.formulations.evidence import Certificate
 from ermopt.formulations.problems.candidates import Candidates, Prices, all_candidates
 from ermopt.formulations.problems.listing import Listing
+from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.problems.restrictions import Restrictions
 from ermopt.instances.arrays import Array
 from ermopt.solvers.mixtures.generation import Column, Mix
@@ -27,11 +28,14 @@ class ListPricer(GammaPricer, LimitPricer):
         A list of up to this many rules is mixed whole. A longer one starts from a few.
     """
 
-    def __init__(self, restrictions: Restrictions, most: float = inf) -> None:
-        self._problem = restrictions.problem
+    def __init__(self, problem: Problem, most: float = inf) -> None:
+        self._problem = problem
         self._listed: tuple[Restrictions, Listing] | None = None
         self._places: Array | None = None
-        self.restrict(restrictions)
+        if problem.constraints:
+            self.restrict(Restrictions.of(problem))
+        else:  # the class may have a quicker way, and no change of gamma changes the result
+            self.candidates = self.every = all_candidates(problem)
         if len(self.every) > most:
             self._enter(np.linspace(0, len(self.every) - 1, min(int(most), _MOST_AT_ONCE)))
 
@@ -39,8 +43,6 @@ class ListPricer(GammaPricer, LimitPricer):
         self.restrictions = restrictions
         if self._problem.constraints:
             self.every = Candidates.of_sums(restrictions, *self._listing(restrictions))
-        else:
-            self.every = all_candidates(self._problem)
         self.candidates = self.every if self._places is None else self.every.part(self._places)
 
     def _listing(self, restrictions: Restrictions) -> Listing:

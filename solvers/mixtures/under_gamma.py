@@ -9,7 +9,6 @@ from typing import Any
 from ermopt.formulations.certificates.lagrangian import LagrangianCertificate, Multipliers
 from ermopt.formulations.problems.candidates import Candidates, Prices
 from ermopt.formulations.problems.problem import Problem
-from ermopt.formulations.problems.restrictions import Restrictions
 from ermopt.formulations.problems.solution import Answer
 from ermopt.solvers.interface import Backend, Clock
 from ermopt.solvers.mixtures import hedge
@@ -25,7 +24,7 @@ from ermopt.solvers.mixtures.pricing import GammaPricer
 def pricer_for(problem: Problem, clock: Clock, most_listed: float = inf) -> GammaPricer:
     """Return the pricer of a problem's class."""
     if problem.listed:
-        return ListPricer(Restrictions.of(problem), most_listed)
+        return ListPricer(problem, most_listed)
     return NestedPricer(problem, clock) if problem.is_cut else TiltPricer(problem, clock)
 
 
@@ -36,7 +35,7 @@ def by_hull(problem: Problem, clock: Clock) -> Iterator[Answer]:
 
 def by_enumeration(problem: Problem, clock: Clock) -> Iterator[Answer]:
     """List the whole class, even the IC one, and take its hull."""
-    yield _solved(problem, clock, ListPricer(Restrictions.of(problem)), _on_hull(problem))
+    yield _solved(problem, clock, ListPricer(problem), _on_hull(problem))
 
 
 def by_program(backend: Backend, problem: Problem, clock: Clock) -> Iterator[Answer]:
