@@ -15,28 +15,72 @@ from ermopt.solvers.routes import ROUTES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
 
-def blocks(page, language):
-    text = "\n".join(re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
-    return re.sub(r"(?m)^(solver +)\S+, finished .*", r"\1...", text)  # times vary
+def blocks(page, *languages):
+    """List a page's fenced blocks in some languages, each as its language and its text."""
+    fence = rf"```({'|'.join(languages)})\n(.*?)```"
+    return re.findall(fence, page.read_text("utf-8"), re.DOTALL)
+
+
+def at_any_speed(text):
+    return re.sub(r"(?m)^(solver +)\S+, finished .*", r"\1...", text)
+
+
+def check_commands(text, run):
+    """Run a block of commands. Each must succeed, unless `echo $?` shows another status."""
+    step = r"(?m)^\$ ermopt (.*)\n((?:(?!\$ ).*\n)*)(?:\$ echo \$\?\n(\d+)\n)?"
+    assert not re.sub(step, "", text), "this is no ermopt command"
+    for command, shown, shown_status in re.findall(step, text):
+        status, output, error = run(*shlex.split(command))
+        assert status == int(shown_status or 0), error
+        assert doctest.OutputChecker().check_output(shown, output, FLAGS), output
+
+
+def check_python(text, names, title):
+    """Run a block of a session, and return the names that the next block starts with."""
+    session = doctest.DocTestParser().get_doctest(text, names, title, None, 0)
+    assert not doctest.DocTestRunner(optionflags=FLAGS).run(session, clear_globs=False).failed
+    return session.globs
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if blocks(p, "(?:pycon|console)")], ids=lambda p: p.name
+    "page", [p for p in PAGES if blocks(p, "pycon", "console")], ids=lambda p: p.name
 )
 def test_the_examples(page, run, tmp_path, monkeypatch):
     monkeypatch.setattr(registry, "_solvers", dict(registry._solvers))
     shutil.copytree(ROOT / "docs" / "example", tmp_path, dirs_exist_ok=True)
-    flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
-    for command, shown in re.findall(
-        r"(?m)^\$ ermopt (.*)\n((?:(?!\$ ).*\n)*)", blocks(page, "console")
-    ):
-        status, output, error = run(*shlex.split(command))
-        assert status == 0, error
-        assert doctest.OutputChecker().check_output(shown, output, flags), output
-    session = doctest.DocTestParser().get_doctest(blocks(page, "pycon"), {}, page.name, None, 0)
-    assert doctest.DocTestRunner(optionflags=flags).run(session).failed == 0
+    names = {}
+    for language, text in blocks(page, "pycon", "console"):
+        if language == "console":
+            check_commands(at_any_speed(text), run)
+        else:
+            names = check_python(at_any_speed(text), names, page.name)
+
+
+def test_the_tutorial_quotes_the_example_files():
+    files = [path.read_text("utf-8") for path in ROOT.glob("docs/example/*.*")]
+    quotes = [text for _, text in blocks(ROOT / "docs" / "tutorial-analyst.md", "toml", "text")]
+    assert quotes
+    assert [quote for quote in quotes if not any(quote in file for file in files)] == []
+
+
+def test_every_page_is_in_the_readme_and_on_the_site():
+    readme = (ROOT / "README.md").read_text("utf-8")
+    site = (ROOT / "zensical.toml").read_text("utf-8")
+    pages = [f"docs/{page.name}" for page in ROOT.glob("docs/*.md")]
+    assert [page for page in pages if f'"{page}"' not in site] == []
+    assert [page for page in pages if f"({page})" not in readme] == ["docs/docstrings.md"]
+    index = (ROOT / "notebooks" / "README.md").read_text("utf-8")
+    assert [path.name for path in ROOT.glob("notebooks/*.ipynb") if path.name not in index] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_github_leaves_the_maths_as_it_is(page):
+    prose = re.sub(r"```.*?```|`.*?`", "", page.read_text("utf-8"), flags=re.DOTALL)
+    for _, formula in re.findall(r"(\$\$?)(.+?)\1", prose, re.DOTALL):
+        assert not re.search(r"\\[^\w\s]", formula), "Markdown would drop that backslash"
 
 
 def test_links_lead_somewhere_and_every_public_name_is_listed():
@@ -84,8 +128,7 @@ def test_each_public_name_has_an_example_that_runs(name, tmp_path, monkeypatch):
     example = doctest.DocTestParser().get_doctest(
         getattr(ermopt, name).__doc__, {"ermopt": ermopt}, name, None, 0
     )
-    flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
-    result = doctest.DocTestRunner(optionflags=flags).run(example)
+    result = doctest.DocTestRunner(optionflags=FLAGS).run(example)
     assert example.examples and not result.failed
 
 
