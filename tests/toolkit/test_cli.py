@@ -53,7 +53,7 @@ def test_solve_verify_predict_explain(run, loans):
     Path("loans.csv").write_text(Path("loans.csv").read_text().replace("10.5", "10.6"))
     status, output, _ = run("verify", loans, "s.json")
     assert status == 1
-    assert output.split()[:3] == ["FAILED", "the", "data"]
+    assert output.splitlines()[2].split()[:3] == ["FAILED", "the", "data"]
 
 
 def test_what_each_command_loads(loans, tmp_path):
@@ -80,7 +80,7 @@ def test_users_text_stays_text(run, loans):
         == "income,debt,home,'=note,prediction\n-5,1,'@own,'=1+1,0\n"
     )
     Path("loans.csv").write_text(Path("loans.csv").read_text().replace("north", "\x1b[2J"))
-    assert "group \\x1b[2J" in run("audit", loans, "--predictions", "today")[1]
+    assert " \\x1b[2J " in run("audit", loans, "--predictions", "today")[1]
 
 
 def test_a_spelling_of_blank_is_remembered(run, loans):

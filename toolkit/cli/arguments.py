@@ -108,6 +108,7 @@ def parser() -> argparse.ArgumentParser:
     add = command(
         "verify", "check a saved solution, without a solver", "problem", "solution", json=True
     )
+    add("--checks", action="store_true", help="list every check")
     add("--max-work", type=float, metavar="STEPS", help="the most steps to spend on a search")
 
     add = command("predict", "print a table as CSV, with a prediction column", "solution", "table")

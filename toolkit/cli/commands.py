@@ -3,18 +3,22 @@
 import sys
 import tomllib
 from argparse import Namespace
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import ermopt
+from ermopt.cli.display import print_lines, print_records
 from ermopt.cli.shared import dialect_of, load_problem, save_csv, saved_solution, show
-from ermopt.cli.terminal import as_argument, progress, write_csv
+from ermopt.cli.terminal import as_argument, write_csv
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.mixture import Mixture
-from ermopt.formulations.describe import as_grid, as_text, figure_lines, printable
+from ermopt.formulations.describe import Line, Record, figure_lines, printable
+from ermopt.formulations.evidence import Check
 from ermopt.formulations.problems.require import require_problem
+from ermopt.formulations.progress import progress
 from ermopt.instances.errors import InputError
 from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.tables.dialect import Dialect
@@ -41,8 +45,9 @@ def demo(arguments: Namespace) -> int:
         ),
         ("Loans again: fair, and impossible to game", examples.fair_loans(), "auto"),
     ):
-        solution = ermopt.solve(problem, solver)
-        verified &= bool(ermopt.verify(problem, solution))
+        with progress("solving"):
+            solution = ermopt.solve(problem, solver)
+            verified &= bool(ermopt.verify(problem, solution))
         lines = solution.lines()
         if problem.fairness is None:
             plain = ermopt.plain_erm(problem)
@@ -53,7 +58,9 @@ def demo(arguments: Namespace) -> int:
                     f"{plain.strategic_error:.4g} once they do",
                 )
             )
-        print(f"{title}\n{'-' * len(title)}\n{as_text(lines)}\n")
+        print(f"{title}\n{'-' * len(title)}")
+        print_lines(lines)
+        print()
     return 0 if verified else 1
 
 
@@ -65,9 +72,10 @@ def init(arguments: Namespace) -> int:
     target = Path(arguments.out or table.with_suffix(".toml").name)
     if target.exists():
         raise InputError(f"{target} exists; remove it, or choose another name with --out.")
-    text, choices = starter(
-        table, target, dialect_of(arguments), arguments.label, arguments.favourable
-    )
+    with progress("reading"):
+        text, choices = starter(
+            table, target, dialect_of(arguments), arguments.label, arguments.favourable
+        )
     with replacing(target) as draft:
         draft.write_text(text, encoding="utf-8")
     command = f"ermopt fit {as_argument(target)}"
@@ -99,9 +107,10 @@ def solve(arguments: Namespace) -> int:
         has_final_rule = solution.classifier is not None and solution.reason != "interrupted"
         if arguments.holdout is not None and has_final_rule:
             extra |= ermopt.holdout(problem, arguments.holdout, problem.seed, **options)
+        lines = solution.lines() + figure_lines(extra)  # some figures are measured only now
     answered = not solution.crashed and solution.status != "unknown"
     try:
-        show(arguments, solution.summary() | extra, solution.lines() + figure_lines(extra))
+        show(arguments, solution.summary() | extra, lines)
     finally:  # a full disk or a closed pipe on standard output must not cost the answer
         with progress("saving"):
             if answered and arguments.out:
@@ -131,7 +140,8 @@ def _solve_relaxation(arguments: Namespace, options: dict[str, Any]) -> int:
 
 def sql(arguments: Namespace) -> int:
     """Print a saved rule as SQL."""
-    text = _saved_rule(arguments)[0].to_sql(arguments.dialect, arguments.output)
+    with progress("writing"):
+        text = _saved_rule(arguments)[0].to_sql(arguments.dialect, arguments.output)
     _print_utf8()
     print("\n".join(map(printable, text.split("\n"))) if sys.stdout.isatty() else text)
     return 0
@@ -144,36 +154,46 @@ def verify(arguments: Namespace) -> int:
         limit = {} if arguments.max_work is None else {"max_work": arguments.max_work}
         result = ermopt.verify(ermopt.load(arguments.problem), solution, **limit)
     checks = [check._asdict() | {"holds": check.holds} for check in result]
-    verdict = solution.verdict() if result else "NOT verified"
     fields = solution.summary() | {
         "verified": bool(result),
         "checks": checks,
         "unchecked": result.unchecked,
     }
     fields["failed_checks"] = {check.name: check.residual for check in result.failed}
-    show(arguments, fields, [*result.lines(), ("status", verdict)])
+    lines: list[Line] = [("status", solution.verdict() if result else "NOT verified")]
+    if result:
+        lines += solution.proved()
+        lines.append(("checks", f"all {len(result.checks)} hold"))
+    else:
+        lines.append(("checks", f"{len(result.failed)} of {len(result.checks)} failed"))
+    lines += [("FAILED", f"{c.name} ({c.id}, by {c.residual:.3g})") for c in result.failed]
+    lines += [("unchecked", what) for what in result.unchecked]
+    show(arguments, fields, lines)
+    if arguments.checks and not arguments.json:
+        print()
+        print_records([_check_record(check) for check in result])
     return 0 if result else 1
+
+
+def _check_record(check: Check) -> Record:
+    residual = f"{max(check.residual, 0):.3g}"
+    return {"holds": check.holds, "id": check.id, "check": check.name, "residual": residual}
 
 
 def predict(arguments: Namespace) -> int:
     """Print a table with the rule's decisions."""
-    rule, dialect = _saved_rule(arguments)
-    with open_table(arguments.table, rule.columns, dialect) as source:
-        table = _reports(rule, source, rule.limit_columns if arguments.respond else [])
-        added: dict[str, Any] = {"prediction": rule.predict(table).tolist()}
-        if arguments.scores:
-            added |= rule.outputs(table).to_dict()
-        if arguments.reasons is not None:
-            added |= rule.reasons(table, arguments.reasons).to_dict()
-        if arguments.respond:
-            added["outcome"] = rule.outcome(table).tolist()
-            added |= {
-                f"reported_{name}": cells for name, cells in rule.report(table).to_dict().items()
-            }
+    with ExitStack() as opened:
+        with progress("deciding"):
+            rule, dialect = _saved_rule(arguments)
+            source = opened.enter_context(open_table(arguments.table, rule.columns, dialect))
+            table = _reports(rule, source, rule.limit_columns if arguments.respond else [])
+            added = _predicted_columns(rule, table, arguments)
         header = [f"{name}_input" if name in added else name for name in source.header]
         _print_utf8()
         rows = zip(source.rows(), zip(*added.values(), strict=True), strict=True)
-        write_csv(sys.stdout, [*header, *added], (old + new for old, new in rows))
+        # On a terminal, the rows themselves show the progress.
+        with nullcontext() if sys.stdout.isatty() else progress("writing"):
+            write_csv(sys.stdout, [*header, *added], (old + new for old, new in rows))
     if count := int(rule.unseen(table).sum()):
         sys.stdout.flush()  # so that this follows the rows, and only once they are written
         print(
@@ -185,10 +205,23 @@ def predict(arguments: Namespace) -> int:
     return 0
 
 
+def _predicted_columns(rule: Classifier, table: Table, arguments: Namespace) -> dict[str, Any]:
+    added: dict[str, Any] = {"prediction": rule.predict(table).tolist()}
+    if arguments.scores:
+        added |= rule.outputs(table).to_dict()
+    if arguments.reasons is not None:
+        added |= rule.reasons(table, arguments.reasons).to_dict()
+    if arguments.respond:
+        added["outcome"] = rule.outcome(table).tolist()
+        reports = rule.report(table).to_dict()
+        added |= {f"reported_{name}": cells for name, cells in reports.items()}
+    return added
+
+
 def explain(arguments: Namespace) -> int:
     """Explain one row's decision."""
     rule, dialect = _saved_rule(arguments)
-    with open_table(arguments.table, rule.columns, dialect) as source:
+    with progress("reading"), open_table(arguments.table, rule.columns, dialect) as source:
         table = _reports(
             rule, source, [name for name in rule.limit_columns if name in source.header]
         )
@@ -201,7 +234,8 @@ def explain(arguments: Namespace) -> int:
         raise InputError(
             f"{arguments.table} has no data in row {arguments.row}; choose from {first} to {last}."
         )
-    reason = ermopt.explain(rule, table, int(found[0]))
+    with progress("explaining"):
+        reason = ermopt.explain(rule, table, int(found[0]))
     person = table.row(int(found[0]))
     values = ", ".join(
         f"{name} {'blank' if value is None else value}" for name, value in person.items()
@@ -255,7 +289,8 @@ def frontier(arguments: Namespace) -> int:
     if result.score is not None:
         fields["nested_rules"] = len(result.score.rates) + 1
     if not arguments.json:
-        print(result, end="\n\n")
+        print_records(result.records())
+        print()
     show(arguments, fields | {"points": result.records()}, figure_lines(fields))
     if arguments.plot:
         _save_plot(arguments.plot, ermopt.plots.frontier(result, ax))
@@ -283,7 +318,7 @@ def solvers(arguments: Namespace) -> int:
         {"solver": s.name, "installed": s.installed(), "solves": s.solves}
         for s in ermopt.available_solvers()
     ]
-    print(as_grid(records))
+    print_records(records)
     return 0
 
 
@@ -318,7 +353,7 @@ def _bench_baselines(arguments: Namespace) -> int:
     folder = _bench_folder(arguments.out)
     with progress("timing"):
         records = compare(arguments.problems, arguments.data)
-    print(as_grid(records), flush=True)
+    print_records(records)
     folder.mkdir(parents=True, exist_ok=True)
     rows = (list(record.values()) for record in records)
     save_csv(folder / "baselines.csv", list(records[0]), rows, private=False)

@@ -9,8 +9,8 @@ import ermopt
 from ermopt.analysis.comparison import Comparison
 from ermopt.analysis.held_out import held_out_figures, split
 from ermopt.analysis.review import OWN_CUTOFF, refitted, score_to_cut
+from ermopt.cli.display import print_records
 from ermopt.cli.shared import load_problem, save_csv, saved_solution, show
-from ermopt.cli.terminal import progress
 from ermopt.formulations.certificates.verification import conclude
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.graded_score import GradedScore
@@ -20,6 +20,7 @@ from ermopt.formulations.describe import figure_lines
 from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.problems.require import require_problem
 from ermopt.formulations.problems.solution import Answer, Solution
+from ermopt.formulations.progress import progress
 from ermopt.formulations.settings import number
 from ermopt.instances.errors import InputError
 from ermopt.instances.tables.table import Table
@@ -61,7 +62,8 @@ def fit(arguments: Namespace) -> int:
         lines = solution.lines() + figure_lines(held_out)
         show(arguments, solution.summary() | held_out | table, lines)
         if points is not None and not arguments.json:
-            print(f"\n{points!r}", flush=True)
+            print()
+            print_records(table["points"])
     finally:  # a full disk or a closed pipe on standard output must not cost the answer
         with progress("saving"):
             if kept and arguments.out:
@@ -171,7 +173,10 @@ def cutoffs(arguments: Namespace) -> int:
         table = rule.cutoffs(
             load_problem(arguments.problem, table=arguments.data)[1], arguments.most
         )
-    print(as_json({"cutoffs": _records(table)}) if arguments.json else repr(table))
+    if arguments.json:
+        print(as_json({"cutoffs": _records(table)}))
+    else:
+        print_records(_records(table))
     return 0
 
 

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import ermopt
+from ermopt.cli.display import print_lines
 from ermopt.cli.terminal import write_csv
 from ermopt.formulations.classifiers.classifier import Classifier
-from ermopt.formulations.describe import as_text
+from ermopt.formulations.describe import Line
 from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.problems.solution import Solution
 from ermopt.instances.errors import InputError
@@ -46,9 +47,12 @@ def dialect_of(arguments: Namespace, **more: Any) -> Dialect:
     return Dialect(**{key: value for key, value in given.items() if value is not None})
 
 
-def show(arguments: Namespace, fields: dict[str, Any], lines: list[tuple[str, str]]) -> None:
+def show(arguments: Namespace, fields: dict[str, Any], lines: Sequence[Line]) -> None:
     """Print a result, as JSON if that was asked for."""
-    print(as_json(fields) if arguments.json else as_text(lines), flush=True)
+    if arguments.json:
+        print(as_json(fields), flush=True)
+    else:
+        print_lines(lines)
 
 
 def save_csv(

@@ -1,19 +1,14 @@
-"""What the commands print."""
+"""Writing paths and CSV so that users' text stays text."""
 
 import csv
 import io
-import logging
 import os
 import re
 import shlex
 import subprocess
-import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from pathlib import Path
-from threading import Event, Thread
-from time import monotonic
 from types import SimpleNamespace
 from typing import IO, Any
 
@@ -22,49 +17,6 @@ from ermopt.io.writing import as_cell
 
 # Looking at each cell is slow, and needless in text without these.
 _SUSPECT = re.compile(r"\r|[=@+-](?<![0-9A-Za-z].)(?:(?<![-+])|(?![0-9.]+[,\n]))")
-
-
-class _Latest(logging.Handler):
-    def __init__(self, text: str) -> None:
-        super().__init__()
-        self.text = text
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.text = printable(record.getMessage())
-
-
-@contextmanager
-def progress(doing: str) -> Iterator[None]:
-    """Show on standard error what long work is doing: in place on a terminal, else now and then."""
-    latest = _Latest(doing)
-    done = Event()
-    start = monotonic()
-    live = sys.stderr.isatty()
-
-    def report() -> None:
-        while not done.wait(0.5 if live else 10):
-            line = f"{latest.text} ({monotonic() - start:.0f} s)"
-            print(
-                f"\r\033[K{line[-78:]}" if live else line,
-                end="" if live else "\n",
-                file=sys.stderr,
-                flush=True,
-            )
-
-    logger = logging.getLogger("ermopt")
-    reporter = Thread(target=report, daemon=True)
-    level = logger.level
-    logger.setLevel(logging.INFO)
-    logger.addHandler(latest)
-    reporter.start()
-    try:
-        yield
-    finally:
-        done.set()
-        reporter.join()
-        logger.removeHandler(latest)
-        logger.setLevel(level)
-        print("\r\033[K" if live else "", end="", file=sys.stderr, flush=True)
 
 
 def as_argument(path: Path) -> str:
