@@ -12,7 +12,7 @@ from ermopt.instances.arrays import Array
 def empty_rows(path: Path, delimiter: str) -> Array:
     """For each wholly empty row of a text file, count the filled rows above it."""
     text = path.read_bytes().removeprefix(BOM_UTF8)
-    if not text.startswith(b"\n") and not re.search(rb"\n\n[^\n]", text):
+    if not text.startswith(b"\n") and b"\n\n" not in text.rstrip(b"\n"):
         return np.empty(0, np.intp)
     # A line end inside a quoted cell ends no row.
     quoted = rb'(?<![^\n%b]) ?"(?:[^"]++|"")*+"' % re.escape(delimiter.encode())

@@ -41,6 +41,7 @@ _TITLE_ROWS = 30
 _SPACES = " \t\r\n\u00a0\u202f"
 _COMMA_NUMBER = r"[+-]?[0-9]*,[0-9]+([eE][+-]?[0-9]+)?"
 _MICROSECONDS = 86_400 * 10**6  # in a day
+_STARTS_VISIBLY = "ascii({}) BETWEEN 33 AND 126"
 _GROUPED = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"
 
 
@@ -181,10 +182,9 @@ class Source:
                 "or set its delimiter."
             )
         everything = ", ".join(f"c{k}" for k in range(len(old_names)))
-        self.database.execute(
-            f"DELETE FROM cells WHERE rowid <= {at} OR trim(concat({everything}), $1) = ''",
-            [_SPACES],
-        )
+        # The first cell clears nearly every row, and is far quicker to test than all of them.
+        is_empty = f"if({_STARTS_VISIBLY.format('c0')}, false, trim(concat({everything}), $1) = '')"
+        self.database.execute(f"DELETE FROM cells WHERE rowid <= {at} OR {is_empty}", [_SPACES])
         width = max(k for k, name in enumerate(["-", *self.header]) if name)
         beyond = ", ".join(["''", *(f"c{k}" for k in range(width, len(old_names)))])
         for condition, problem in (
@@ -284,32 +284,17 @@ class Source:
     def _classified(self, name: str, index: int, comma: bool, origin: Origin) -> Column:
         """Tell numbers from words, looking at each distinct cell once."""
         text = f"c{index}::VARCHAR"
-        cell = "trim(raw, $spaces)"
-        spelled = "cell"
         if index in self._times:
             text = f"regexp_replace({self._times[index]}::VARCHAR, ' 00:00:00$', '')"
-        if index not in self._typed:
-            cell = self._ungrouped(cell)
-            spelled = "translate(cell, ',.', '.,')" if comma else "cell"
-        self.database.execute(
-            "CREATE OR REPLACE TABLE typed AS SELECT *, CASE WHEN number IS NULL AND "
-            "cell <> '' THEN nfc_normalize(cell) END AS word FROM (SELECT *, CASE WHEN "
-            f"regexp_full_match({spelled}, $number) THEN rtrim({spelled}, $sign)::DOUBLE END "
-            f"AS number FROM (SELECT raw, {cell} AS cell "
-            f"FROM (SELECT DISTINCT {text} AS raw FROM cells)))",
-            {"number": f"{NUMBER}({PERCENT})?", "spaces": _SPACES, "sign": f"%{_SPACES}"},
-        )
-        clashes = self.database.sql(
-            "SELECT min(cell), max(cell) FROM (SELECT DISTINCT cell, number FROM typed) WHERE "
-            "number IS NOT NULL GROUP BY number HAVING count(*) > 1 AND "
-            "count(DISTINCT regexp_replace(rtrim(cell, '% '), '[.,]0$', '')) > 1 ORDER BY 1"
-        )
-        origin = replace(origin, clash=next(iter(clashes.limit(1).fetchall()), ()))
-        percent, fraction, other = self._one(
+        self._classify_distinct(text, comma, is_text=index not in self._typed)
+        percent, fraction, other, shared, words = self._one(
             "SELECT min(cell) FILTER (sign), min(cell) FILTER (NOT sign AND abs(number) < 1), "
-            "count_if(NOT sign AND abs(number) > 1) "
-            "FROM (SELECT *, ends_with(cell, '%') AS sign FROM typed WHERE number <> 0)"
+            "count_if(NOT sign AND abs(number) > 1), count(number) > count(DISTINCT number), "
+            "list_sort(list(DISTINCT word) FILTER (word IS NOT NULL)) "
+            "FROM (SELECT *, if(number <> 0, ends_with(cell, '%'), NULL) AS sign FROM typed)"
         )
+        if shared:
+            origin = replace(origin, clash=self._clash())
         if percent or index in self._times:
             origin = replace(origin, converted="percentages" if percent else "dates or durations")
         if percent and fraction and not other:
@@ -317,16 +302,46 @@ class Source:
                 f"{self.name}, column {name!r} has both {percent} and {fraction}, which may be a "
                 "share or a percentage; write them all one way."
             )
-        distinct = "SELECT DISTINCT word FROM typed WHERE word IS NOT NULL"
-        words = tuple(word for (word,) in self.database.sql(f"{distinct} ORDER BY 1").fetchall())
-        numbered = f"SELECT word, row_number() OVER (ORDER BY word) - 1 AS code FROM ({distinct})"
+        coded = "SELECT raw, number, -1 AS code FROM typed"
+        if words:
+            code = "if(word IS NULL, -1, dense_rank() OVER (ORDER BY word NULLS LAST) - 1)"
+            coded = f"SELECT raw, number, {code} AS code FROM typed"
         cells = self.database.execute(
-            "SELECT coalesce(number, 'nan') AS number, coalesce(code, -1)::INTEGER AS code "
-            f"FROM cells LEFT JOIN (FROM typed LEFT JOIN ({numbered}) USING (word)) "
-            f"ON raw = {text} ORDER BY cells.rowid"
+            "SELECT cells.rowid AS row, coalesce(number, 'nan') AS number, "
+            f"coalesce(code, -1)::INTEGER AS code FROM cells LEFT JOIN ({coded}) ON raw = {text}"
         ).fetchnumpy()
-        codes = np.asarray(cells["code"]) if words else None
-        return Column(name, frozen(np.asarray(cells["number"])), codes, words, origin)
+        order = np.argsort(cells["row"], kind="stable")  # nearly sorted, which NumPy is quick at
+        codes = np.asarray(cells["code"])[order] if words else None
+        numbers = frozen(np.asarray(cells["number"])[order])
+        return Column(name, numbers, codes, tuple(words or ()), origin)
+
+    def _classify_distinct(self, text: str, comma: bool, is_text: bool) -> None:
+        """Make the table `typed`: each distinct `raw` text, its `cell`, and its number or word."""
+        # Trimming is slow, so it is left out where there is nothing to trim.
+        is_trimmed = " AND ".join(map(_STARTS_VISIBLY.format, ("raw", "raw[-1]")))
+        cell = f"if({is_trimmed}, raw, trim(raw, $spaces))"
+        spelled = "cell"
+        if is_text:
+            cell = self._ungrouped(cell)
+            spelled = "translate(cell, ',.', '.,')" if comma else "cell"
+        digits = f"if(ends_with(cell, '%'), rtrim({spelled}, $sign), {spelled})"
+        self.database.execute(
+            "CREATE OR REPLACE TABLE typed AS SELECT *, CASE WHEN number IS NULL AND "
+            "cell <> '' THEN nfc_normalize(cell) END AS word FROM (SELECT *, CASE WHEN "
+            f"regexp_full_match({spelled}, $number) THEN {digits}::DOUBLE END "
+            f"AS number FROM (SELECT raw, {cell} AS cell "
+            f"FROM (SELECT DISTINCT {text} AS raw FROM cells)))",
+            {"number": f"{NUMBER}({PERCENT})?", "spaces": _SPACES, "sign": f"%{_SPACES}"},
+        )
+
+    def _clash(self) -> tuple[str, ...]:
+        """Find two cells of `typed` that spell one number, and may be different codes."""
+        clashes = self.database.sql(
+            "SELECT min(cell), max(cell) FROM (SELECT DISTINCT cell, number FROM typed) WHERE "
+            "number IS NOT NULL GROUP BY number HAVING count(*) > 1 AND "
+            "count(DISTINCT regexp_replace(rtrim(cell, '% '), '[.,]0$', '')) > 1 ORDER BY 1"
+        )
+        return next(iter(clashes.limit(1).fetchall()), ())
 
 
 def _with_blanks(column: Column) -> Column:

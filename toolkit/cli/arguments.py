@@ -14,6 +14,8 @@ import ermopt
 from ermopt.instances.errors import InputError, SolverCrashed, out_of_room
 
 _DEPLOYING = ("fit", "evaluate", "cutoffs")  # the commands in deploying.py
+_SWITCH_SECONDS = 2e-4
+_BLAS_SPIN = "16"  # the base 2 logarithm of a number of cycles; OpenBLAS's own is 26
 
 
 def parser() -> argparse.ArgumentParser:
@@ -262,6 +264,10 @@ def run() -> NoReturn:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     # Importing libraries makes many objects and no garbage; nor is any worth collecting at exit.
     gc.set_threshold(2_000_000)
+    # numba loads on one thread while DuckDB reads on another, which needs the interpreter briefly
+    # after each query. Nor should OpenBLAS's idle threads spin on the cores that those two need.
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", _BLAS_SPIN)
     _buffer_output()
     status = main()
     _drop_unwritten_output()
