@@ -150,9 +150,10 @@ def sql(arguments: Namespace) -> int:
 def verify(arguments: Namespace) -> int:
     """Check a solution file against a problem file."""
     with progress("checking"):
+        problem = ermopt.load(arguments.problem)  # first, as a large table loads numba meanwhile
         solution = ermopt.load_solution(arguments.solution)
         limit = {} if arguments.max_work is None else {"max_work": arguments.max_work}
-        result = ermopt.verify(ermopt.load(arguments.problem), solution, **limit)
+        result = ermopt.verify(problem, solution, **limit)
     checks = [check._asdict() | {"holds": check.holds} for check in result]
     fields = solution.summary() | {
         "verified": bool(result),
