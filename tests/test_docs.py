@@ -13,7 +13,7 @@ from ermopt.formulations.problems import formulation
 from ermopt.solvers import registry
 from ermopt.solvers.routes import ROUTES
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
@@ -83,10 +83,16 @@ def test_github_leaves_the_maths_as_it_is(page):
         assert not re.search(r"\\[^\w\s]", formula), "Markdown would drop that backslash"
 
 
-def test_links_lead_somewhere_and_every_public_name_is_listed():
-    for page in PAGES:
-        for target in re.findall(r"\]\(([^)#]+)", page.read_text("utf-8")):
-            assert (page.parent / target).exists(), (page.name, target)
+def test_links_lead_to_files_that_the_site_has():
+    """The site's build checks pages, anchors and pictures, but no link to another file."""
+    published = {*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.*"), *ROOT.glob("notebooks/*.*")}
+    for page in published:
+        if page.suffix == ".md":
+            for target in re.findall(r"\]\(([^)#]+)", page.read_text("utf-8")):
+                assert (page.parent / target).resolve() in published, (page.name, target)
+
+
+def test_every_public_name_is_listed():
     api = (ROOT / "docs" / "api.md").read_text("utf-8")
     assert [
         name
