@@ -188,6 +188,14 @@ def problem_and_outcomes(kind, seed):
     return ermopt.ICERM(sample, moves), compatible_rules(reach[np.ix_(at, at)])
 
 
+def group_error(sample, groups, limit):
+    """Return the constraint, and by its definition its rows and limits."""
+    parts = [part for g in np.unique(groups) if (part := sample.weights * (groups == g)).any()]
+    shares = np.array([part / part.sum() for part in parts])
+    rows = shares * ~sample.y - shares * sample.y
+    return ermopt.GroupError(at_most=limit), rows, limit - shares @ sample.y
+
+
 def random_constraint(random, sample, groups):
     """Return one, and by its definition the rows and limits that it puts on the outcomes."""
     w, y, limit = sample.weights, sample.y, float(random.choice([0.1, 0.25, 0.5, 0.8]))

@@ -19,8 +19,10 @@ from ermopt.instances.errors import InputError, TooLargeError, suggestion
 from ermopt.instances.sample import Sample
 from ermopt.instances.tables.columns import Column
 
-MAX_GROUPS = 20
+MAX_GROUPS = 20  # for Parity, which has a row for each pair
+MAX_ERROR_GROUPS = 100
 ROUNDING = 1e-9
+_SAME_RATE = 1e-12  # two rates this near differ only by rounding
 # For each rate, the labels of the rows that it is taken over.
 _RATES: dict[str, list[tuple[bool, ...]]] = {
     "approval": [(False, True)],
@@ -76,6 +78,10 @@ class Limit:
         A limit that every rule meets, and the furthest that it can be taken the other way.
     interval : callable, optional
         Bounds the quantity on the population, at a confidence; None if it is about these rows.
+    margins : callable, optional
+        By how much to tighten each row for a confidence, if that is the same for every rule.
+    reaches_tightest : bool
+        Whether some rule can be expected to meet `tightest`.
     """
 
     quantity: str
@@ -86,6 +92,8 @@ class Limit:
     loosest: float
     tightest: float
     interval: Callable[[intervals.Approvals, float], intervals.Interval] | None = None
+    margins: Callable[[float], Array] | None = None
+    reaches_tightest: bool = True
 
     @property
     def at_most(self) -> bool:
@@ -148,6 +156,19 @@ def _rows(coefficients: Any, limits: Any) -> Rows:
     from scipy import sparse
 
     return Rows(sparse.csr_array(np.atleast_2d(coefficients)), np.atleast_1d(limits))
+
+
+def _groups(sample: Sample, constraint: str, most: int) -> Groups:
+    if sample.groups is None:
+        raise InputError(
+            f"{constraint} needs groups; give the sample some, or name group in [data]."
+        )
+    groups = Groups.of(sample)
+    if len(groups.names) > most:
+        raise TooLargeError(
+            f"{len(groups.names):,} groups are over {constraint}'s limit of {most}; merge some."
+        )
+    return groups
 
 
 def _on_a_sum(quantity: str, amounts: Array, at_least: Any, at_most: Any) -> list[Limit]:
@@ -302,13 +323,7 @@ class Parity(Constraint):
 
     def _pairs(self, sample: Sample) -> tuple[Any, Array, Array]:
         """Return a matrix from outcomes to rates, and the ordered pairs of rates to compare."""
-        if sample.groups is None:
-            raise InputError("Parity needs groups; give the sample some, or name group in [data].")
-        groups = Groups.of(sample)
-        if len(groups.names) > MAX_GROUPS:
-            raise TooLargeError(
-                f"{len(groups.names):,} groups are over Parity's limit of {MAX_GROUPS}; merge some."
-            )
+        groups = _groups(sample, "Parity", MAX_GROUPS)
         rates: list[Array] = []
         pairs: list[tuple[int, ...]] = []
         for labels in _RATES[self.of]:
@@ -319,6 +334,60 @@ class Parity(Constraint):
             pairs += permutations(range(start, len(rates)), 2)
         first, second = (np.array([pair[k] for pair in pairs], int) for k in (0, 1))
         return _rows(np.reshape(rates, (-1, len(sample))), 0).matrix, first, second
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupError(Constraint):
+    r"""Limit the error rate of every group g. Both kinds of error count alike, whatever they cost.
+
+    .. math:: \sum_{i \in g} w_i \big(y_i + (1 - 2 y_i) z_i\big) \le
+              \text{at\_most} \cdot \sum_{i \in g} w_i
+
+    Examples
+    --------
+    >>> sample = ermopt.Sample([1, 2, 3, 4, 5], [1, 0, 0, 1, 1], groups=list("abbbb"))
+    >>> ermopt.solve(ermopt.ICERM(sample, ["understate"])).objective  # all of group a is wrong
+    0.2
+    >>> half = ermopt.GroupError(at_most=0.5)
+    >>> ermopt.solve(ermopt.ICERM(sample, ["understate"], constraints=[half])).objective
+    0.4
+    """
+
+    compares_groups: ClassVar[bool] = True
+
+    at_most: float
+
+    def __post_init__(self) -> None:
+        self._check_limits("at_most")
+
+    def statement(self) -> dict[str, Any]:
+        return super().statement() | {"kind": "group_error"}
+
+    def limits(self, sample: Sample) -> list[Limit]:
+        from scipy import sparse
+
+        group = _groups(sample, "GroupError", MAX_ERROR_GROUPS).group
+        shares = sample.weights / np.bincount(group, sample.weights)[group]
+        if_refused = np.bincount(group, shares * sample.y)
+        entries = np.where(sample.y, -shares, shares), (group, np.arange(len(sample)))
+        by_approval = sparse.csr_array(entries, shape=(len(if_refused), len(sample)))
+        by_approval.eliminate_zeros()
+
+        def rows_at(limit: float) -> Rows:
+            room = limit - if_refused
+            return Rows(by_approval, np.where(np.abs(room) < _SAME_RATE, 0.0, room))
+
+        def value(outcomes: Array) -> float:
+            worst = float((if_refused + by_approval @ outcomes).max())
+            return worst if worst > _SAME_RATE else 0.0
+
+        def margins(confidence: float) -> Array:
+            everyone = intervals.Approvals.of(sample, np.ones(len(sample)), group).everyone
+            return intervals.group_error_margins(everyone, self.at_most, confidence)
+
+        limit = Limit("group error", "at_most", self.at_most, rows_at, value, 1.0, 0.0)
+        interval = intervals.group_error
+        return [replace(limit, interval=interval, margins=margins, reaches_tightest=False)]
 
 
 @dataclass(frozen=True, eq=False)

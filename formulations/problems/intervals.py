@@ -156,6 +156,31 @@ def bad_rate(found: Approvals, confidence: float) -> Interval:
     return _rate(found.approved.shares[..., 0].sum(-1), found.approved.total(), confidence)
 
 
+def _shared(confidence: float, parts: int) -> float:
+    """Return the confidence that each of several parts needs, for all to hold together."""
+    if confidence <= 0.5:  # no margin was asked for, so there is no risk to share
+        return confidence
+    return 1 - (1 - confidence) / max(parts, 1)
+
+
+def group_error(found: Approvals, confidence: float) -> Interval:
+    """Bound the greatest error rate of any group. The groups share the risk."""
+    groups = found.everyone.total(-1)
+    present = groups.shares > 0
+    approved = found.approved.shares
+    wrong = approved[..., 0] + found.everyone.shares[..., 1] - approved[..., 1]
+    rates = wrong[..., present] / groups.shares[present]
+    each = wilson(rates, groups.size[present], _shared(confidence, int(present.sum())))
+    return Interval(*(part.max(axis=-1) for part in each))
+
+
+def group_error_margins(everyone: Cells, limit: float, confidence: float) -> Array:
+    """Return how far under a limit each group's error must be, for `group_error` to be too."""
+    sizes = everyone.total(-1).size
+    z = z_score(_shared(confidence, len(sizes)))
+    return np.asarray(z * np.sqrt(limit * (1 - limit) / sizes))
+
+
 def _paired_rates(found: Approvals, confidence: float, rates: Labels) -> tuple[Interval, Interval]:
     """Return the two rates of each ordered pair of groups. The pairs share the risk."""
     sizes: list[float] = []
@@ -170,9 +195,7 @@ def _paired_rates(found: Approvals, confidence: float, rates: Labels) -> tuple[I
         values.append(
             found.approved.labelled(labels).shares[..., present] / everyone.shares[present]
         )
-    shared = 1 - (1 - confidence) / max(len(pairs) // 2, 1)
-    if confidence <= 0.5:  # no margin was asked for, so there is no risk to share
-        shared = confidence
+    shared = _shared(confidence, len(pairs) // 2)
     each = wilson(np.concatenate(values, axis=-1), np.array(sizes), shared)
     first, second = np.array(pairs, np.intp).reshape(-1, 2).T
     return (

@@ -92,6 +92,10 @@ def drawn(seed):
         constraint, rows, most = cases.random_constraint(random, sample, groups)
         settings["constraints"].append(constraint)
         used, limits = [*used, *(np.array(rows) @ outcomes.T)], [*limits, *most]
+    if seed % 3 == 0:
+        constraint, rows, most = cases.group_error(sample, groups, [0.25, 0.4, 0.5, 0.7][seed % 4])
+        settings["constraints"].append(constraint)
+        used, limits = [*used, *(np.array(rows) @ outcomes.T)], [*limits, *most]
     if random.random() < 0.5 and (name == "free" or not compatible):
         alpha = float(random.choice([0, 2]))
         used.append(cases.fair_points(sample, outcomes, alpha, **INDEX)[1])
@@ -260,6 +264,7 @@ def test_every_class_takes_every_limit():
         ermopt.ApprovalRate(at_most=0.4),
         ermopt.BadRate(at_most=0.5),
         ermopt.Parity(difference=0.5),
+        ermopt.GroupError(at_most=0.7),
         ermopt.Linear("x", at_most=12),
     ]
     columns = [{"false_positive": 2}, {"constraints": constraints, "randomized": False}]
