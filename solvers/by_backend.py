@@ -128,11 +128,12 @@ def _as_stated(program: Program, clock: Clock, backend: Backend) -> Iterator[Ans
         x = program.rounded(x)
     if program.certify and (backend.relaxer or program.integer.any()):
         duals = backend.relax(program, clock.left).duals
+    bound = None if program.own_objective else result.bound
     yield Answer(
         None if x is None else program.decode(x),
         program.certify(0 * program.limits if duals is None else duals)
         if program.certify
         else None,
-        None if result.bound is None else result.bound / program.total,
+        None if bound is None else bound / program.total,
         result.claim,
     )

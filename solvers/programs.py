@@ -1,83 +1,46 @@
-"""Solving a program that a user has changed, and checking the rule that comes of it."""
+"""Solving a program of the user's own, on any back end."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from math import inf
-from typing import Any, Literal
+from time import monotonic
+from typing import Any
 
-from ermopt.formulations.certificates.verification import conclude
-from ermopt.formulations.classifiers.classifier import Classifier
-from ermopt.formulations.classifiers.mixture import Mixture
-from ermopt.formulations.describe import Described
-from ermopt.formulations.problems.problem import Problem
-from ermopt.formulations.problems.require import require_problem
-from ermopt.formulations.problems.solution import Answer, Solution, Status
-from ermopt.formulations.programs.program import Program, Residuals, row_scales
+import numpy as np
+
+from ermopt.formulations.programs.auxiliary import feasibility, least_breach, steepest_ray
+from ermopt.formulations.programs.checking import (
+    TOLERANCE,
+    Offer,
+    breach,
+    conclude_program,
+    is_ray,
+    proves_infeasible,
+)
+from ermopt.formulations.programs.program import Program, row_scales
+from ermopt.formulations.programs.result import ProgramResult, ProgramSeconds
 from ermopt.formulations.settings import number
 from ermopt.instances.arrays import Array
-from ermopt.instances.errors import InputError
-from ermopt.solvers.interface import QP_CURE, Backend, Clock, Result
+from ermopt.instances.errors import InputError, SolverCrashed
+from ermopt.solvers.backends.highs import run_highs
+from ermopt.solvers.interface import QP_CURE, Backend, Clock, Result, Solver
 from ermopt.solvers.registry import find
-from ermopt.solvers.solve import grace, solve_or_stop
-from ermopt.solvers.worker import in_worker
+from ermopt.solvers.worker import grace, in_worker
 
-_TOLERANCE = 1e-6
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class ProgramResult(Described):
-    """A solved program, in its own units. Its figures are recomputed outside the solver.
-
-    Attributes
-    ----------
-    status : {"optimal", "feasible", "approximate", "infeasible", "unknown"}
-    x : ndarray or None
-    duals : ndarray or None
-        For an LP, d(objective)/d(limit) by row, on every back end. So a <= row's is not positive.
-    objective : float or None
-    bound : float
-        For an LP, what the duals prove. For a MILP, the bound that the solver states.
-    proof : {"checked", "solver"}
-        Whether `bound`, or the status ``infeasible``, is the solver's word.
-    residuals : Residuals or None
-        ``primal``, and for an LP ``dual`` and ``complementarity``.
-    """
-
-    status: Status
-    x: Array | None
-    duals: Array | None
-    objective: float | None
-    bound: float
-    proof: Literal["checked", "solver"]
-    residuals: Residuals | None
-    solver: str
-    claim: str
-
-    def summary(self) -> dict[str, Any]:
-        """Return the fields, without the vectors."""
-        fields = {name: value for name, value in vars(self).items() if name not in ("x", "duals")}
-        return fields | {"residuals": self.residuals and self.residuals._asdict()}
-
-    def lines(self) -> list[tuple[str, str]]:
-        word = self.proof == "solver"
-        unproved = word and self.status in ("optimal", "infeasible")
-        rows = [("status", f"{self.status} on the solver's word" if unproved else self.status)]
-        if self.objective is not None and self.residuals is not None:
-            known = [(k, v) for k, v in self.residuals._asdict().items() if v is not None]
-            source = "the solver's word" if word else "checked"
-            rows += [
-                ("objective", f"{self.objective:.10g}"),
-                ("bound", f"{self.bound:.10g} ({source})"),
-                ("residuals", ", ".join(f"{name} {value:.2g}" for name, value in known)),
-            ]
-        return [*rows, ("solver", f"{self.solver}, {self.claim}")]
+SETTLED = ("optimal", "infeasible", "unbounded")
+_RELAXATION_SHARE = 0.5  # of a MILP's time, at most
+_RAY_DUST = 1e-12
+# Libraries confuse infeasible with unbounded, and few give a proof of either. So HiGHS looks.
+_EXAMINER = Backend(run_highs, integer=True)
 
 
 def solve_program(
     program: Program, solver: str = "auto", time_limit: float | None = None, **options: Any
 ) -> ProgramResult:
     """Solve a program on any back end, and recompute its objective, bound and residuals.
+
+    `solve` does the same when it is given a program.
 
     Parameters
     ----------
@@ -86,7 +49,7 @@ def solve_program(
     solver : str
         A back end from ``ermopt solvers``; ``auto`` is HiGHS.
     time_limit : float, optional
-        Seconds.
+        Seconds, after which the best point so far is returned with a valid bound.
     **options
         The back end's own options.
 
@@ -103,100 +66,148 @@ def solve_program(
     """
     if not isinstance(program, Program):
         raise InputError("solve_program takes a program; give it problem.program().")
+    program.refuse_malformed()
     clock = Clock(None if time_limit in (None, inf) else number(time_limit, "time_limit"))
-    chosen = find("highs" if solver == "auto" else str(solver))
-    whole = program.integer.any()
-    if chosen.backend is None or chosen.backend.integer < whole:
-        kind = "a MILP" if whole else "an LP"
-        raise InputError(f"{chosen.name} cannot solve this program; use {kind} solver, as highs.")
-    if program.squares is not None and (whole or not chosen.backend.quadratic):
-        raise InputError(f"{chosen.name} cannot solve this program; {QP_CURE}.")
-    if not chosen.installed():
-        raise InputError(f"{chosen.name} is not installed; install it, or use highs.")
-    # The worker needs only the numbers; and an added row can make an LP's optimum fractional.
+    chosen = choose_for_program(str(solver), program, options)
+    task = partial(_offers, _backend(chosen, options), program.bare(), clock)
+    offer = Offer()
+    claim = "none"
+    try:
+        # The check is made here, so that no time limit can lose a point that was found.
+        for found in in_worker(task, clock.left + grace(clock.limit)):
+            offer, claim = found
+        reason = "finished" if clock.left > 0 else "time limit"
+    except TimeoutError:
+        reason = "time limit"
+    except SolverCrashed as error:
+        reason = f"crashed: {error}"
+    solving = monotonic() - clock.start
+    return _checked(program, offer, solving, solver=chosen.name, claim=claim, reason=reason)
+
+
+def checked_results(
+    solver: Solver, program: Program, clock: Clock, options: Mapping[str, Any]
+) -> Iterator[ProgramResult]:
+    """Run a back end here, and check each of its offers."""
+    checking = 0.0
+    for offer, claim in _offers(_backend(solver, options), program, clock):
+        solving = monotonic() - clock.start - checking
+        reason = "finished" if clock.left > 0 else "time limit"
+        result = _checked(program, offer, solving, solver=solver.name, claim=claim, reason=reason)
+        checking += result.seconds.check
+        yield replace(result, seconds=ProgramSeconds(solving, checking))
+
+
+def _checked(program: Program, offer: Offer, solving: float, **words: Any) -> ProgramResult:
+    start = monotonic()
+    result = replace(conclude_program(program, offer), **words)
+    if result.status in SETTLED and result.reason == "time limit":
+        result = replace(result, reason="finished")
+    return replace(result, seconds=ProgramSeconds(solving, monotonic() - start))
+
+
+def solver_for_programs(name: str) -> Solver:
+    """Look a solver up by name, with HiGHS for ``auto``."""
+    return find("highs" if name == "auto" else name)
+
+
+def why_not(solver: Solver, program: Program) -> str | None:
+    """Say what to use instead, if a solver cannot take a program."""
+    whole = bool(program.integer.any())
+    if program.squares is not None:
+        is_able = solver.backend is not None and solver.backend.quadratic and not whole
+        return None if is_able else QP_CURE
+    if solver.backend is None or solver.backend.integer < whole:
+        return f"use {'a MILP' if whole else 'an LP'} solver, as highs"
+    may_round = program.integer.all() or (whole and program.integral)
+    if not solver.backend.continuous and not may_round:
+        return "it would round the continuous variables, so use highs or ortools-scip"
+    return None
+
+
+def choose_for_program(name: str, program: Program, options: Mapping[str, Any]) -> Solver:
+    """Find a back end that can take a program with these options."""
+    solver = solver_for_programs(name)
+    if cure := why_not(solver, program):
+        raise InputError(f"{solver.name} cannot solve this program; {cure}.")
+    if "formulation" in options:
+        raise InputError("A program is one formulation already; leave out formulation.")
+    if not solver.installed():
+        raise InputError(f"{solver.name} is not installed; install it, or use highs.")
+    _backend(solver, options)  # which checks them
+    return solver
+
+
+def _backend(solver: Solver, options: Mapping[str, Any]) -> Backend:
+    assert solver.backend is not None
+    return replace(solver.backend, options=options)
+
+
+def _offers(backend: Backend, program: Program, clock: Clock) -> Iterator[tuple[Offer, str]]:
+    """Yield ever better offers, each with the solver's claim."""
+    clock.resume()
+    whole = bool(program.integer.any())
     scales = row_scales(program.matrix)
-    numbers = replace(
+    scaled = replace(
         program,
         matrix=type(program.matrix)(program.matrix.multiply(scales[:, None])),
         limits=program.limits * scales,
-        integral=bool(program.integral and whole),
-        outcomes=None,
-        decode=None,
-        rounded=None,
-        certify=None,
+        integral=program.integral and whole,  # `relaxed` leaves it set
     )
-    task = partial(_run, replace(chosen.backend, options=options), numbers, clock)
-    try:
-        (result,) = in_worker(task, clock.left + grace(clock.limit))
-    except TimeoutError:
-        result = Result("time limit")
-    if result.duals is not None:
-        result = replace(result, duals=result.duals * scales)
-    found = _recomputed(program, result, chosen.name)
-    broken = found.x is not None and numbers.violation(found.x) > _TOLERANCE * abs(found.x).max(
-        initial=1
-    )
-    return replace(found, status="approximate") if broken else found
+
+    def duals_of(result: Result) -> Array | None:
+        if result.duals is None or result.duals.shape != scales.shape:
+            return None
+        duals = result.duals * scales
+        return duals if (np.abs(duals) < 1e200).all() else None
+
+    duals = None
+    if whole:  # a MILP's checked bound is its relaxation's
+        duals = duals_of(backend.relax(scaled, clock.share(_RELAXATION_SHARE).left))
+        yield Offer(duals=duals), "none"
+    result = backend.solve(scaled, clock.left)
+    x = None if result.x is None else _tidied(program, result.x)
+    offer = Offer(x, duals if whole else duals_of(result), bound=result.bound)
+    yield offer, result.claim
+    if not whole and x is not None and backend.relaxer:
+        offer = offer._replace(duals=duals_of(backend.relax(scaled, clock.left)))
+        yield offer, result.claim
+
+    has_point = x is not None and breach(program, x) <= TOLERANCE
+    # HiGHS can call an unbounded QP optimal, so its claim is not enough.
+    has_bound = offer.duals is not None and program.dual_bound(offer.duals) > -inf
+    if (has_point and has_bound) or clock.left <= 0:
+        return
+    if not has_point:
+        proof = duals_of(_EXAMINER.solve(least_breach(scaled), clock.left))
+        if proof is not None and proves_infeasible(program, proof):
+            yield Offer(duals=proof, infeasible=True), result.claim
+            return
+    # Without a ray, "infeasible or unbounded" can mean only the first.
+    says_infeasible = "infeasible" in result.claim
+    if (ray := _ray(scaled, clock)) is not None:
+        found = _EXAMINER.solve(feasibility(scaled), clock.left)
+        if found.x is not None:
+            yield Offer(_tidied(program, found.x), ray=ray), result.claim
+            return
+        says_infeasible = found.claim == "infeasible"
+    if says_infeasible and not has_point and clock.left > 0:
+        yield Offer(infeasible=True), result.claim
 
 
-def _run(backend: Backend, program: Program, clock: Clock) -> Iterator[Result]:
-    clock.resume()
-    whole = program.integer.any()
-    yield backend.solve(program, clock.left) if whole else backend.solve_linear(program, clock)
+def _tidied(program: Program, x: Array) -> Array:
+    """Move a point onto its bounds and onto integers, unless that breaks a row."""
+    tidy: Array = np.clip(np.where(program.integer, np.rint(x), x), program.lower, program.upper)
+    return tidy + 0.0 if breach(program, tidy) <= TOLERANCE else x
 
 
-def _recomputed(program: Program, result: Result, solver: str) -> ProgramResult:
-    x = result.x
-    claim = result.claim
-    if claim == "infeasible" and x is None:
-        return ProgramResult("infeasible", None, None, None, inf, "solver", None, solver, claim)
-    duals = None if program.integer.any() else result.duals
-    bound = program.dual_bound(0 * program.limits if duals is None else duals)
-    if x is None:
-        return ProgramResult("unknown", None, None, None, bound, "checked", None, solver, claim)
-    objective = program.value(x)
-    residuals = program.residuals(x, duals)
-    # In step with the costs, which may all be tiny.
-    allowed = _TOLERANCE * max(abs(objective), float(abs(program.costs).max(initial=0)))
-    proof: Literal["checked", "solver"] = "checked"
-    stated = result.bound if program.integer.any() else None
-    if stated is not None and bound < stated <= objective + allowed:
-        bound, proof = stated, "solver"
-    status: Status = "optimal" if abs(objective - bound) <= allowed else "feasible"
-    return ProgramResult(status, x, duals, objective, bound, proof, residuals, solver, claim)
-
-
-def check_rule(problem: Problem, rule: Classifier, time_limit: float | None = 10.0) -> Solution:
-    """Check that a problem allows a rule, and return a solution that can be saved and verified.
-
-    The bound is the problem's own, without any rows that were added to its program. So the gap is
-    the most that those rows can have cost.
-
-    Parameters
-    ----------
-    problem : Problem
-    rule : Classifier
-        Such as ``program.decode(x)``.
-    time_limit : float, optional
-        Seconds to spend on the bound.
-
-    Examples
-    --------
-    >>> problem = ermopt.examples.savings()
-    >>> program = problem.program(integer=True)
-    >>> x = ermopt.solve_program(program.with_rows(program.outcomes.sum(axis=0), 1)).x
-    >>> solution = ermopt.check_rule(problem, program.decode(x))
-    >>> solution.verified, solution.objective, solution.bound
-    (True, 0.375, 0.25)
-    """
-    require_problem(problem, "check_rule", graded=True)
-    if not isinstance(rule, Classifier):
-        raise InputError("check_rule takes a problem and then a rule, such as program.decode(x).")
-    if isinstance(rule, Mixture) and not problem.allows_mixtures:
-        raise InputError(
-            "This problem asks for one rule, and that is a mixture; solve "
-            "problem.program(integer=True), or give one member by draw(seed)."
-        )
-    certificate = solve_or_stop(problem, time_limit=time_limit).certificate
-    solution = conclude(problem.for_checker(), Answer(rule, certificate, claim="none"))
-    return replace(solution, source=problem, solver="given")
+def _ray(program: Program, clock: Clock) -> Array | None:
+    """Find a direction in which the objective falls without end, if there is one."""
+    directions = steepest_ray(program)
+    if (directions.lower == directions.upper).all():
+        return None
+    found = _EXAMINER.solve(directions, clock.left).x
+    if found is None or not (longest := np.abs(found).max()):
+        return None
+    ray = np.where(np.abs(found) > _RAY_DUST * longest, found / longest, 0.0)
+    return ray if is_ray(program, ray) else None

@@ -139,6 +139,11 @@ class Worker:
             self.process.stdin.flush()
 
 
+def grace(limit: float) -> float:
+    """Return how long past its limit a solver has to hand over what it found."""
+    return max(0.6, 0.05 * limit)
+
+
 def in_worker(task: Task, seconds: float = inf) -> Iterator[Any]:
     """Yield what `task` yields in a worker; after `seconds`, kill it and raise TimeoutError.
 

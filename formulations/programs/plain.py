@@ -8,7 +8,7 @@ import numpy as np
 
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.programs.builder import Builder
-from ermopt.formulations.programs.program import LOOSEST, Program
+from ermopt.formulations.programs.program import LOOSEST, Program, as_point
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError
 
@@ -22,11 +22,7 @@ def as_plain(
     program = builder.program(outcomes=outcomes, **fields)
 
     def checked(point: Any) -> Classifier:
-        if point is None:
-            raise InputError("There is no point to decode; see whether the model was solved.")
-        x = np.asarray(point, float)
-        if x.shape != program.costs.shape or not np.isfinite(x).all():
-            raise InputError(f"Give one number for each of the {len(program.costs):,} variables.")
+        x = as_point(point, len(program.costs))
         if (excess := program.relaxed().violation(x)) > LOOSEST:
             raise InputError(f"The point breaks the program by {excess:.3g}, so it is no rule.")
         if program.violation(x) > LOOSEST:

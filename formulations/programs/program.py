@@ -1,8 +1,11 @@
 """The solver-neutral form in which every formulation is written."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from math import inf
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +13,9 @@ import numpy as np
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.evidence import Certificate
 from ermopt.formulations.programs import translations
+from ermopt.formulations.stored.schema import digest
 from ermopt.instances.arrays import Array
-from ermopt.instances.errors import InputError
+from ermopt.instances.errors import InputError, TooLargeError
 
 # A point that breaks a program by more than this is not a solver's rounding.
 LOOSEST = 1e-3
@@ -19,6 +23,11 @@ LOOSEST = 1e-3
 _NO_COST = 1e-7
 # Beside a row's largest coefficient, one this small is what rounding left of a sum that is 0.
 _DUST = 1e-14
+MAX_NEW_VARIABLES = 20_000_000
+_HUGE = 1e20  # solvers take a number of this size for infinite
+# A block's name goes into other libraries' files, whose readers take some beginnings for numbers.
+_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
+_LIKE_A_NUMBER = re.compile(r"inf|nan|e[0-9]", re.IGNORECASE)
 
 
 class Residuals(NamedTuple):
@@ -73,7 +82,7 @@ class Program:
     blocks : dict of slices
         The variables, by name.
     total : float
-        Divide the objective by this to get a solution's `objective`.
+        Divide the objective by this to get a solution's `objective`; 1 after `with_objective`.
     integral : bool
         Whether some optimum is whole in every variable.
     outcomes : scipy.sparse.csr_array, optional
@@ -86,6 +95,8 @@ class Program:
         The way from the relaxation's duals, d(objective)/d(limit), to a certificate.
     squares : ndarray, optional
         In a QP, the objective also has ``squares @ x**2``. None of them is negative.
+    own_objective : bool
+        Whether `with_objective` has replaced the problem's, so that a bound says nothing of that.
 
     Examples
     --------
@@ -110,10 +121,53 @@ class Program:
     outcomes: Any = None
     rounded: Callable[[Array], Array] | None = None
     squares: Array | None = None
+    own_objective: bool = False
 
     def __repr__(self) -> str:
         rows, variables = self.matrix.shape
         return f"Program({variables:,} variables, {self.integer.sum():,} integer, {rows:,} rows)"
+
+    @property
+    def fingerprint(self) -> str:
+        """A digest of its numbers. The keys here are part of the stored format."""
+        matrix = self.matrix.tocsr(copy=True)
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+        return digest(
+            {
+                "objective": [self.costs, self.squares, float(self.offset) + 0.0],
+                "matrix": [matrix.indptr, matrix.indices, matrix.data],
+                "rows": [self.limits, self.equal],
+                "variables": [self.lower, self.upper, self.integer],
+            }
+        )
+
+    def refuse_malformed(self) -> None:
+        """Raise an `InputError` unless its arrays fit together, as those made by hand may not."""
+        from scipy import sparse
+
+        if not sparse.issparse(self.matrix) or self.matrix.format != "csr":
+            raise InputError("The program's matrix is not a scipy.sparse.csr_array; make it one.")
+        height, width = self.matrix.shape
+        squares = np.zeros(width) if self.squares is None else self.squares
+        by_variable = self.costs, squares, self.lower, self.upper, self.integer
+        for arrays, size in ((by_variable, width), ((self.limits, self.equal), height)):
+            if not all(isinstance(each, np.ndarray) and each.shape == (size,) for each in arrays):
+                raise InputError(
+                    f"The program's arrays do not fit its {height:,} rows and {width:,} "
+                    "variables; make it with ermopt.Builder."
+                )
+        if self.equal.dtype != bool or self.integer.dtype != bool:
+            raise InputError("The program's equal and integer must be arrays of bool.")
+        numbers = self.costs, squares, self.matrix.data, self.limits, self.offset
+        if not all(np.isfinite(each).all() for each in numbers):
+            raise InputError("The program has a blank or infinite number; make each finite.")
+        _refuse_negative(squares)
+        _refuse_empty(self.lower, self.upper)
+
+    def bare(self) -> Program:
+        """Return its numbers alone, without the way back to a problem."""
+        return replace(self, outcomes=None, decode=None, rounded=None, certify=None)
 
     def value(self, x: Array) -> float:
         """Return the objective at a point."""
@@ -128,10 +182,7 @@ class Program:
         """Append the rows ``matrix @ x <= limits``, or ``==``. A vector is one row."""
         from scipy import sparse
 
-        if self.decode is not None and self.outcomes is None:
-            raise InputError(
-                "This form's decode would not keep to an added row; add it to problem.program()."
-            )
+        self._require_plain("an added row")
         dense = not sparse.issparse(matrix)
         rows = np.atleast_2d(np.asarray(matrix, float)) if dense else matrix
         limits = np.asarray(limits, float).ravel()
@@ -150,10 +201,132 @@ class Program:
             matrix=sparse.csr_array(sparse.vstack([self.matrix, rows])),
             limits=np.append(self.limits, limits),
             equal=np.append(self.equal, np.full(len(limits), equal)),
-            integral=bool(self.integral and self.integer.any()),
+            integral=self._stays_integral(rows.indices[rows.data != 0]),
             rounded=None,
             certify=None,
         )
+
+    def with_variables(
+        self, name: str, count: int = 1, lower: Any = 0.0, upper: Any = inf, integer: bool = False
+    ) -> tuple[Program, Array]:
+        """Append a block of variables, which cost nothing and are in no row yet.
+
+        Parameters
+        ----------
+        name : str
+            Its key in `blocks`, of letters, digits and underscores.
+        count : int
+        lower, upper : float or array
+            One for all, or one for each. They may be infinite.
+        integer : bool
+
+        Returns
+        -------
+        program : Program
+            Its `outcomes` and `decode` take the longer x.
+        positions : ndarray
+            Where the new variables are in x.
+
+        Examples
+        --------
+        >>> ermopt.examples.savings().program().with_variables("worst", 1, lower=0, upper=1)
+        (Program(9 variables, 0 integer, 7 rows), array([8]))
+        """
+        self._require_plain("a new variable")
+        self._refuse_name(name)
+        if not isinstance(count, Integral) or isinstance(count, bool) or count < 1:
+            raise InputError(f"count is {count!r}; give a whole number of 1 or more.")
+        if count > MAX_NEW_VARIABLES:
+            raise TooLargeError(f"count is over the limit of {MAX_NEW_VARIABLES:,}; add fewer.")
+        if not isinstance(integer, bool | np.bool_):
+            raise InputError(f"integer is {integer!r}; give true or false.")
+        lower = _numbers(lower, "lower", count, may_repeat=True)
+        upper = _numbers(upper, "upper", count, may_repeat=True)
+        _refuse_empty(lower, upper)
+        if integer:  # some libraries refuse an integer variable with a fractional bound
+            lower = np.ceil(lower)
+            upper = np.floor(upper)
+            _refuse_empty(lower, upper)
+        start = len(self.costs)
+        width = start + int(count)
+        zeros = np.zeros(count)
+        program = replace(
+            self,
+            costs=np.append(self.costs, zeros),
+            squares=None if self.squares is None else np.append(self.squares, zeros),
+            matrix=_widened(self.matrix, width),
+            outcomes=None if self.outcomes is None else _widened(self.outcomes, width),
+            lower=np.append(self.lower, np.where(lower > -_HUGE, lower, -inf)),
+            upper=np.append(self.upper, np.where(upper < _HUGE, upper, inf)),
+            integer=np.append(self.integer, np.full(count, integer)),
+            blocks={**self.blocks, name: slice(start, width)},
+            integral=bool(self.integral and self.integer.any() and integer),
+            decode=self.decode and partial(_decode_first, self.decode, start, width),
+            rounded=None,
+            certify=None,
+        )
+        return program, np.arange(start, width)
+
+    def with_objective(self, costs: Any, offset: float = 0.0, squares: Any = None) -> Program:
+        """Minimise ``costs @ x + squares @ x**2 + offset`` instead. To maximise, negate the costs.
+
+        Nothing of the earlier objective is left, and `total` becomes 1.
+
+        Parameters
+        ----------
+        costs : array
+            One for each variable, such as ``amounts @ program.outcomes``.
+        offset : float
+        squares : array, optional
+            One for each variable, and none negative.
+
+        Examples
+        --------
+        >>> program = ermopt.examples.savings().program()
+        >>> ermopt.solve(program.with_objective(-program.outcomes.sum(axis=0))).objective
+        -8.0
+        """
+        self._require_plain("another objective")
+        width = len(self.costs)
+        costs = _numbers(costs, "costs", width)
+        squares = np.zeros(width) if squares is None else _numbers(squares, "squares", width)
+        (offset,) = _numbers(offset, "offset", 1, may_repeat=True)
+        if not all((np.abs(each) < _HUGE).all() for each in (costs, squares, offset)):
+            raise InputError(f"The objective has a number of {_HUGE:g} or more; scale it down.")
+        _refuse_negative(squares)
+        return replace(
+            self,
+            costs=costs,
+            offset=float(offset),
+            squares=squares if squares.any() else None,
+            total=1.0,
+            own_objective=True,
+            integral=self._stays_integral(np.flatnonzero(np.abs(costs) + squares)),
+            rounded=None,
+            certify=None,
+        )
+
+    def _require_plain(self, change: str) -> None:
+        if self.decode is not None and self.outcomes is None:
+            raise InputError(
+                f"This form's decode would not keep to {change}; start from problem.program()."
+            )
+
+    def _refuse_name(self, name: str) -> None:
+        if not isinstance(name, str) or not _NAME.fullmatch(name):
+            raise InputError(
+                f"The name {name!r:.80} cannot go into a solver's file; use up to 64 letters, "
+                "digits and underscores, with a letter first."
+            )
+        if name in self.blocks or f"{_written(name)}_0" in self.names():
+            raise InputError(f"The program has variables called {name!r}; choose another name.")
+
+    def _stays_integral(self, involved: Array) -> bool:
+        """Whether it is `integral` still, once a new row or objective involves these variables."""
+        whole = self.integer.copy()
+        if self.outcomes is not None:  # a MILP's outcomes follow from its integer variables
+            whole[self.outcomes.tocsr().indices] = True
+        return bool(self.integral and self.integer.any() and whole[involved].all())
 
     def dual(self) -> Program:
         r"""Return the relaxation's dual. It too minimises, so its optimum is minus this one's.
@@ -189,6 +362,7 @@ class Program:
             },
             offset=-self.offset,
             total=self.total,
+            own_objective=self.own_objective,
         )
 
     def part(self, rows: Array, variables: Array) -> Program:
@@ -218,7 +392,8 @@ class Program:
 
         .. math:: \text{offset} + y^T b + \sum_j \min_{l_j \le x_j \le u_j} (c - A^T y)_j x_j
 
-        In a QP, each minimum takes in its variable's square too.
+        In a QP, each minimum takes in its variable's square too. This is quick, and right only
+        up to rounding. A result's ``checked_bound`` is the same sum in exact arithmetic.
         """
         duals, reduced, corner = self._priced(duals)
         finite = np.isfinite(corner)
@@ -255,10 +430,10 @@ class Program:
         return duals, reduced, np.clip(best, self.lower, self.upper)
 
     def names(self) -> list[str]:
-        """Name the variables by block and position. No user's text gets into a name."""
+        """Name the variables by block and position. No text of the data gets into a name."""
         names = [f"x_{k}" for k in range(len(self.costs))]
         for block, where in self.blocks.items():
-            names[where] = [f"{block}_{k}" for k in range(where.stop - where.start)]
+            names[where] = [f"{_written(block)}_{k}" for k in range(where.stop - where.start)]
         return names
 
     def to_cvxpy(self) -> Any:
@@ -276,3 +451,58 @@ class Program:
     def to_highs(self) -> Any:
         """Return a silent ``highspy.Highs`` that holds the model."""
         return translations.to_highs(self, named=True)
+
+
+def _numbers(given: Any, name: str, count: int, may_repeat: bool = False) -> Array:
+    """Return a copy of `count` numbers. If it `may_repeat`, one number stands for them all."""
+    from scipy import sparse
+
+    wanted = f"one for each of the {count:,} variables" if count > 1 else "one number"
+    try:
+        numbers = np.array(given.toarray() if sparse.issparse(given) else given, float)
+    except TypeError, ValueError, OverflowError:
+        raise InputError(f"{name} is not made of numbers; give {wanted}.") from None
+    if may_repeat and numbers.ndim == 0:
+        numbers = np.full(count, numbers)
+    if numbers.shape not in ((count,), (1, count)):
+        raise InputError(f"{name} has the shape {numbers.shape}; give {wanted}.")
+    if np.isnan(numbers).any():
+        raise InputError(f"{name} has a blank; give a number, or for no bound, an infinite one.")
+    return numbers.ravel()
+
+
+def _refuse_empty(lower: Array, upper: Array) -> None:
+    if not ((lower <= upper) & (lower < _HUGE) & (upper > -_HUGE)).all():
+        raise InputError("A variable has no value from its lower bound to its upper; widen them.")
+
+
+def _refuse_negative(squares: Array) -> None:
+    if (squares < 0).any():
+        raise InputError("A square's cost is negative, which is not convex; make each 0 or more.")
+
+
+def _widened(matrix: Any, width: int) -> Any:
+    wider = matrix.tocsr(copy=True)
+    wider.resize(matrix.shape[0], width)
+    return wider
+
+
+def _written(block: str) -> str:
+    return f"x_{block}" if _LIKE_A_NUMBER.match(block) else block
+
+
+def _decode_first(
+    decode: Callable[[Array], Classifier], count: int, width: int, point: Any
+) -> Classifier:
+    """Decode the first `count` variables of a longer point."""
+    return decode(as_point(point, width)[:count])
+
+
+def as_point(point: Any, width: int) -> Array:
+    """Check that what is to be decoded is one number for each variable."""
+    if point is None:
+        raise InputError("There is no point to decode; see whether the model was solved.")
+    x = np.asarray(point, float)
+    if x.shape != (width,) or not np.isfinite(x).all():
+        raise InputError(f"Give one number for each of the {width:,} variables.")
+    return x

@@ -29,7 +29,13 @@ def run_ortools(
     model = program.to_ortools()
     with blaming_options(engine, options, RuntimeError):
         parameters = _parameters(engine, whole, time_limit, options)
-        result = mathopt.solve(model, mathopt.SolverType[engine], params=parameters)
+        try:
+            result = mathopt.solve(model, mathopt.SolverType[engine], params=parameters)
+        except (AttributeError, RuntimeError) as error:
+            # MathOpt rejects SCIP's answer to an unbounded program, and then fails to say so.
+            if "[INTERNAL]" not in (cause := str(error.__context__)):
+                raise
+            return Result(f"error: {cause}")
     claim = result.termination.reason.name.lower()
     x = None
     duals = None

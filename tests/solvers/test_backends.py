@@ -408,15 +408,12 @@ def test_dust_is_kept_from_the_library_and_not_from_the_check():
     assert ermopt.solve_program(program, "ortools-glop").bound == pytest.approx(3.5)
 
 
-def test_a_program_is_not_taken_for_a_problem(tmp_path):
+def test_a_program_is_not_taken_for_a_problem():
     program = examples.savings().program()
     for call in (
-        lambda: solve(program),
+        lambda: ermopt.fit(program),
         lambda: ermopt.inspect(program),
         lambda: ermopt.audit(program, [1] * 8),
-        lambda: ermopt.export(program, tmp_path / "p.lp"),
-        lambda: ermopt.bench(program, out=tmp_path),
-        lambda: ermopt.bench({"p": program}, out=tmp_path),
     ):
         with pytest.raises(ermopt.InputError, match="this is a program"):
             call()

@@ -26,7 +26,7 @@ def assert_is_best(problem, every, seed, solver="auto"):
     result = solve_program(program.with_rows(amounts @ program.outcomes, limit), solver)
     meeting = every[every @ amounts <= limit]
     if not len(meeting):
-        assert (result.status, result.proof, result.x) == ("infeasible", "solver", None)
+        assert (result.status, result.x) == ("infeasible", None)
         return
     best, rule = cases.errors(problem.sample, meeting).min(), program.decode(result.x)
     assert (result.status, result.objective / program.total) == ("optimal", pytest.approx(best))

@@ -1,4 +1,4 @@
-"""Problems as files for other solvers."""
+"""Problems and programs as files for other solvers."""
 
 import re
 from contextlib import suppress
@@ -21,11 +21,12 @@ _HEADING = rb"(?m)^(bin|gen|semi|st)\r?\n"
 _EMPTY_SUM = rb"(?m)^( \w+:) *(?=[<=]|\r?$)"  # which GLPK refuses
 
 
-def export(problem: Problem, path: str | Path, formulation: str | None = None) -> str:
+def export(problem: Problem | Program, path: str | Path, formulation: str | None = None) -> str:
     """Write a problem's program as ``.mps`` or ``.lp``, or its minimum cut as ``.dimacs``.
 
     By default that is the plain program if it is an LP of a sensible size, else the smaller form.
     A ``.json`` file holds its rows and settings instead, for the second checker.
+    A `Program` is written as it is, as ``.mps`` or ``.lp``.
 
     Returns
     -------
@@ -37,8 +38,16 @@ def export(problem: Problem, path: str | Path, formulation: str | None = None) -
     >>> ermopt.export(ermopt.examples.savings(), "savings.lp")
     'objective = optimum / 8'
     """
-    require_problem(problem, "export", graded=True)
     suffix = Path(path).suffix.lower()
+    if isinstance(problem, Program):
+        if formulation is not None:
+            raise InputError("A program is one formulation already; leave out formulation.")
+        if suffix not in (".mps", ".lp"):
+            raise InputError(f"{path} cannot hold a program; use .mps or .lp.")
+        problem.refuse_malformed()
+        _write_program(problem, path)
+        return "objective = optimum"
+    require_problem(problem, "export", graded=True)
     if suffix == ".dimacs":
         return _export_cut(problem, path)
     if suffix == ".json":
@@ -47,6 +56,13 @@ def export(problem: Problem, path: str | Path, formulation: str | None = None) -
     if suffix not in (".mps", ".lp"):
         raise InputError(f"{path} has no known ending; use .mps, .lp, .dimacs or .json.")
     program = problem.program(formulation) if formulation else _default_program(problem)
+    _write_program(program, path)
+    remark = "this is the smaller form, so add no row to it; " if program.outcomes is None else ""
+    return f"{remark}objective = optimum / {program.total:.17g}"
+
+
+def _write_program(program: Program, path: str | Path) -> None:
+    suffix = Path(path).suffix.lower()
     highs = program.to_highs()
     # Readers disagree on a constant in the objective, so a variable fixed at 1 carries it.
     highs.changeObjectiveOffset(0.0)
@@ -65,8 +81,6 @@ def export(problem: Problem, path: str | Path, formulation: str | None = None) -
             text = re.sub(_HEADING, lambda found: _HEADINGS[found[1]], written.read_bytes())
             written.write_bytes(re.sub(_EMPTY_SUM, rb"\1 0 constant ", text))
         written.replace(draft)
-    remark = "this is the smaller form, so add no row to it; " if program.outcomes is None else ""
-    return f"{remark}objective = optimum / {program.total:.17g}"
 
 
 def _default_program(problem: Problem) -> Program:

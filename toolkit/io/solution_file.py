@@ -12,6 +12,7 @@ from ermopt.formulations import certificates, classifiers
 from ermopt.formulations.evidence import Check
 from ermopt.formulations.migrations import format1, format2
 from ermopt.formulations.problems.solution import Solution
+from ermopt.formulations.programs.result import ProgramResult
 from ermopt.formulations.stored.schema import (
     FORMAT,
     TEXT,
@@ -32,12 +33,14 @@ for _package in (certificates, classifiers):
         import_module(_module.name)
 
 _SEALED = ("classifier", "certificate")
+_PROGRAM_RESULT = "program_result"
+_SEALED_IN_RESULT = {"x": "point", "duals": "certificate"}  # by key, the name of its seal
 # By format, the steps that bring a document to today's.
 _MIGRATIONS = {1: [format1.migrated, format2.migrated], 2: [format2.migrated], FORMAT: []}
 
 
-def save(solution: Solution, path: str | Path) -> None:
-    """Write a solution, fitting first whatever its rule has left to fit.
+def save(solution: Solution | ProgramResult, path: str | Path) -> None:
+    """Write a solution or a program's result, fitting first whatever a rule has left to fit.
 
     A failed write leaves an existing file as it was. A file that holds rows of the sample is
     readable by its owner alone.
@@ -46,16 +49,23 @@ def save(solution: Solution, path: str | Path) -> None:
     --------
     >>> ermopt.save(ermopt.solve(ermopt.examples.savings()), "rule.json")
     """
-    solution = solution.for_storage()
-    document = {"format": FORMAT} | record(Solution).write(solution)
-    parts = solution.classifier, solution.certificate
+    if not isinstance(solution, Solution | ProgramResult):
+        raise InputError("save takes what solve or fit returns; to write a program, use export.")
+    private = False
+    if isinstance(solution, Solution):
+        solution = solution.for_storage()
+        parts = solution.classifier, solution.certificate
+        private = any(part.holds_records for part in parts if part)
+    document = {"format": FORMAT} | record(Solution, ProgramResult).write(solution)
     text = msgspec.json.encode(document | {"seals": _seals(document)})
-    with replacing(path, any(part.holds_records for part in parts if part)) as draft:
+    with replacing(path, private) as draft:
         draft.write_bytes(text + b"\n")
 
 
-def load_solution(path: str | Path) -> Solution:
+def load_solution(path: str | Path) -> Solution | ProgramResult:
     """Read a solution of any format. If it was altered since it was saved, it is not `verified`.
+
+    A file that was saved from a program's result gives a `ProgramResult`.
 
     Examples
     --------
@@ -77,7 +87,7 @@ def load_solution(path: str | Path) -> Solution:
         del document["format"]
         for migrate in _MIGRATIONS[version]:
             document = migrate(document)
-        solution: Solution = record(Solution).read(document)
+        solution: Solution | ProgramResult = record(Solution, ProgramResult).read(document)
     except OSError as error:
         raise InputError(f"{path} cannot be read ({error.strerror}); check the path.") from None
     except InputError:
@@ -100,18 +110,35 @@ def load_solution(path: str | Path) -> Solution:
         Check.that(seal == stated.get(part), f"seal.{part}", f"the {part} is as it was saved")
         for part, seal in found.items()
     ]
+    if isinstance(solution, ProgramResult):
+        return replace(solution, checks=tuple(checks), from_file=True)
     return replace(solution, checks=tuple(checks))
 
 
+def load_problem_solution(path: str | Path) -> Solution:
+    """Read a solution, for code that needs a problem's and not a program's."""
+    solution = load_solution(path)
+    if isinstance(solution, ProgramResult):
+        raise InputError(
+            f"{path} is a program's result, which holds no rule; verify it in Python, or save "
+            "check_rule(problem, program.decode(result.x))."
+        )
+    return solution
+
+
 def json_schema() -> JsonSchema:
-    """Return the JSON Schema of the files that `save` writes."""
+    """Return the JSON Schema of the files that `save` writes.
+
+    Its root is a solution's. That of a program's result is ``#/$defs/program_result``.
+    """
     types = definitions()
     root = types.pop("solution")
-    parts = [*_SEALED, "claim"]
     seal = {"type": "string", "pattern": "^[0-9a-f]{64}$"}
-    seals = {"type": "object", "properties": dict.fromkeys(parts, seal), "required": parts}
-    root["properties"] = {"format": {"const": FORMAT}, **root["properties"], "seals": seals}
-    root["required"] = ["format", *root["required"], "seals"]
+    for whole, sealed in ((root, _SEALED), (types[_PROGRAM_RESULT], _SEALED_IN_RESULT.values())):
+        parts = [*sealed, "claim"]
+        seals = {"type": "object", "properties": dict.fromkeys(parts, seal), "required": parts}
+        whole["properties"] = {"format": {"const": FORMAT}, **whole["properties"], "seals": seals}
+        whole["required"] = ["format", *whole["required"], "seals"]
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": f"An ermopt solution file, format {FORMAT}",
@@ -121,5 +148,8 @@ def json_schema() -> JsonSchema:
 
 
 def _seals(document: dict[str, Any]) -> dict[str, str]:
-    claim = {key: value for key, value in document.items() if key not in _SEALED}
-    return {name: digest(document.get(name)) for name in _SEALED} | {"claim": digest(claim)}
+    is_result = document.get("type") == _PROGRAM_RESULT
+    sealed = _SEALED_IN_RESULT if is_result else {key: key for key in _SEALED}
+    claim = {key: value for key, value in document.items() if key not in sealed}
+    seals = {name: digest(document.get(key)) for key, name in sealed.items()}
+    return seals | {"claim": digest(claim)}
