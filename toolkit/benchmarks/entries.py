@@ -11,8 +11,11 @@ from msgspec.structs import replace
 from ermopt.benchmarks.code_digest import code_digest
 from ermopt.formulations.problems.formulation import formulation_for, refuse_unknown_formulation
 from ermopt.formulations.problems.problem import Problem
+from ermopt.formulations.programs.program import Program
 from ermopt.instances.errors import InputError, suggestion
-from ermopt.solvers.registry import can_solve, find
+from ermopt.solvers.interface import Solver
+from ermopt.solvers.programs import choose_for_program, solver_for_programs, why_not
+from ermopt.solvers.registry import can_solve, choose, find
 
 
 class Entry(msgspec.Struct, frozen=True):
@@ -64,25 +67,35 @@ class Entry(msgspec.Struct, frozen=True):
     def _stated(self) -> str | None:
         return None if self.formulation == "auto" else self.formulation
 
-    def code(self, problem: Problem) -> str:
+    def chosen(self, problem: Problem | Program) -> tuple[Solver, dict[str, Any]]:
+        """Return the solver that runs it, and that solver's options."""
+        if isinstance(problem, Program):
+            return choose_for_program(self.solver, problem, self.keywords), self.options
+        return choose(self.solver, problem, self.keywords)
+
+    def code(self, problem: Problem | Program) -> str:
         """Return a digest of the user's code that it runs on a problem; empty if there is none."""
         run = None if self.solver == "auto" else find(self.solver).run
         build = None
-        if self._stated and self.states(problem):
+        if self._stated and isinstance(problem, Problem) and self.states(problem):
             build = formulation_for(problem, self._stated).build
         return code_digest(run, build)
 
-    def states(self, problem: Problem) -> bool:
-        """Whether its formulation takes a problem."""
+    def states(self, problem: Problem | Program) -> bool:
+        """Whether its formulation takes a problem. A program is stated already."""
+        if isinstance(problem, Program):
+            return not self._stated
         try:
             return not self._stated or bool(formulation_for(problem, self._stated))
         except InputError:
             return False
 
-    def takes(self, problem: Problem) -> bool:
+    def takes(self, problem: Problem | Program) -> bool:
         """Whether its formulation and its solver both do."""
         if not self.states(problem):
             return False
+        if isinstance(problem, Program):
+            return why_not(solver_for_programs(self.solver), problem) is None
         stated = formulation_for(problem, self._stated) if self._stated else None
         return self.solver == "auto" or can_solve(find(self.solver), problem, stated)
 
@@ -108,7 +121,7 @@ class Field:
             if settings[cells] > 1:
                 raise InputError(f"The entry {title!r} has the settings of another; remove one.")
 
-    def entries_for(self, problem: Problem) -> list[Entry]:
+    def entries_for(self, problem: Problem | Program) -> list[Entry]:
         """Return those to try. Where no shared formulation takes a problem, its default does."""
         return [
             each

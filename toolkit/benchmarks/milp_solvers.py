@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from statistics import median
 from time import perf_counter
@@ -30,7 +29,7 @@ def fastest_milp(program: Program, limit: float) -> tuple[str, float, float | No
         The winner, its median seconds, and the optimum as a share of the total weight. If none
         closes the program: the names of those tried, the limit, and None.
     """
-    program = replace(program, outcomes=None, decode=None, rounded=None, certify=None)
+    program = program.bare()
     solvers = {name: find(known_as) for name, known_as in SOLVERS.items()}
     backends = {n: s.backend for n, s in solvers.items() if s.backend and s.installed()}
     winner = ""

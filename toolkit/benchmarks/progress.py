@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ermopt.formulations.problems.solution import Solution
+from ermopt.formulations.programs.result import ProgramResult
 
 MOST_POINTS = 200  # that a row keeps; the measures are taken from them all
 
@@ -27,12 +28,12 @@ class Point(NamedTuple):
     checked_bound: float | None = None
 
     @classmethod
-    def of(cls, solution: Solution) -> Point:
+    def of(cls, solution: Solution | ProgramResult) -> Point:
         """Describe a checked answer. An optimum has no gap, whatever its rounding left."""
         error = inf
         bound = float(solution.bound)
         checked = float(solution.checked_bound)
-        if solution.objective is not None and solution.status in ("optimal", "feasible"):
+        if solution.objective is not None and solution.status != "approximate":
             error = float(solution.objective)
         if solution.status == "optimal":
             bound = error
@@ -58,9 +59,11 @@ def summarise(points: list[Point], limit: float, gap: float | None) -> dict[str,
         since = seconds
         if bound >= error:
             share = 0.0
-        elif bound >= 0 or error == inf:
+        elif error == inf or bound == -inf:
+            share = 1.0
+        elif bound >= 0:
             share = 1 - bound / error
-        else:  # tiers can have negative costs
+        else:  # tiers and programs can have negative costs
             share = min((bound - error) / bound, 1.0)
         # Both are infinite in a proof of infeasibility.
         if gap is not None and (checked >= error or error - checked <= gap):

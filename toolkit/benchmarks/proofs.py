@@ -39,8 +39,8 @@ def compare_proofs(shelf: Shelf) -> Iterator[Row]:
     """Set `auto` against HiGHS's unchecked proof, and against SCIP's exact mode if it is there."""
     rows: dict[str, list[Row]] = {"HiGHS": [], "check": [], "SCIP": [], "bytes": []}
     for instance in instances(["small", "medium"]):
-        problem: Problem = instance.make()
-        if problem.kind is not Kind.FREE_IA:
+        problem = instance.make()
+        if not isinstance(problem, Problem) or problem.kind is not Kind.FREE_IA:
             continue
         name, (seconds, ours) = instance.name, _proved(problem)
         theirs = timed(partial(solve_or_stop, problem, "highs", _LIMIT))[0]

@@ -195,7 +195,10 @@ def _gaps(results: Results, styles: dict[str, Any]) -> Figure | None:
         if row["gap"] > 1e-7:
             ax.semilogx(row["gap"], height, **style)
     ax.set_yticks(list(place.values()), list(place), parse_math=False)
-    ax.set(xlabel="gap, as a share of the total weight", ylim=(len(place) - 0.5, -0.5))
+    ax.set(
+        xlabel="gap, as a share of the total weight or in a program's units",
+        ylim=(len(place) - 0.5, -0.5),
+    )
     return _with_legend(figure)
 
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from math import inf
+from math import inf, isclose
 from statistics import fmean, median
 from typing import Any
 
@@ -12,9 +12,10 @@ from ermopt.benchmarks.markup import as_latex, as_markdown
 from ermopt.benchmarks.means import shifted_mean
 from ermopt.benchmarks.rows import Row
 from ermopt.formulations.describe import as_grid, as_html_grid, printable
+from ermopt.solvers.programs import SETTLED
 from ermopt.solvers.tally import SIZES, WORK
 
-_AGREEMENT = 3e-7
+_AGREEMENT = 3e-7  # as a difference, or for a program's larger objective, as a share of it
 
 
 def entrant(row: Row) -> str:
@@ -26,7 +27,7 @@ def seconds(row: Row) -> float:
     """Return the time to the gap asked for, or else to a proved answer; infinite if never."""
     if row["target_gap"] is not None:
         return inf if row["to_gap_s"] is None else float(row["to_gap_s"])
-    proved = row["outcome"] == "finished" and row["status"] in ("optimal", "infeasible")
+    proved = row["outcome"] == "finished" and row["status"] in SETTLED
     return float(row["build_s"] + row["solve_s"] + row["check_s"]) if proved else inf
 
 
@@ -110,7 +111,7 @@ class Results:
     @property
     def disagreements(self) -> list[str]:
         """Where one solver's bound is above another's error, or above or below a known optimum."""
-        answered = (r for r in self.ran if r["status"] in ("optimal", "feasible", "infeasible"))
+        answered = (r for r in self.ran if r["status"] in (*SETTLED, "feasible"))
         found = []
         for rows in grouped(answered, "fingerprint").values():
             known = [
@@ -123,7 +124,7 @@ class Results:
                 (row["objective"], entrant(row)) for row in rows if row["objective"] is not None
             ]
             error, finder = min(achieved + known, default=(inf, ""))
-            if bound > error + _AGREEMENT:
+            if bound > error and not isclose(bound, error, rel_tol=_AGREEMENT, abs_tol=_AGREEMENT):
                 found.append(
                     f"{rows[0]['instance']}: {prover} says at least "
                     f"{bound:.10g}, but {finder} has {error:.10g}"

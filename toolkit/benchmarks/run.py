@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
-from math import inf
+from math import inf, isfinite
 from tempfile import TemporaryFile
 from time import monotonic
 from typing import IO, Any
@@ -31,13 +31,17 @@ from ermopt.formulations.problems.kinds import CUTS
 from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.problems.solution import Solution
 from ermopt.formulations.problems.tier_share import TierShare
+from ermopt.formulations.programs.builder import Builder
+from ermopt.formulations.programs.program import Program
+from ermopt.formulations.programs.result import ProgramResult
 from ermopt.instances import generators
 from ermopt.instances.compiled.kernels import always_compile
 from ermopt.instances.errors import InputError, TooLargeError
 from ermopt.solvers.interface import Clock, Solver
-from ermopt.solvers.solve import checked_answers, grace
+from ermopt.solvers.programs import SETTLED, checked_results
+from ermopt.solvers.solve import checked_answers
 from ermopt.solvers.tally import Sighting, tally
-from ermopt.solvers.worker import Worker, post
+from ermopt.solvers.worker import Worker, grace, post
 
 _LIBRARIES = "numpy", "numba", "scipy", "cvxpy", "highspy", "pulp", "ortools", "clarabel"
 _WARM_UP_SECONDS = 60.0
@@ -61,7 +65,7 @@ def versions() -> str:
     return "; ".join([own, *(f"{name} {version(name)}" for name in _LIBRARIES)])
 
 
-def run(job: Job, problem: Problem) -> Row:
+def run(job: Job, problem: Problem | Program) -> Row:
     """Run a job, and describe how it ended. Nothing that the solver does can make this fail."""
     if not job.logs:
         return _supervise(job, problem, None)
@@ -71,7 +75,7 @@ def run(job: Job, problem: Problem) -> Row:
         return row | {"log": output.read()}
 
 
-def _supervise(job: Job, problem: Problem, output: IO[bytes] | None) -> Row:
+def _supervise(job: Job, problem: Problem | Program, output: IO[bytes] | None) -> Row:
     row: Row = {"outcome": "finished", "peak_mb": 0.0, "versions": versions()}
     points: list[Point] = []
     worker = Worker(output)
@@ -109,12 +113,16 @@ def _supervise(job: Job, problem: Problem, output: IO[bytes] | None) -> Row:
     return row | summarise(points, job.time_limit, job.gap)
 
 
-def _measure(job: Job, problem: Problem) -> Iterator[Row | None]:
-    _warm_up(job, problem)
+def _measure(job: Job, problem: Problem | Program) -> Iterator[Row | None]:
+    if isinstance(problem, Program):
+        _warm_up_backend(job, problem)
+        least = -inf
+    else:
+        _warm_up(job, problem)
+        least = problem.least_objective
     if job.logs:
         _start_log()
     yield None
-    least = problem.least_objective
     clock = Clock(job.time_limit)
 
     def listener(counts: dict[str, int], sightings: list[Sighting]) -> None:
@@ -129,23 +137,37 @@ def _measure(job: Job, problem: Problem) -> Iterator[Row | None]:
         post(counts | {"points": points})
 
     tally.listen(listener, job.logs)
-    for solution in checked_answers(job.solver, problem, clock, job.options):
-        proved = (
-            solution.status in ("optimal", "infeasible")
-            and solution.seconds.solve <= job.time_limit
-        )
+    for solution, described in _answers(job, problem, clock):
+        proved = solution.status in SETTLED and solution.seconds.solve <= job.time_limit
         outcome = "finished" if proved or clock.left > 0 else "timeout"
         point = Point.of(solution)
         if job.logs:
             figures = (f"{name} {value:.7g}" for name, value in point._asdict().items())
             print(f"ermopt: {solution.status}", *figures, sep=", ")
         tally.tell()
-        yield (
-            _describe(solution)
-            | _root(job, problem, solution)
-            | {"outcome": outcome, "points": [point]}
-        )
+        yield described | {"outcome": outcome, "points": [point]}
     tally.tell()
+
+
+def _answers(
+    job: Job, problem: Problem | Program, clock: Clock
+) -> Iterator[tuple[Solution | ProgramResult, Row]]:
+    """Yield each checked answer, with its cells."""
+    if isinstance(problem, Program):
+        for result in checked_results(job.solver, problem, clock, job.options):
+            root = {"root_bound": result.checked_bound} if isfinite(result.checked_bound) else {}
+            yield result, _describe(result, _agrees(result)) | root | {"build_s": 0.0}
+        return
+    for solution in checked_answers(job.solver, problem, clock, job.options):
+        is_final = solution.claim in ("optimal", "infeasible")
+        agreed = solution.verified and (not is_final or solution.claim == solution.status)
+        yield solution, _describe(solution, agreed) | _root(job, problem, solution)
+
+
+def _agrees(result: ProgramResult) -> bool:
+    """Whether the checks bear out what the solver claimed of a program."""
+    holds = result.status != "unknown" and all(check.holds for check in result.checks)
+    return holds and (result.claim not in SETTLED or result.claim == result.status)
 
 
 def _start_log() -> None:
@@ -195,6 +217,16 @@ def _warm_up(job: Job, problem: Problem) -> None:
                 list(checked_answers(job.solver, other, Clock(5.0), options))
 
 
+def _warm_up_backend(job: Job, program: Program) -> None:
+    """Solve a tiny program of the same sort, so that importing its library is not timed."""
+    builder = Builder()
+    x = builder.variables("x", np.array([-1.0, -2.0]), integer=bool(program.integer.any()))
+    builder.rows(np.ones(1), (0, x, 1))
+    tiny = builder.program(squares=None if program.squares is None else np.ones(2))
+    with suppress(Exception):  # only the real run's failures are results
+        list(checked_results(job.solver, tiny, Clock(_WARM_UP_SECONDS), {}))
+
+
 def _like_graded(problem: Problem) -> list[Problem]:
     """Return small problems of tiers or amounts, on a table and on a graph."""
     small: list[Problem] = []
@@ -206,10 +238,7 @@ def _like_graded(problem: Problem) -> list[Problem]:
     return [each for each in small if each.kind is problem.kind]
 
 
-def _describe(solution: Solution) -> Row:
-    agreed = solution.verified and (
-        solution.claim not in ("optimal", "infeasible") or solution.claim == solution.status
-    )
+def _describe(solution: Solution | ProgramResult, agreed: bool) -> Row:
     names = "status", "objective", "bound", "checked_bound", "gap", "proof", "claim"
     row = {name: getattr(solution, name) for name in names} | {"agreed": "yes" if agreed else "no"}
     return (

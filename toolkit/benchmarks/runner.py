@@ -18,9 +18,9 @@ from ermopt.benchmarks.study import Study, plan
 from ermopt.benchmarks.suites import Instance, instances
 from ermopt.formulations.certificates.format1_fingerprint import fingerprints
 from ermopt.formulations.problems.problem import Problem
+from ermopt.formulations.programs.program import Program
 from ermopt.instances.errors import InputError
 from ermopt.io.writing import replacing
-from ermopt.solvers.registry import choose
 
 _log = logging.getLogger(__name__)
 _KEYED = (
@@ -35,7 +35,7 @@ _KEYED = (
     "versions",
 )
 
-type Task = tuple[Row, Job, Problem]
+type Task = tuple[Row, Job, Problem | Program]
 
 
 def bench(
@@ -61,8 +61,8 @@ def bench(
     Parameters
     ----------
     problems : list, or one of its items
-        Suite names, folders, problem files, problems, or dicts of problems by name. Or one study
-        file, whose settings give way to those given here.
+        Suite names, folders, problem files, problems, programs, or dicts of problems and programs
+        by name. Or one study file, whose settings give way to those given here.
     solvers : list of str or dict, default ["auto"]
         Names, or entries: dicts of ``solver`` and any of ``formulation``, ``options``, ``name``.
     out : path, default "bench"
@@ -76,7 +76,8 @@ def bench(
     seeds : int, default 1
         How many draws of each random instance of a suite.
     gap : float, optional
-        Rank by the time until ``objective - checked_bound`` first fell to this.
+        Rank by the time until ``objective - checked_bound`` first fell to this. A program's
+        gap is in its own units.
     time_limit, memory_limit : float, default 60 and 4096
         Seconds and megabytes for each run, after which it is killed.
     logs : bool, default False
@@ -163,7 +164,7 @@ class _Sweep:
                 place = done, len(self._instances), instance.name, row["entry"]
                 _log.info("instance %d of %d: %s by %s", *place)
                 try:
-                    chosen = choose(entry.solver, problem, entry.keywords)
+                    chosen = entry.chosen(problem)
                 except InputError as error:
                     outcome = "refused" if entry.takes(problem) else "unsupported"
                     self.save(row | {"outcome": outcome, "message": str(error)})
@@ -186,23 +187,29 @@ class _Sweep:
         return Results([self._file.rows[key] | known for key, known in self._wanted.items()])
 
     def _missing(
-        self, instance: Instance, problem: Problem, installed: str
+        self, instance: Instance, problem: Problem | Program, installed: str
     ) -> Iterator[tuple[Row, Entry]]:
         study = self._study
         saved = self._file.rows
-        earlier = next(fingerprints(problem), "") if saved else ""
+        fingerprint = problem.fingerprint
+        earlier = ""
+        if isinstance(problem, Program):
+            rows = len(problem.limits)
+        else:
+            rows = len(problem.sample)
+            earlier = next(fingerprints(problem), "") if saved else ""
         common = {
             "instance": instance.name,
             "family": instance.family,
             "known_optimum": instance.optimum,
-            "rows": len(problem.sample),
+            "rows": rows,
             "versions": installed,
             "time_limit": study.time_limit,
             "memory_limit": study.memory_limit,
             "target_gap": study.gap,
         }
         for repeat, entry in product(range(study.repeats), self._field.entries_for(problem)):
-            known = {"fingerprint": problem.fingerprint, "seed": instance.seed}
+            known = {"fingerprint": fingerprint, "seed": instance.seed}
             known["entry"] = entry.title
             row = common | known | entry.cells | {"repeat": repeat, "code": entry.code(problem)}
             key = _key(row)

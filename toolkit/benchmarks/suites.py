@@ -15,6 +15,7 @@ from ermopt.formulations.erm import IAERM, ICERM, FairERM
 from ermopt.formulations.problems.constraints import Parity
 from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.problems.require import require_problem
+from ermopt.formulations.programs.program import Program
 from ermopt.instances import generators as make
 from ermopt.instances.errors import InputError, listing
 from ermopt.instances.reporting.moves import Moves
@@ -24,7 +25,7 @@ from ermopt.io.problem_file import load
 
 @dataclass(frozen=True)
 class Instance:
-    """A problem that is made when needed.
+    """A problem or a program that is made when needed.
 
     Attributes
     ----------
@@ -37,7 +38,7 @@ class Instance:
     """
 
     name: str
-    make: Callable[..., Problem]
+    make: Callable[..., Problem | Program]
     family: str = ""
     optimum: float | None = None
     seed: int | None = None
@@ -179,17 +180,13 @@ SUITES: dict[str, list[Instance]] = {
 
 
 def instances(problems: Any) -> Iterator[Instance]:
-    """Expand suite names, folders, problem files, problems, and dicts of problems by name."""
+    """Expand suite names, folders, problem files, problems, programs, and dicts of those two."""
     if isinstance(problems, Mapping):
-        for problem in problems.values():
-            require_problem(problem, "bench", graded=True)
-        yield from (Instance(str(name), partial(_given, p)) for name, p in problems.items())
+        yield from [_instance(str(name), problem) for name, problem in problems.items()]
     elif isinstance(problems, Instance):
         yield problems
-    elif isinstance(problems, Problem):
-        yield Instance(
-            f"{type(problems).__name__}-{problems.fingerprint[:8]}", partial(_given, problems)
-        )
+    elif isinstance(problems, Problem | Program):
+        yield _instance(None, problems)
     elif not isinstance(problems, Iterable | Path):
         require_problem(problems, "bench", graded=True)
     elif not isinstance(problems, str | Path):
@@ -210,5 +207,16 @@ def instances(problems: Any) -> Iterator[Instance]:
         )
 
 
-def _given(problem: Problem) -> Problem:
+def _instance(name: str | None, problem: Problem | Program) -> Instance:
+    if isinstance(problem, Program):
+        problem.refuse_malformed()
+        problem = problem.bare()  # a run needs only the numbers
+    else:
+        require_problem(problem, "bench", graded=True)
+    if name is None:
+        name = f"{type(problem).__name__}-{problem.fingerprint[:8]}"
+    return Instance(name, partial(_given, problem))
+
+
+def _given(problem: Problem | Program) -> Problem | Program:
     return problem
