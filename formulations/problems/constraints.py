@@ -78,8 +78,6 @@ class Limit:
         A limit that every rule meets, and the furthest that it can be taken the other way.
     interval : callable, optional
         Bounds the quantity on the population, at a confidence; None if it is about these rows.
-    margins : callable, optional
-        By how much to tighten each row for a confidence, if that is the same for every rule.
     reaches_tightest : bool
         Whether some rule can be expected to meet `tightest`.
     """
@@ -92,7 +90,6 @@ class Limit:
     loosest: float
     tightest: float
     interval: Callable[[intervals.Approvals, float], intervals.Interval] | None = None
-    margins: Callable[[float], Array] | None = None
     reaches_tightest: bool = True
 
     @property
@@ -381,13 +378,8 @@ class GroupError(Constraint):
             worst = float((if_refused + by_approval @ outcomes).max())
             return worst if worst > _SAME_RATE else 0.0
 
-        def margins(confidence: float) -> Array:
-            everyone = intervals.Approvals.of(sample, np.ones(len(sample)), group).everyone
-            return intervals.group_error_margins(everyone, self.at_most, confidence)
-
         limit = Limit("group error", "at_most", self.at_most, rows_at, value, 1.0, 0.0)
-        interval = intervals.group_error
-        return [replace(limit, interval=interval, margins=margins, reaches_tightest=False)]
+        return [replace(limit, interval=intervals.group_error, reaches_tightest=False)]
 
 
 @dataclass(frozen=True, eq=False)

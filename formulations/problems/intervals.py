@@ -174,13 +174,6 @@ def group_error(found: Approvals, confidence: float) -> Interval:
     return Interval(*(part.max(axis=-1) for part in each))
 
 
-def group_error_margins(everyone: Cells, limit: float, confidence: float) -> Array:
-    """Return how far under a limit each group's error must be, for `group_error` to be too."""
-    sizes = everyone.total(-1).size
-    z = z_score(_shared(confidence, len(sizes)))
-    return np.asarray(z * np.sqrt(limit * (1 - limit) / sizes))
-
-
 def _paired_rates(found: Approvals, confidence: float, rates: Labels) -> tuple[Interval, Interval]:
     """Return the two rates of each ordered pair of groups. The pairs share the risk."""
     sizes: list[float] = []
