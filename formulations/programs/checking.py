@@ -81,7 +81,7 @@ def _with_point(program: Program, offer: Offer, x: Array, found: ProgramResult) 
     found = replace(found, x=x, objective=objective, residuals=residuals, checks=tuple(checks))
     if not isfinite(objective) or not all(check.holds for check in checks):
         return replace(found, status="approximate")
-    if offer.ray is not None and is_ray(program, offer.ray):
+    if checked == -inf and offer.ray is not None and is_ray(program, offer.ray):
         return replace(found, status="unbounded", objective=-inf, ray=offer.ray)
     bound = checked = min(checked, objective)
     word = _solvers_word(program, offer)
