@@ -29,7 +29,7 @@ class IAERM(Problem):
         By default `Free`.
     false_positive, false_negative : float, array or str
         The cost of each kind of error: one for all rows, one for each, or a column of X.
-    constraints : list of ApprovalRate, BadRate, Parity or Linear
+    constraints : list of ApprovalRate, BadRate, Parity, GroupError or Linear
         Conditions on the outcomes, which the rule must meet.
     randomized : bool
         Find the best mixture that meets the constraints on average.
@@ -75,7 +75,7 @@ class ICERM(Problem):
         The cost of each kind of error: one for all rows, one for each, or a column of X.
     must_accept, must_reject : array of bool, optional
         For the free class, the rows to accept or refuse whatever the data say.
-    constraints : list of ApprovalRate, BadRate, Parity or Linear
+    constraints : list of ApprovalRate, BadRate, Parity, GroupError or Linear
         Conditions on the outcomes, which the rule must meet.
     randomized : bool
         Find the best mixture that meets the constraints on average.
@@ -122,7 +122,7 @@ class FairERM(Problem):
         A limit on the between-group term too.
     false_positive, false_negative : float, array or str
         The costs in R, as in `ICERM`. The index does not depend on them.
-    constraints : list of ApprovalRate, BadRate, Parity or Linear
+    constraints : list of ApprovalRate, BadRate, Parity, GroupError or Linear
         More conditions on the outcomes, which a mixture meets on average.
     reporting : Moves or Graph, optional
         With any class but a learner, judge each rule by people's outcomes once they respond.

@@ -203,6 +203,8 @@ class Backend:
         Options for programs whose optimum is easy to find, and only has to be proved.
     quadratic : bool
         Whether it takes a program that has `squares`.
+    continuous : bool
+        Whether it takes variables that need not be integer.
     """
 
     function: Callable[..., Result]
@@ -212,6 +214,7 @@ class Backend:
     proving: Mapping[str, Any] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)
     quadratic: bool = False
+    continuous: bool = True
 
     def __post_init__(self) -> None:
         check_options("This back end", self.function, self.options)

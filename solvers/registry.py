@@ -164,7 +164,10 @@ def _discovered(library: str) -> list[Solver]:
         # Whether these give duals is unknown, so HiGHS supplies a MILP solver's.
         relaxer = _HIGHS if integer else None
         quadratic = library == "cvxpy" and engine in QUADRATIC_ENGINES
-        backend = Backend(partial(run, engine), integer, relaxer, quadratic=quadratic)
+        continuous = takes is not Variables.INTEGER
+        backend = Backend(
+            partial(run, engine), integer, relaxer, quadratic=quadratic, continuous=continuous
+        )
         solver = _program_solver(f"{library}-{engine.lower()}", backend)
         if takes is Variables.INTEGER:
             solver = _program_solver(solver.name, backend, kinds=_ALL_INTEGER)
@@ -202,7 +205,7 @@ for _solver in (
     _program_solver("ortools-scip", Backend(partial(run_ortools, "GSCIP"), True, _GLOP)),
     _program_solver(
         "ortools-cpsat",
-        Backend(partial(run_ortools, "CP_SAT"), True, _GLOP),
+        Backend(partial(run_ortools, "CP_SAT"), True, _GLOP, continuous=False),
         kinds=_ALL_INTEGER,
     ),
 ):

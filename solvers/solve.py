@@ -6,37 +6,49 @@ from dataclasses import replace
 from functools import partial
 from math import inf
 from time import monotonic
-from typing import Any
+from typing import Any, overload
 
 from ermopt.formulations.certificates.verification import conclude
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.problems.require import require_problem
 from ermopt.formulations.problems.solution import Answer, Seconds, Solution
+from ermopt.formulations.programs.program import Program
+from ermopt.formulations.programs.result import ProgramResult
 from ermopt.formulations.settings import number
 from ermopt.instances.errors import InputError, SolverCrashed
 from ermopt.solvers.fallback import fallback
 from ermopt.solvers.interface import Clock, Solver
 from ermopt.solvers.interruption import interruption
+from ermopt.solvers.programs import solve_program
 from ermopt.solvers.registry import choose
-from ermopt.solvers.worker import in_worker
+from ermopt.solvers.worker import grace, in_worker
 
 INTERRUPTED = "interrupted"
 
 
+@overload
 def solve(
-    problem: Problem,
+    problem: Problem, solver: str = ..., time_limit: float | None = ..., **options: Any
+) -> Solution: ...
+@overload
+def solve(
+    problem: Program, solver: str = ..., time_limit: float | None = ..., **options: Any
+) -> ProgramResult: ...
+def solve(
+    problem: Problem | Program,
     solver: str = "auto",
     time_limit: float | None = None,
     *,
     extension: str = "filled",
     **options: Any,
-) -> Solution:
+) -> Solution | ProgramResult:
     """Solve a problem, and check the answer outside the solver.
 
     Parameters
     ----------
     problem : ICERM, IAERM, FairERM, TierERM or AmountERM
+        Or a `Program`, for which it returns the `ProgramResult` of `solve_program`.
     solver : str
         A name from ``ermopt solvers``. ``auto`` picks the fastest exact one.
     time_limit : float, optional
@@ -57,6 +69,10 @@ def solve(
     >>> ermopt.solve(ermopt.examples.savings(), "highs").objective
     0.25
     """
+    if isinstance(problem, Program):
+        if extension != "filled":
+            raise InputError("A program gives a point and no rule; leave out extension.")
+        return solve_program(problem, solver, time_limit, **options)
     require_problem(problem, "solve", graded=True)
     problem.refuse_idle_limits()
     if extension not in ("filled", "paper"):
@@ -122,11 +138,6 @@ def solved_rule(solution: Solution, cure: str) -> Classifier:
     if solution.classifier is None:
         raise InputError(f"No classifier was found (the status is {solution.status}); {cure}.")
     return solution.classifier
-
-
-def grace(limit: float) -> float:
-    """Return how long past its limit a solver has to hand over what it found."""
-    return max(0.6, 0.05 * limit)
 
 
 def checked_answers(

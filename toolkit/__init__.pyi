@@ -36,6 +36,7 @@ from .formulations.graded_erm import TierERM as TierERM
 from .formulations.models.closure import Closure as Closure
 from .formulations.problems.constraints import ApprovalRate as ApprovalRate
 from .formulations.problems.constraints import BadRate as BadRate
+from .formulations.problems.constraints import GroupError as GroupError
 from .formulations.problems.constraints import Linear as Linear
 from .formulations.problems.constraints import Parity as Parity
 from .formulations.problems.entropy import Entropy as Entropy
@@ -54,6 +55,7 @@ from .formulations.problems.solution import Solution as Solution
 from .formulations.problems.tier_share import TierShare as TierShare
 from .formulations.programs.builder import Builder as Builder
 from .formulations.programs.program import Program as Program
+from .formulations.programs.result import ProgramResult as ProgramResult
 from .formulations.theory import compatible_subclass as compatible_subclass
 from .formulations.theory import effective_class as effective_class
 from .formulations.theory import effective_classifier as effective_classifier
@@ -79,13 +81,13 @@ from .io.report import report as report
 from .io.solution_file import load_solution as load_solution
 from .io.solution_file import save as save
 from .regressor import ICRegressor as ICRegressor
+from .solvers.given_rule import check_rule as check_rule
 from .solvers.interface import Result as Result
 from .solvers.interface import Solver as Solver
 from .solvers.learning.fit import fit as fit
 from .solvers.mincut.dimensions import intrinsic_dimension as intrinsic_dimension
 from .solvers.mincut.dimensions import vc_dimension as vc_dimension
 from .solvers.plain import plain_erm as plain_erm
-from .solvers.programs import check_rule as check_rule
 from .solvers.programs import solve_program as solve_program
 from .solvers.registry import available_solvers as available_solvers
 from .solvers.registry import register as register

@@ -220,7 +220,7 @@ class ICClassifier(_Estimator):
         As in `fit`. ``auto`` is its default: 0.95, or with a warning the greatest that can be kept.
     false_positive, false_negative : float
         The cost of each kind of error.
-    constraints : list of ApprovalRate, BadRate, Parity or Linear
+    constraints : list of ApprovalRate, BadRate, Parity, GroupError or Linear
         Limits that `fit`'s rule holds on new rows, and the exact rule on the sample only.
     group : str or list of str, optional
         Columns of X that hold groups. They are not features, and `predict` does not need them.

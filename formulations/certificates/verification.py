@@ -33,6 +33,9 @@ from ermopt.formulations.problems.solution import (
     Status,
     rounded_up,
 )
+from ermopt.formulations.programs.checking import check_result
+from ermopt.formulations.programs.program import Program
+from ermopt.formulations.programs.result import ProgramResult
 from ermopt.formulations.settings import number
 from ermopt.instances.errors import InputError, TooLargeError
 
@@ -75,7 +78,9 @@ class Verification(Described):
         return rows + [("unchecked", what) for what in self.unchecked]
 
 
-def verify(problem: Problem, solution: Solution, *, max_work: float = MAX_WORK) -> Verification:
+def verify(
+    problem: Problem | Program, solution: Solution | ProgramResult, *, max_work: float = MAX_WORK
+) -> Verification:
     """Recompute everything that a solution states, from the data and its certificate.
 
     A branch-and-bound solver's own bound cannot be recomputed. It is only held to be labelled as
@@ -83,8 +88,8 @@ def verify(problem: Problem, solution: Solution, *, max_work: float = MAX_WORK) 
 
     Parameters
     ----------
-    problem : Problem
-    solution : Solution
+    problem : Problem or Program
+    solution : Solution or ProgramResult
     max_work : float
         The most steps to spend on a certificate that repeats a search or walks a tree.
 
@@ -100,6 +105,12 @@ def verify(problem: Problem, solution: Solution, *, max_work: float = MAX_WORK) 
     >>> bool(checks), checks.checks[0].id
     (True, 'problem.same')
     """
+    if isinstance(problem, Program):
+        if not isinstance(solution, ProgramResult):
+            raise InputError("verify takes a program and then its result; give solve(program).")
+        return Verification(*check_result(problem, solution))
+    if isinstance(solution, ProgramResult):
+        raise InputError("This result is of a program; give verify that program first.")
     require_problem(problem, "verify", graded=True)
     if not isinstance(solution, Solution):
         raise InputError("verify takes a problem and then its solution; give those two.")

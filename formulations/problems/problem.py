@@ -120,7 +120,7 @@ class Problem:
             raise InputError("TierShare is for TierERM; here, use ApprovalRate.")
         if not is_list or not all(isinstance(c, Constraint) for c in given):
             raise InputError(
-                "constraints must be a list of ApprovalRate, BadRate, Parity or Linear."
+                "constraints must be a list of ApprovalRate, BadRate, Parity, GroupError or Linear."
             )
         if not isinstance(self.randomized, bool | np.bool_):
             raise InputError("randomized is not true or false; make it one.")

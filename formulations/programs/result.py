@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from math import inf, isfinite
-from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
 
 from ermopt.formulations.describe import Described
@@ -129,12 +128,6 @@ class ProgramResult(Described):
     def verified(self) -> bool:
         """Whether there is an answer, and every check of it holds."""
         return self.has_answer and all(check.holds for check in self.checks)
-
-    def save(self, path: str | Path) -> None:
-        """Write it to a file, as `ermopt.save` does."""
-        import ermopt  # by its public name, since files are the toolkit's business
-
-        ermopt.save(self, path)
 
     def summary(self) -> dict[str, Any]:
         """Return the fields, without the vectors."""

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from program_forgeries import PROGRAM_FORGERIES
 
 import ermopt
 from ermopt import IAERM, ICERM, Answer, Constant, FairERM, Sample, examples, solve, verify
@@ -243,7 +244,7 @@ def ids_in_the_source():
 
 def test_every_check_has_a_forgery_and_a_row_in_the_manual():
     patterns = set(ids_in_the_source())
-    known = {*FORGERIES, *FALSE_FRONTIERS, *ONLY_EXPLAINS}
+    known = {*FORGERIES, *FALSE_FRONTIERS, *ONLY_EXPLAINS, *PROGRAM_FORGERIES}
     assert "rule.class" in patterns
     assert [p for p in patterns if not any(re.fullmatch(p, check) for check in known)] == []
     manual = (ROOT / "docs" / "format.md").read_text("utf-8")

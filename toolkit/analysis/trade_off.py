@@ -244,6 +244,12 @@ def _steps(problem: Problem, place: int, wanted: Any) -> list[float]:
             if c["constraint"].startswith("index")
         )
         start = min(fairest.get("least_gamma", next(cures, 0.0)), end)
+    elif not limit.reaches_tightest:
+        tightest = problem.with_limit(place, start)
+        name = tightest.limits[place].name
+        found = solve_or_stop(tightest).figures.get("could_be_met_by", ())
+        nearest = (c["nearest_limit"] for c in found if c["constraint"] == name)
+        start = min(next(nearest, start), end)
     return list(np.linspace(start, end, count).tolist())
 
 

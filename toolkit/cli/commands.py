@@ -24,6 +24,7 @@ from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.tables.dialect import Dialect
 from ermopt.instances.tables.reading import Source, open_table
 from ermopt.instances.tables.table import Table
+from ermopt.io.solution_file import load_problem_solution
 from ermopt.io.writing import replacing
 
 
@@ -151,7 +152,7 @@ def verify(arguments: Namespace) -> int:
     """Check a solution file against a problem file."""
     with progress("checking"):
         problem = ermopt.load(arguments.problem)  # first, as a large table loads numba meanwhile
-        solution = ermopt.load_solution(arguments.solution)
+        solution = load_problem_solution(arguments.solution)
         limit = {} if arguments.max_work is None else {"max_work": arguments.max_work}
         result = ermopt.verify(problem, solution, **limit)
     checks = [check._asdict() | {"holds": check.holds} for check in result]

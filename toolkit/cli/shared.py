@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-import ermopt
 from ermopt.cli.display import print_lines
 from ermopt.cli.terminal import write_csv
 from ermopt.formulations.classifiers.classifier import Classifier
@@ -15,6 +14,7 @@ from ermopt.formulations.problems.solution import Solution
 from ermopt.instances.errors import InputError
 from ermopt.instances.tables.dialect import Dialect
 from ermopt.io.problem_file import ProblemFile
+from ermopt.io.solution_file import load_problem_solution
 from ermopt.io.writing import as_json, replacing
 
 
@@ -65,7 +65,7 @@ def save_csv(
 
 def saved_solution(path: str) -> tuple[Solution, Classifier]:
     """Read a solution and its rule, unless it has none or was altered."""
-    solution = ermopt.load_solution(path)
+    solution = load_problem_solution(path)
     if solution.classifier is None:
         raise InputError(f"{path} is {solution.status}, so it has no rule; solve another problem.")
     if any(check.is_seal and not check.holds for check in solution.checks):

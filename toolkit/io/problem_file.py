@@ -15,6 +15,7 @@ from ermopt.formulations.problems.constraints import (
     ApprovalRate,
     BadRate,
     Constraint,
+    GroupError,
     Linear,
     Parity,
 )
@@ -76,6 +77,7 @@ _SCHEMA: dict[str, Any] = {
 _CONSTRAINTS: dict[str, tuple[Any, list[str]]] = {
     "approval_rate": (ApprovalRate, ["at_least", "at_most"]),
     "bad_rate": (lambda at_most=None: BadRate(at_most=at_most), ["at_most"]),
+    "group_error": (lambda at_most=None: GroupError(at_most=at_most), ["at_most"]),
     "parity": (Parity, ["of", "difference", "ratio"]),
     "tier_share": (
         lambda tier="", **ends: TierShare(tier, **ends),
