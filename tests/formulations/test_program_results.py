@@ -109,7 +109,7 @@ def test_a_bound_is_raised_to_a_step_only_if_the_objective_has_one():
 @pytest.mark.parametrize("check", PROGRAM_FORGERIES)
 def test_a_forgery_that_only_one_check_catches(check, tmp_path):
     program, forged = PROGRAM_FORGERIES[check]()
-    forged.save(tmp_path / "r.json")  # so that its seals are good
+    ermopt.save(forged, tmp_path / "r.json")  # so that its seals are good
     failed = verify(program, ermopt.load_solution(tmp_path / "r.json")).failed
     assert [each.id for each in failed] == [check]
 
@@ -158,7 +158,7 @@ def test_a_false_ray_is_not_believed():
     ],
 )
 def test_an_edited_file_breaks_its_seal(key, value, seal, tmp_path):
-    offered().save(path := tmp_path / "r.json")
+    ermopt.save(offered(), path := tmp_path / "r.json")
     loaded = ermopt.load_solution(path)
     assert loaded.verified and verify(knapsack(), loaded) and (loaded.x == BEST).all()
     assert "verified when saved" in str(loaded)
@@ -167,13 +167,13 @@ def test_an_edited_file_breaks_its_seal(key, value, seal, tmp_path):
         loaded = ermopt.load_solution(path)
         assert not loaded.verified and "NOT verified" in str(loaded)
         assert [check.id for check in verify(knapsack(), loaded).failed] == [seal]
-        loaded.save(path)
+        ermopt.save(loaded, path)
 
 
 def test_a_saved_result_meets_its_schema_and_a_broken_one_is_refused(tmp_path):
     import jsonschema
 
-    offered().save(path := tmp_path / "r.json")
+    ermopt.save(offered(), path := tmp_path / "r.json")
     document = json.loads(path.read_text())
     schema = {"$ref": "#/$defs/program_result", "$defs": solution_file.json_schema()["$defs"]}
     jsonschema.validate(document, schema)
@@ -204,7 +204,7 @@ def test_the_fingerprint_covers_every_number_and_nothing_else():
 
 def test_a_result_is_not_taken_for_a_solution(run, loans):
     problem = ermopt.examples.savings()
-    offered().save("r.json")
+    ermopt.save(offered(), "r.json")
     for arguments in (("verify", "loans.toml", "r.json"), ("sql", "r.json")):
         status, _, error = run(*arguments)
         assert status == 2 and "a program's result" in error

@@ -113,7 +113,7 @@ def test_no_optimum_is_said_in_words_and_proved(solver, tmp_path):
         endless = wider.with_rows([1, 0, 0, -3], 0).with_objective([1, 1, 1, -1])
         empty = endless.with_rows([-1, -1, -1, 0], -2.5)
         for program, words in ((endless, "unbounded, verified"), (empty, "infeasible, verified")):
-            solve(program, solver).save(tmp_path / "r.json")
+            ermopt.save(solve(program, solver), tmp_path / "r.json")
             result = ermopt.load_solution(tmp_path / "r.json")
             assert words in str(result) and verify(program, result) and result.gap is None
 
