@@ -21,7 +21,7 @@ from ermopt.instances.errors import InputError
 from ermopt.instances.reporting.binding import as_reporting, bind
 from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.reporting.graph import Graph
-from ermopt.instances.reporting.moves import Moves
+from ermopt.instances.reporting.moves import Move, Moves
 from ermopt.instances.reporting.network import Network
 from ermopt.instances.sample import Sample, as_labels
 from ermopt.instances.tables.rows import find_rows
@@ -55,6 +55,9 @@ def is_transitive(reporting: Any) -> Verdict:
         found = given.shortcut()
         return Verdict(found and tuple(given.nodes[node] for node in found))
     for k, move in enumerate(given.moves):
+        name = given.names[k] if given.names else f"x{k}"
+        if given.budget is not None:
+            move = _within(move, float(given.budget.reach([name])[0]))
         if not move.transitive:
             step = move.up if 0 < move.up < inf else -move.down
             values: list[Any] = [0.0, step, 2 * step]
@@ -63,9 +66,17 @@ def is_transitive(reporting: Any) -> Verdict:
             if move.order:
                 levels = move.order if step > 0 else move.order[::-1]
                 values = [levels[0], levels[int(abs(step))], levels[int(abs(step)) + 1]]
-            name = given.names[k] if given.names else f"x{k}"
             return Verdict(tuple({name: value} for value in values))
     return Verdict()
+
+
+def _within(move: Move, reach: float) -> Move:
+    """Return the move that a budget leaves to a person who changes no other column."""
+    if move.order:
+        return Move()
+    if any(move.percent):  # it is not transitive as it is
+        return move
+    return Move(min(move.down, reach), min(move.up, reach))
 
 
 def is_incentive_compatible(rule: Any, reporting: Any, space: Any = None) -> Verdict:

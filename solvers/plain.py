@@ -1,6 +1,5 @@
 """Plain ERM, which expects the truth, as the comparison."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,9 +59,9 @@ def plain_erm(problem: Problem, **options: Any) -> PlainERM:
     rule: Classifier | None
     if isinstance(hypotheses, AllRules):
         relation = problem.relation
-        moves = problem.responding.reporting
+        moves = problem.responding.undirected
         if isinstance(moves, Moves):  # it knows nothing of directions either
-            relation = bind(moves.undirected(), sample.X, counted_rows(problem.sample))
+            relation = bind(moves, sample.X, counted_rows(problem.sample))
         kinds = distinct_rows(types.values)[1]
         rule = ListedRule(relation, types.values[np.bincount(kinds, types.weights.net)[kinds] > 0])
     elif isinstance(hypotheses, Finite):
@@ -88,7 +87,7 @@ def plain_erm(problem: Problem, **options: Any) -> PlainERM:
             "wait longer",
         )
         assert isinstance(rule, Scorecard)
-        rule = replace(rule, relation=problem.relation)
+        rule = rule.under(problem.encoding.with_budget(problem.budget))
     errors = (
         problem.errors(problem.outcomes(rule, truthful)) / sample.total
         for truthful in (True, False)

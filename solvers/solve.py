@@ -59,6 +59,7 @@ def solve(
     """
     require_problem(problem, "solve", graded=True)
     problem.refuse_idle_limits()
+    problem.hypotheses.refuse_unsolvable(problem)
     if extension not in ("filled", "paper"):
         raise InputError(f'extension is {extension!r}; use "filled" or "paper".')
     clock = Clock(None if time_limit in (None, inf) else number(time_limit, "time_limit"))

@@ -17,7 +17,12 @@ from sklearn.utils.validation import (
 )
 
 from ermopt.estimator_base import RuleEstimator, reporting_for
-from ermopt.formulations.classes.free.definition import Free, IncentiveCompatible, Monotone
+from ermopt.formulations.classes.free.definition import (
+    AllRules,
+    Free,
+    IncentiveCompatible,
+    Monotone,
+)
 from ermopt.formulations.classes.learner.definition import Learner
 from ermopt.formulations.classes.scorecards.definition import Scorecards
 from ermopt.formulations.classes.thresholds import Thresholds
@@ -30,6 +35,7 @@ from ermopt.formulations.problems.solution import Solution
 from ermopt.formulations.settings import number
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError, listing
+from ermopt.instances.reporting.binding import Reporting
 from ermopt.instances.reporting.graph import Graph
 from ermopt.instances.sample import Sample
 from ermopt.instances.tables.columns import Column
@@ -96,7 +102,8 @@ class _Estimator(ClassifierMixin, RuleEstimator, ABC):  # type: ignore[misc]
     def _solution(self, problem: Problem) -> Solution:
         if number(self.smoothing, "smoothing") > 1:
             raise InputError(f"smoothing is {self.smoothing!r}; give a number from 0 to 1.")
-        if self._may_score() and problem.is_cut and not problem.responding.observed:
+        can_fit = problem.is_cut or (problem.costly and isinstance(problem.hypotheses, AllRules))
+        if self._may_score() and can_fit and not problem.responding.observed:
             return self._fitted(problem)
         if self.confidence not in ("auto", None) and not problem.is_plain:
             raise InputError(
@@ -284,7 +291,7 @@ class IAClassifier(_Estimator):
     ----------
     moves, smoothing, model, confidence, false_positive, false_negative, constraints, group
         As in `ICClassifier`. `fit` is used for the free class, if every bounded move has a
-        direction.
+        direction, or the moves have a `Budget`.
     max_weight : int, optional
         Choose among scorecards with weights up to this, rather than among all rules.
     reports : {"all", "observed"}
@@ -336,6 +343,16 @@ class IAClassifier(_Estimator):
         hypotheses = Free(self.reports) if self.max_weight is None else Scorecards(self.max_weight)
         settings = {name: getattr(self, name) for name in _STRATEGIC_SETTINGS}
         return IAERM(sample, reporting_for(self.moves, sample.X), hypotheses, **settings)
+
+
+def _inflates(reporting: Reporting) -> bool:
+    """Whether people can move some column toward its better side, but only so far."""
+    if isinstance(reporting, Graph):
+        return False
+    directed = [move.directed() for move in reporting.moves if move.better]
+    if reporting.budget is not None:
+        return any(move.costly for move in directed)
+    return any(move.inflates for move in directed)
 
 
 class FairClassifier(_Estimator):
@@ -423,10 +440,7 @@ class FairClassifier(_Estimator):
         hypotheses: Any = Thresholds(self.score_column)
         reporting = None if self.moves is None else reporting_for(self.moves, sample.X)
         if reporting is not None and self.score_column is None:
-            inflated = any(
-                m.better and m.directed().inflates for m in getattr(reporting, "moves", ())
-            )
-            hypotheses = Monotone() if inflated else IncentiveCompatible()
+            hypotheses = Monotone() if _inflates(reporting) else IncentiveCompatible()
         elif reporting is None and self.score_column is None:
             hypotheses = Learner(
                 LogisticRegression(max_iter=1000) if self.estimator is None else self.estimator

@@ -58,7 +58,7 @@ def fingerprints(problem: Problem) -> Iterator[str]:
 
 def _is_newer(problem: Problem) -> bool:
     """Whether a problem has a setting that format 1 did not, and so would not have hashed."""
-    if problem.loss is not None:
+    if problem.loss is not None or problem.budget is not None:
         return True
     name, *settings = problem.hypotheses.statement()
     fair = problem.fairness is not None

@@ -85,7 +85,13 @@ class Finite(Modelled):
         relation = bind(reporting, sample.X)
         if self.reports is not None and isinstance(relation, Encoding):
             relation = relation.covering(self.reports)
-        return Response(reporting, relation, incentives)
+        if relation.budget is not None and relation.budget.per_person:
+            raise InputError(
+                "A finite class is taken as it is given, on reports; give the budget one amount."
+            )
+        response = Response(reporting, relation, incentives, relation.budget)
+        # A list of all the reports has no small moves, so there a budget matters to IC rules too.
+        return response.spending(relation.budget) if self.reports is None else response
 
     @override
     def kind(self, problem: Problem) -> Kind:

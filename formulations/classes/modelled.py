@@ -1,7 +1,7 @@
 """What the built-in classes share: each has a model of its rules on one sample."""
 
 from abc import abstractmethod
-from typing import Protocol, override
+from typing import ClassVar, Protocol, override
 
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.evidence import Check
@@ -29,6 +29,8 @@ class Model(Protocol):
 
 class Modelled(HypothesisClass):
     """A class that answers by its model. `best` tries every rule; solvers know faster ways."""
+
+    takes_budget: ClassVar[bool] = True
 
     @override
     @abstractmethod

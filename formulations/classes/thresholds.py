@@ -75,7 +75,10 @@ class Thresholds(Modelled):
         if not (own := {column.name: move for column, move in moves if column.name == scores.name}):
             raise InputError(f"The score {scores.name!r} has no move; give it one.")
         Moves(own).refuse_special("A threshold")
-        return Response.of(sample, Moves(own), incentives)
+        budget = reporting.budget if isinstance(reporting, Moves) else None
+        if budget is not None:
+            budget.refuse_unknown([column.name for column, _ in moves])
+        return Response.of(sample, Moves(own, budget and budget.on([scores.name])), incentives)
 
     @override
     def kind(self, problem: Problem) -> Kind:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ermopt.formulations.classifiers.advice import Reason
+from ermopt.formulations.classifiers.linear_response import LinearResponse
 from ermopt.formulations.classifiers.sql.dialects import Dialect, dialect_for
 from ermopt.formulations.classifiers.sql.layout import bracketed, decision, finished
 from ermopt.instances.arrays import Array
@@ -76,13 +77,38 @@ class Classifier(ABC):
         return self._outcome(Table.of(X)).astype(np.int64)
 
     def report(self, X: Any) -> Table:
-        """Return the report that each person would make: the truth, unless a lie gets them in."""
+        """Return the report that each person would make: the truth, unless a lie gets them in.
+
+        Under a `Budget`, that lie is their cheapest.
+        """
         table = Table.of(X)
         liars, lies = self.respond(table)
         if not len(liars):
             return Table(tuple(table.select(self.columns))) if self.columns else table
         pairs = zip(table.select(self.columns), lies, strict=True)
         return Table(tuple(replaced(truth, liars, lie) for truth, lie in pairs))
+
+    def cost_of_approval(self, X: Any) -> Array:
+        r"""Return what each person's cheapest approved report costs, whatever their budget is.
+
+        .. math:: \min_{x \to x'} c(x' - x) \quad \text{with} \quad f(x') = 1
+
+        It is inf if the moves allow no such report. Without a `Budget`, moves cost nothing.
+        """
+        table = Table.of(X)
+        moves = self.expects
+        if not isinstance(moves, Encoding) or moves.budget is None:
+            return np.where(self._outcome(table), 0.0, np.inf)
+        if (response := self.response_to(moves)) is None:
+            raise self._lacks("cost of approval")
+        return response.costs(table)
+
+    def response_to(self, moves: Encoding) -> LinearResponse | None:
+        """Return how people respond within some moves' budget; None unless the rule is linear.
+
+        The moves are those of the rule's `columns`.
+        """
+        return None
 
     def unseen(self, X: Any) -> Array:
         """Mark the rows with a blank or a category, in a fixed column, that the sample lacked.

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -90,6 +91,12 @@ class ListedRule(Classifier):
             if sign := feature.move.better:  # nobody need report worse than the truth
                 lies[:, k] = sign * np.fmax(sign * lies[:, k], sign * people[liars, k])
         return liars, self.relation.reports(lies, table.take(liars))
+
+    def cost_of_approval(self, X: Any) -> Array:
+        if not isinstance(self.relation, Encoding) or self.relation.budget is None:
+            return super().cost_of_approval(X)
+        people = self.relation.with_budget(None).people(X)
+        return self.relation.cheapest(*self._lists(people))[1]
 
     def _shortfalls(self, table: Table) -> Array:
         if isinstance(self.relation, Network):

@@ -7,6 +7,7 @@ import numpy as np
 
 from ermopt.formulations.classifiers.advice import Reason
 from ermopt.formulations.classifiers.classifier import Classifier
+from ermopt.formulations.classifiers.linear_response import LinearResponse
 from ermopt.formulations.classifiers.sql.dialects import Dialect
 from ermopt.formulations.stored.schema import (
     FLAG,
@@ -21,6 +22,7 @@ from ermopt.formulations.stored.schema import (
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError
 from ermopt.instances.reporting.binding import Relation
+from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.tables.table import Table
 
 
@@ -115,6 +117,12 @@ class Mixture(Classifier):
 
     def respond(self, table: Table) -> tuple[Array, Table]:
         return self.deciding.respond(table)
+
+    def cost_of_approval(self, X: Any) -> Array:
+        return self.deciding.cost_of_approval(X)
+
+    def response_to(self, moves: Encoding) -> LinearResponse | None:
+        return self.deciding.response_to(moves)
 
     @property
     def limit_columns(self) -> list[str]:

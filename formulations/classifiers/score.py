@@ -8,6 +8,7 @@ import numpy as np
 
 from ermopt.formulations.classifiers.advice import SUGGESTIONS, Reason, as_changes, nearest
 from ermopt.formulations.classifiers.baseline import Baseline
+from ermopt.formulations.classifiers.linear_response import LinearResponse, Ramp
 from ermopt.formulations.classifiers.monotone import MonotoneRule
 from ermopt.formulations.classifiers.sql import SMALLEST
 from ermopt.formulations.classifiers.sql.dialects import Dialect
@@ -57,18 +58,20 @@ class _Problem(Protocol):
     def cutoff_columns(self, rule: ScoreRule, most: int) -> dict[str, Array]: ...
 
 
-@stored(
-    "score_rule",
-    columns=record(Encoding),
-    model=one_of(*MODELS),
-    terms=many(record(Term)),
-    trees=optional(record(Trees)),
-    cutoff=REAL,
-    offset=REAL,
-    scale=REAL,
-    least_leaf=added(FLAG),
-    baseline=added(record(Baseline)),
-)
+KEYS = {
+    "columns": record(Encoding),
+    "model": one_of(*MODELS),
+    "terms": many(record(Term)),
+    "trees": optional(record(Trees)),
+    "cutoff": REAL,
+    "offset": REAL,
+    "scale": REAL,
+    "least_leaf": added(FLAG),
+    "baseline": added(record(Baseline)),
+}
+
+
+@stored("score_rule", **KEYS)
 @dataclass(frozen=True, eq=False, repr=False)
 class ScoreRule(MonotoneRule):
     r"""Approves a score over `cutoff`. It holds no row of the sample.
@@ -107,7 +110,7 @@ class ScoreRule(MonotoneRule):
 
     def __post_init__(self) -> None:
         require(len(self.terms) == len(self.columns), "it has not one term a column")
-        require(self.encoding.has_best_reports, "its moves leave people no best report")
+        require(self._expects_its_moves(), "its moves leave people no best report")
         require(
             (self.trees is not None) == (self.model == "trees") and self.scale > 0,
             "it is not the model that it says",
@@ -125,6 +128,26 @@ class ScoreRule(MonotoneRule):
             self.baseline is None or len(self.baseline.columns) == len(self.columns),
             "its baseline does not match its columns",
         )
+
+    def _expects_its_moves(self) -> bool:
+        """Whether `best_reports` is right for these terms."""
+        return self.encoding.has_best_reports and all(type(term) is Term for term in self.terms)
+
+    def best_reports(self, people: list[Array]) -> list[Array]:
+        """From true features and any own limits, by column, return the reports that score most."""
+        return self.encoding.best_columns(people)
+
+    def response_to(self, moves: Encoding) -> LinearResponse | None:
+        if self.trees is not None:
+            return None
+        ramps = []
+        for term, moved in zip(self.terms, moves.features, strict=True):
+            if moved.move.costly and not term.is_straight:
+                return None
+            low, high = term.span
+            ramps.append(Ramp(term, term.slope, high if term.slope > 0 else low))
+        scores = self.scores
+        return LinearResponse(moves, self.encoding, ramps, scores, self.cutoff, approves_tie=False)
 
     def score(self, X: Any) -> Array:
         """Score reports. An unseen value in a fixed column gets no more than any seen one."""

@@ -1,14 +1,15 @@
 """A linear rule with small whole weights."""
 
 from dataclasses import dataclass, field, replace
-from itertools import combinations
-from math import inf
+from functools import partial
+from math import copysign, inf
 from typing import Any
 
 import numpy as np
 
 from ermopt.formulations.classifiers.advice import Adviser, Ladder, Reason, as_changes
 from ermopt.formulations.classifiers.classifier import Classifier
+from ermopt.formulations.classifiers.linear_response import LinearResponse, Ramp
 from ermopt.formulations.classifiers.sql.dialects import Dialect
 from ermopt.formulations.classifiers.sql.scores import ScorecardWriter
 from ermopt.formulations.describe import printable, shown
@@ -21,14 +22,12 @@ from ermopt.formulations.stored.schema import (
     require,
     stored,
 )
-from ermopt.instances.arrays import Array, mask_of
-from ermopt.instances.errors import TooLargeError
+from ermopt.instances.arrays import Array
 from ermopt.instances.reporting.binding import Relation
 from ermopt.instances.reporting.budget import Budget
 from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.tables.table import Table
 
-_MOST_BEHIND = 12
 _KEYS = {
     "columns": record(Encoding),
     "weights": INTEGERS,
@@ -54,6 +53,7 @@ class Scorecard(Classifier):
     best: Array | None = None
 
     def __post_init__(self) -> None:
+        require(self.relation.budget is None, "its columns have a budget of their own")
         require(
             self.weights.shape == self.worst.shape == (len(self.columns),),
             "it has not one weight a column",
@@ -86,7 +86,7 @@ class Scorecard(Classifier):
     def scores(self, values: Array) -> Array:
         """Score a matrix of values."""
         terms = zip(self.weights, values.T, self.worst, strict=True)
-        return sum((np.fmax(w * v, w * worst) for w, v, worst in terms if w), np.zeros(len(values)))
+        return sum((_points(w, worst, v) for w, v, worst in terms if w), np.zeros(len(values)))
 
     def best_reports(self, table: Table) -> Array:
         """Move each person's values as far as helps."""
@@ -96,6 +96,30 @@ class Scorecard(Classifier):
         for k in np.flatnonzero(self.weights):
             reports[:, k] = limits[k][int(self.weights[k] > 0)]
         return reports
+
+    def under(self, moves: Encoding) -> Scorecard:
+        """Return the same scorecard, expecting other moves on its columns."""
+        fields = moves.with_budget(None), self.weights, self.cutoff, self.worst, self.best
+        if moves.budget is None:
+            return Scorecard(*fields)
+        return BudgetedScorecard(*fields, moves.budget)
+
+    def response_to(self, moves: Encoding) -> LinearResponse | None:
+        pairs = zip(self.relation.features, moves.features, strict=True)
+        if any(read.categorical and moved.move.costly for read, moved in pairs):
+            return None  # it scores only the codes that the sample had
+        return self._response(moves)
+
+    def _response(self, moves: Encoding) -> LinearResponse:
+        ramps = [
+            Ramp(partial(_points, weight, worst), weight, copysign(inf, weight))
+            for weight, worst in zip(self.weights.tolist(), self.worst.tolist(), strict=True)
+        ]
+
+        def scores(columns: list[Array]) -> Array:
+            return self.scores(self._seen(np.transpose(columns)))
+
+        return LinearResponse(moves, self.relation, ramps, scores, self.cutoff, approves_tie=True)
 
     def _approves(self, values: Array) -> Array:
         return (self.scores(self._seen(values)) >= self.cutoff) & ~self.relation.lacking(values.T)
@@ -178,7 +202,9 @@ class Scorecard(Classifier):
         )
 
     def ic_violations(self, relation: Relation) -> int:
-        if not self.relation.same_moves(relation):
+        if not isinstance(relation, Encoding):
+            return 1
+        if not self.relation.same_moves(relation.with_budget(None)):
             return 1
         pairs = zip(self.weights, self.relation.features, strict=True)
         return sum(bool(f.move.up if w > 0 else f.move.down) for w, f in pairs if w)
@@ -195,32 +221,22 @@ class BudgetedScorecard(Scorecard):
 
     budget: Budget = field(default=Budget(1))  # a default only as the field before it has one
 
+    @property
+    def expects(self) -> Encoding:
+        return self.relation.with_budget(self.budget)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.budget.refuse_unknown(self.columns)
+
     def best_reports(self, table: Table) -> Array:
         """Spend each person's budget where it adds most."""
-        truth = self.relation.values(table)
-        signs = np.sign(self.weights)
-        room = np.nan_to_num(np.abs(super().best_reports(table) - truth), posinf=inf)
+        response = self._response(self.expects)
+        return np.column_stack(response.best_reports(response.people(table)))
 
-        def spending(rows: Array, room: Array) -> Array:
-            changes = self.budget.changes(self.columns, np.abs(self.weights), room)
-            return np.asarray(truth[rows] + signs * changes)
+    def respond(self, table: Table) -> tuple[Array, Table]:
+        return self._response(self.expects).respond(table)
 
-        reports = spending(np.arange(len(truth)), room)
-        # A value that is worse than `worst` gains nothing at first, so it may be best left alone.
-        behind = (signs * (truth - self.worst) < 0) & (room > 0)
-        for pattern in np.unique(behind[behind.any(axis=1)], axis=0):
-            rows = np.flatnonzero((behind == pattern).all(axis=1))
-            columns = np.flatnonzero(pattern)
-            if len(columns) > _MOST_BEHIND:
-                raise TooLargeError(
-                    f"Row {table.row_number(rows[0])} is worse than the whole sample in over "
-                    f"{_MOST_BEHIND} columns, too many to find its best report; check it."
-                )
-            for count in range(1, len(columns) + 1):
-                for left in combinations(columns, count):
-                    other = spending(
-                        rows, np.where(mask_of(np.array(left), len(signs)), 0, room[rows])
-                    )
-                    better = self.scores(other) > self.scores(reports[rows])
-                    reports[rows[better]] = other[better]
-        return reports
+
+def _points(weight: float, worst: float, values: Array) -> Array:
+    return np.asarray(np.fmax(weight * values, weight * worst))

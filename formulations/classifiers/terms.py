@@ -1,9 +1,10 @@
 """What one column adds to a score."""
 
 from collections.abc import Iterator, Sized
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from math import inf
+from typing import Any
 
 import numpy as np
 
@@ -28,22 +29,22 @@ from ermopt.instances.tables.columns import plain
 
 _FAR = 1e201
 _LEAST_FOR_A_RATE = 5  # the bad rate of fewer people would tell of their own labels
+_KEYS = {
+    "edges": REALS,
+    "heights": REALS,
+    "blank": REAL,
+    "by_level": FLAG,
+    "slope": REAL,
+    "low": REAL,
+    "high": REAL,
+    "codes": added(REALS),
+    "code_heights": added(REALS),
+    "people": added(many(WHOLE)),
+    "bad_rates": added(many(optional(REAL))),
+}
 
 
-@stored(
-    "term",
-    edges=REALS,
-    heights=REALS,
-    blank=REAL,
-    by_level=FLAG,
-    slope=REAL,
-    low=REAL,
-    high=REAL,
-    codes=added(REALS),
-    code_heights=added(REALS),
-    people=added(many(WHOLE)),
-    bad_rates=added(many(optional(REAL))),
-)
+@stored("term", **_KEYS)
 @dataclass(frozen=True, eq=False)
 class Term:
     r"""A step function of a value, and a line: :math:`h_{\text{bin}(v)} + s \, \text{clip}(v)`.
@@ -118,12 +119,31 @@ class Term:
         return bins
 
     def __call__(self, values: Array) -> Array:
+        if self.is_straight and self.slope and self.codes is None:  # which needs no search
+            line = self.slope * np.clip(values, *self.span)
+            return np.where(np.isnan(values), self.blank, self.heights[0] + line)
         bins = self.bins(values)
         steps: Array = self.levels.take(bins)
         if self.slope:
-            line = self.slope * np.clip(values, self.low, self.high)
+            line = self.slope * np.clip(values, *self.span)
             steps += np.where(bins < len(self.heights), line, 0)
         return steps
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """The range that values are clipped to for the line."""
+        return self.low, self.high
+
+    @property
+    def is_straight(self) -> bool:
+        """Whether it is flat, or just its slope times each value in its `span`."""
+        if len(self.edges) or self.by_level:
+            return False
+        return not (self.slope and self.heights[0])
+
+    def clipped(self) -> Term:
+        """Return the same with its line clipped at `low` and `high`."""
+        return Term(**_fields_of(self))
 
     @property
     def ordinary(self) -> Term:
@@ -208,6 +228,34 @@ class Term:
         for code, height in self.special.items():
             yield f"code {typed(plain(code))}", height
         yield "blank, which is refused" if feature.move.required else "blank", self.blank
+
+
+@stored("line", **_KEYS)
+@dataclass(frozen=True, eq=False)
+class Line(Term):
+    """A term whose line goes on past the sample's `low` and `high`, as people's reports do."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.is_straight and 0 < abs(self.slope) <= 1e100, "it is no line")
+
+    @classmethod
+    def through(cls, term: Term) -> Line:
+        """Extend a term's line."""
+        return cls(**_fields_of(term))
+
+    @property
+    def span(self) -> tuple[float, float]:
+        return -inf, inf
+
+    @cached_property
+    def corners(self) -> Array:
+        """The ends of the sample's range, and a blank."""
+        return np.array([self.low, self.high, np.nan])
+
+
+def _fields_of(term: Term) -> dict[str, Any]:
+    return {each.name: vars(term)[each.name] for each in fields(term)}
 
 
 def _length(values: Sized | None) -> int | None:

@@ -9,6 +9,7 @@ from ermopt.formulations.classifiers.constant import Constant
 from ermopt.formulations.classifiers.dominance import DominanceRule
 from ermopt.formulations.classifiers.graded import GradedTableRule
 from ermopt.formulations.classifiers.isotonic import NodeLevels
+from ermopt.formulations.classifiers.linear import LinearRule
 from ermopt.formulations.classifiers.listed import ListedRule
 from ermopt.formulations.classifiers.monotone import MonotoneRule
 from ermopt.formulations.classifiers.nodes import NodeRule
@@ -21,7 +22,7 @@ from ermopt.instances.reporting.features import Feature
 from ermopt.instances.reporting.network import Network
 
 _ON_A_GRAPH = (Constant, ListedRule, NodeRule)
-_ON_A_TABLE = (Constant, ListedRule, DominanceRule, ScoreRule, Scorecard)
+_ON_A_TABLE = (Constant, ListedRule, DominanceRule, ScoreRule, LinearRule, Scorecard)
 
 
 def relation_of(rule: Classifier) -> Relation | None:

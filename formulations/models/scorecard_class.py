@@ -37,6 +37,8 @@ class ScorecardClass:
     rooms, room_of : ndarray, optional
         Under a 1- or 2-norm `budget`, `low` and `high` are the truth. These are then the distinct
         pairs of rows of how far values can fall and rise, and each person's pair.
+    own_amounts : ndarray, optional
+        If budgets are people's own, the one that goes with each pair.
     """
 
     types: Types
@@ -46,9 +48,9 @@ class ScorecardClass:
     low: Array
     high: Array
     max_columns: int
-    budget: Budget | None = None
     rooms: Array | None = None
     room_of: Array | None = None
+    own_amounts: Array | None = None
 
     @classmethod
     def of(cls, problem: Problem) -> ScorecardClass:
@@ -64,7 +66,7 @@ class ScorecardClass:
         max_weight: int,
         max_columns: int | None,
         bounds: Mapping[str, Sequence[int]],
-        budget: Budget | None,
+        needs_fixed_levels: bool,
     ) -> ScorecardClass:
         """Merge a problem's equal rows, and find what each counts for."""
         types = problem.types()
@@ -73,32 +75,42 @@ class ScorecardClass:
             raise InputError("A scorecard needs columns to weigh; give moves instead of a graph.")
         if text := [f.name for f in encoding.features if f.levels is not None]:
             raise InputError(f"A scorecard cannot weigh the text in {text[0]!r}; give its order.")
+        budget = encoding.budget
         reach = max_weight * _allowed_signs(encoding, problem.compatible_only, budget is not None)
         least, most = _within_bounds(-reach[:, 0], reach[:, 1], bounds, encoding.names)
         if (forced := np.count_nonzero((least > 0) | (most < 0))) > (max_columns or forced):
             raise InputError(f"The bounds keep {forced} weights from 0; raise max_columns to that.")
         ends: Array = np.array(encoding.limits(types.people.T)).transpose(1, 2, 0)
-        # No lie pays under an IC scorecard, however many are combined.
-        budget = None if problem.compatible_only else budget
         rooms = None
         room_of = None
+        own = None
         if budget is not None:
-            room = np.minimum(
-                np.nan_to_num(np.abs(ends - types.values)), budget.reach(encoding.names)
-            )
+            farthest = budget.reach(encoding.names)
+            if budget.per_person:
+                own = types.people[:, -1]
+                farthest = farthest * own[:, None]
+            room = np.minimum(np.nan_to_num(np.abs(ends - types.values)), farthest)
             room *= np.array([least < 0, most > 0])[:, None]
             for f, moves in zip(encoding.features, room.any(axis=(0, 1)), strict=True):
-                if f.move.order and moves:
+                if f.move.order and moves and needs_fixed_levels:
                     raise InputError(f"A budget cannot move the levels of {f.name!r}; fix them.")
+            room *= [not feature.move.order for feature in encoding.features]
             ends = types.values + room * [[[-1]], [[1]]] * (budget.norm == inf)
             if budget.norm < inf:
-                first, room_of = distinct_rows(np.hstack(list(room)))
+                traits = list(room) if own is None else [*room, own]
+                first, room_of = distinct_rows(np.column_stack(traits))
                 rooms = room[:, first]
+                own = None if own is None else own[first]
         lowest, highest = _extremes(types.values)
         low = np.where(least < 0, np.fmin(ends[0], highest), 0)
         high = np.where(most > 0, np.fmax(ends[1], lowest), 0)
         columns = max_columns or len(least)
-        return cls(types, encoding, least, most, low, high, columns, budget, rooms, room_of)
+        return cls(types, encoding, least, most, low, high, columns, rooms, room_of, own)
+
+    @property
+    def budget(self) -> Budget | None:
+        """What people can spend."""
+        return self.encoding.budget
 
     @property
     def size(self) -> int:
@@ -147,7 +159,7 @@ class ScorecardClass:
         assert self.budget is not None and self.rooms is not None
         room = np.where(weights[:, None] < 0, self.rooms[0], self.rooms[1])
         sizes = np.abs(weights[:, None])
-        changes = self.budget.changes(self.encoding.names, sizes, room)
+        changes = self.budget.changes(self.encoding.names, sizes, room, self.own_amounts)
         return np.asarray((sizes * changes).sum(axis=2)[:, self.room_of])
 
     def ranked(self, weights: Array) -> tuple[Array, Array, Array]:
@@ -226,8 +238,9 @@ class ScorecardClass:
     def rule(self, weights: Array, cutoff: float | None = None) -> Scorecard:
         """Return the scorecard with these weights; by default, with their best cut-off."""
         cutoff = float(self.fit(weights[None])[1][0]) if cutoff is None else cutoff
-        fields = self.encoding, weights, cutoff, self._worst(weights), self._worst(-weights)
-        return BudgetedScorecard(*fields, self.budget) if self.budget else Scorecard(*fields)
+        ends = self._worst(weights), self._worst(-weights)
+        card = Scorecard(self.encoding.with_budget(None), weights, cutoff, *ends)
+        return card.under(self.encoding)
 
     def cutoff_between(self, weights: Array, accepted: Array, refused: Array) -> float:
         """Return a cut-off midway between two sets of types that some weights separate."""

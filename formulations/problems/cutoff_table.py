@@ -67,8 +67,8 @@ def _scores_once_people_respond(problem: Problem, rule: ScoreRule) -> Array:
     """Score each person's best report. Whoever is refused at any cut-off gets minus infinity."""
     encoding = rule.encoding
     X = problem.sample.X
-    if problem.response is not None and problem.relation.same_moves(rule.expects):
-        columns = encoding.best_columns(encoding.columns(X) + encoding.own_limits(X))
+    if problem.response is not None and problem.response.actual.same_moves(rule.expects):
+        columns = rule.best_reports(encoding.columns(X) + encoding.own_limits(X))
     elif problem.response is None or not rule.ic_violations(problem.relation):
         columns = encoding.columns(X)
     else:

@@ -58,6 +58,8 @@ class HypothesisClass(ABC):
 
     # If not, `best` is only a good rule, so a bound covers just the rules that were produced.
     exact: ClassVar[bool] = True
+    # Whether its rules' outcomes keep to ``problem.budget``. If not, such a problem is refused.
+    takes_budget: ClassVar[bool] = False
 
     @abstractmethod
     def best(self, problem: Problem) -> Classifier:
@@ -124,6 +126,10 @@ class HypothesisClass(ABC):
         if problem.response is not None:
             checks.append(_no_lie_is_missed(problem, rule, outcomes))
         return outcomes, checks
+
+    def refuse_unsolvable(self, problem: Problem) -> None:
+        """Refuse a problem that can be stated, fitted and evaluated, but not solved."""
+        return
 
     def least_errors(self, problem: Problem) -> float:
         """Return the least cost of any rule, before it is divided by the total weight."""

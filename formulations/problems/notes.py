@@ -1,12 +1,14 @@
 """What a reader of a result should know about its problem."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from ermopt.formulations.describe import shown
 from ermopt.formulations.problems.directions import against_the_data
 from ermopt.formulations.problems.problem import Problem
 from ermopt.instances.reporting.graph import Graph
+from ermopt.instances.reporting.moves import Moves
 from ermopt.instances.reporting.network import Network
 from ermopt.instances.reporting.order import unusable_columns
 
@@ -59,6 +61,7 @@ def promise_for(figures: Mapping[str, Any]) -> str | None:
 def notes_for(problem: Problem, figures: Mapping[str, object]) -> list[str]:
     """Return the notes on a result that has these figures. They are stored, in this order."""
     notes = unusable_columns(problem.relation) if problem.compatible_only else []
+    notes += _on_the_budget(problem)
     if not problem.hypotheses.exact:
         notes.append("The bound covers only the classifiers that the learner produced.")
     if figures.get("constant"):
@@ -66,6 +69,22 @@ def notes_for(problem: Problem, figures: Mapping[str, object]) -> list[str]:
     notes += _on_constraints(problem, figures)
     if problem.fairness is None:
         notes += problem.hypotheses.notes(problem) + _on_idle_nodes(problem)
+    return notes
+
+
+def _on_the_budget(problem: Problem) -> list[str]:
+    """Stored solutions have no note on a scorecard's own budget, so this is of the moves' alone."""
+    if not isinstance(problem.reporting, Moves) or problem.reporting.budget is None:
+        return []
+    if not problem.costly:
+        return [
+            "The budget makes no difference to an IC rule: no small lie may pay, and a chain of "
+            "small lies reaches anywhere."
+        ]
+    notes = []
+    for feature in problem.encoding.features:
+        if replace(feature.move, order=()).costly and not feature.move.costly:
+            notes.append(f"{feature.name!r} has ordered levels, which do not move under a budget.")
     return notes
 
 

@@ -30,8 +30,10 @@ from ermopt.formulations.stored.schema import digest
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError
 from ermopt.instances.reporting.binding import GivenReporting, Relation, as_reporting
+from ermopt.instances.reporting.budget import Budget
 from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.reporting.graph import Graph
+from ermopt.instances.reporting.moves import Moves
 from ermopt.instances.reporting.network import Network
 from ermopt.instances.sample import Sample
 from ermopt.instances.tables.columns import Column
@@ -100,6 +102,11 @@ class Problem:
         self._set(response=self.hypotheses.response(self.sample, reporting, self.incentives))
         if self.response is not None:
             self._set(reporting=self.response.reporting, incentives=self.response.incentives)
+        if self.costly and not self.hypotheses.takes_budget:
+            raise InputError(
+                f"{type(self.hypotheses).__name__} does not say that its rules expect a budget; "
+                "leave the budget out, or make them do so and set takes_budget = True."
+            )
         if self.must_accept is not None or self.must_reject is not None:
             self._force_rows()
         _ = self.limits  # so that one that does not fit the sample is refused now
@@ -201,6 +208,16 @@ class Problem:
         return self.relation
 
     @property
+    def budget(self) -> Budget | None:
+        """What people can spend on their moves; None if those are free."""
+        return None if self.response is None else self.response.budget
+
+    @property
+    def costly(self) -> bool:
+        """Whether there is a `budget`, and it makes a difference to which rule is best."""
+        return self.response is not None and self.relation.budget is not None
+
+    @property
     def compatible_only(self) -> bool:
         """Whether no lie may pay."""
         return self.response is not None and self.response.compatible
@@ -230,7 +247,7 @@ class Problem:
         """If a rule expects inflated reports, return its error and approval rate on honest ones."""
         if self.response is None or self.compatible_only or isinstance(self.relation, Network):
             return None
-        if not any(feature.move.inflates for feature in self.relation.features):
+        if not self.costly and not any(feature.move.inflates for feature in self.relation.features):
             return None
         if isinstance(rule, Mixture) and not (rule.single or rule.by_draw):
             return None
@@ -437,6 +454,8 @@ class Problem:
         stated: dict[str, object] = of_sample(self.sample)
         stated["class"] = self.hypotheses.statement()
         stated["reporting"] = None if self.response is None else of_relation(self.relation)
+        if isinstance(self.reporting, Moves) and self.reporting.budget is not None:
+            stated["budget"] = self.reporting.budget.statement()
         if self.constraints:
             stated["constraints"] = [constraint.statement() for constraint in self.constraints]
         if self.loss is not None:

@@ -9,7 +9,9 @@ from numpy.typing import ArrayLike
 from ermopt.instances.arrays import Array, frozen
 from ermopt.instances.errors import InputError
 from ermopt.instances.reporting.binding import Relation, Reporting, bind
+from ermopt.instances.reporting.budget import Budget
 from ermopt.instances.reporting.encoding import Encoding
+from ermopt.instances.reporting.moves import Moves
 from ermopt.instances.sample import Sample
 from ermopt.instances.tables.columns import Column
 
@@ -34,8 +36,11 @@ class Response:
     reporting : Moves or Graph
         As it was given.
     relation : Encoding or Network
-        The same, bound to the sample.
+        The same, bound to the sample, as the class must reckon with it. A chain of small moves
+        reaches anywhere, so if no lie may pay, it has no budget.
     incentives : Incentives
+    budget : Budget or None
+        The one that people have, whether or not it makes a difference to the class.
     observed : bool
         Whether a rule may approve only reports that are rows of the sample.
     required, barred : ndarray of int
@@ -45,6 +50,7 @@ class Response:
     reporting: Reporting
     relation: Relation
     incentives: Incentives
+    budget: Budget | None = None
     observed: bool = False
     required: Array = field(default_factory=_no_rows)
     barred: Array = field(default_factory=_no_rows)
@@ -52,7 +58,29 @@ class Response:
     @classmethod
     def of(cls, sample: Sample, reporting: Reporting, incentives: Incentives) -> Response:
         """Bind moves or a graph to the rows that have weight."""
-        return cls(reporting, bind(reporting, sample.X, counted_rows(sample)), incentives)
+        relation = bind(reporting, sample.X, counted_rows(sample))
+        return cls(reporting, relation, incentives).spending(relation.budget)
+
+    def spending(self, budget: Budget | None) -> Response:
+        """Return the same, for people who have this budget."""
+        if not isinstance(self.relation, Encoding):
+            return self
+        relation = self.relation.with_budget(None if self.compatible else budget)
+        return replace(self, relation=relation, budget=budget)
+
+    @property
+    def actual(self) -> Relation:
+        """The `relation` with any budget: what people can do about a rule from elsewhere."""
+        if not isinstance(self.relation, Encoding):
+            return self.relation
+        return self.relation.with_budget(self.budget)
+
+    @property
+    def undirected(self) -> Reporting:
+        """The `reporting` with any budget, and without what it asks of a rule."""
+        if not isinstance(self.reporting, Moves):
+            return self.reporting
+        return Moves(self.reporting, self.budget).undirected()
 
     @property
     def compatible(self) -> bool:

@@ -342,8 +342,11 @@ def _graph(nodes: Levels, sources: Array, targets: Array) -> Graph:
     return Graph.numbered(nodes, sources, targets)
 
 
-def _budget(amount: float, norm: float, columns: Any, prices: Any) -> Budget:
-    return Budget(amount, norm, dict(zip(columns, prices, strict=True)))
+def _budget(amount: float, norm: float, columns: Any, prices: Any, own: str | None) -> Budget:
+    require(own is None or amount == 1, "it has both an amount and a column of amounts")
+    require(len(set(columns)) == len(columns), "it prices a column twice")
+    given = amount if own is None else {"column": own}
+    return Budget(given, norm, dict(zip(columns, prices, strict=True)))
 
 
 def _flow(tails: Array, heads: Array, amounts: Array) -> Flow:
@@ -377,11 +380,17 @@ stored(
     blank_words=added(many(TEXT)),
     categories=added(many(REAL)),
 )(Feature)
-stored("columns", features=many(record(Feature)))(Encoding)
+stored("columns", features=many(record(Feature)), budget=added(record(Budget)))(Encoding)
 stored("nodes", _levels, numbers=REALS, words=many(TEXT))(Levels)
 stored("graph", _graph, nodes=record(Levels), sources=WHOLES, targets=WHOLES)(Graph)
-stored("budget", _budget, amount=REAL, norm=UNBOUNDED, columns=many(TEXT), prices=many(REAL))(
-    Budget
-)
+stored(
+    "budget",
+    _budget,
+    amount=REAL,
+    norm=UNBOUNDED,
+    columns=many(TEXT),
+    prices=many(REAL),
+    per_person=added(TEXT),
+)(Budget)
 stored("network", graph=record(Graph), column=TEXT)(Network)
 stored("flow", _flow, tails=WHOLES, heads=WHOLES, amounts=WHOLES)(Flow)

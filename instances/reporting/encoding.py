@@ -1,7 +1,7 @@
 """Coordinates in which "can report" becomes "is at least as large in every coordinate"."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf
@@ -11,13 +11,17 @@ import numpy as np
 
 from ermopt.instances.arrays import Array
 from ermopt.instances.compiled.kernels import in_slices
-from ermopt.instances.reporting.dominance import Dominance
+from ermopt.instances.errors import TooLargeError
+from ermopt.instances.reporting.budget import Budget
+from ermopt.instances.reporting.dominance import MAX_PAIRS, Dominance
 from ermopt.instances.reporting.features import Feature
-from ermopt.instances.reporting.moves import Move, Moves
+from ermopt.instances.reporting.moves import Move, Moves, limit_columns
 from ermopt.instances.tables.table import Table
 
 # A blank's coordinate: below all data, yet finite, so that it survives arithmetic and JSON.
 BLANK = -1e300
+_ROUNDING = 1e-9  # of a budget, so that 0.1 pays for the step from 0.7 to 0.8
+_CELLS_AT_ONCE = 4_000_000
 
 
 class Axis(NamedTuple):
@@ -35,27 +39,41 @@ class Axis(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
-    """Moves bound to a table's columns: x can report r if ``reach(x) >= place(r)``."""
+    """Moves bound to a table's columns: x can report r if ``reach(x) >= place(r)``.
+
+    Under a `budget`, x must also be able to afford r.
+    """
 
     features: tuple[Feature, ...]
+    budget: Budget | None = None
 
     def __post_init__(self) -> None:
         if not self.features:
             raise ValueError("a rule on a table has no columns")
+        if self.budget is not None:
+            self.budget.refuse_unknown(self.names)
 
     @classmethod
     def fit(cls, moves: Moves, table: Table, counted: Array | None = None) -> Encoding:
         """Bind the moves. Only the rows that are `counted` say what a column holds."""
-        encoding = cls(
-            tuple(Feature.fit(move, column, counted) for column, move in moves.bind(table))
-        )
+        features = (Feature.fit(move, column, counted) for column, move in moves.bind(table))
+        encoding = cls(tuple(features), moves.budget)
         encoding.own_limits(table)  # so that a bad cell is refused now
         return encoding
 
     def covering(self, reports: Table) -> Encoding:
         """Return the same, with the values in more rows as good as seen."""
         pairs = zip(self.features, reports.select(self.names), strict=True)
-        return Encoding(tuple(feature.covering(column) for feature, column in pairs))
+        return Encoding(tuple(feature.covering(column) for feature, column in pairs), self.budget)
+
+    def with_budget(self, budget: Budget | None) -> Encoding:
+        """Return the same moves within another budget, or none."""
+        return self if budget is self.budget else Encoding(self.features, budget)
+
+    def on(self, names: Sequence[str]) -> Encoding:
+        """Return the moves of only some columns."""
+        features = tuple(self.features[self.names.index(name)] for name in names)
+        return Encoding(features, self.budget and self.budget.on(names))
 
     def same_moves(self, other: object) -> bool:
         """Whether another encoding reads the same columns, and lets them move in the same way."""
@@ -69,10 +87,16 @@ class Encoding:
             ]
             for each in (self, other)
         )
-        return ours == theirs
+        return ours == theirs and self._spending == other._spending
+
+    @property
+    def _spending(self) -> tuple[object, ...] | None:
+        if (budget := self.budget) is None:
+            return None
+        return budget.amount, budget.per_person, budget.norm, *budget.prices_of(self.names)
 
     def closure(self) -> Encoding:
-        """Return the encoding of chains of moves, for which `reach` equals `place`."""
+        """Return the encoding of chains of moves, which no budget stops: `reach` is `place`."""
         return Encoding(tuple(replace(f, move=f.move.closure()) for f in self.features))
 
     @property
@@ -83,17 +107,17 @@ class Encoding:
     @property
     def transitive(self) -> bool:
         """Whether two moves reach no further than one, on the whole space."""
-        return all(feature.move.transitive for feature in self.features)
+        return self.budget is None and all(feature.move.transitive for feature in self.features)
 
     @property
     def has_best_reports(self) -> bool:
         """Whether each person has one best report, so that IA ERM is a minimum cut on those."""
-        return all(feature.move.has_best_report for feature in self.features)
+        return self.budget is None and all(f.move.has_best_report for f in self.features)
 
     @property
     def limit_columns(self) -> list[str]:
-        """The columns that hold people's own limits."""
-        return [name for feature in self.features for name in feature.move.per_person if name]
+        """The columns that hold people's own limits, and then any that holds their budgets."""
+        return limit_columns((feature.move for feature in self.features), self.budget)
 
     def published(self) -> Encoding:
         """Return the order in which a rule that is `better` in some columns extends a list."""
@@ -138,6 +162,21 @@ class Encoding:
             f.limits(values, [next(own) if name else None for name in f.move.per_person])
             for f, values in zip(self.features, columns, strict=False)
         ]
+
+    def amounts(self, people: Sequence[Array]) -> Array:
+        """From the columns of `people`, return each person's budget."""
+        assert self.budget is not None
+        if self.budget.per_person:
+            return people[-1]
+        return np.full(len(people[0]), self.budget.amount)
+
+    def costs(self, truths: Array, reports: Array) -> Array:
+        """Return what each row of reports costs. A blank is free, and so is a worse value."""
+        assert self.budget is not None
+        changes = np.nan_to_num(reports - truths)
+        changes[changes * [feature.move.better for feature in self.features] < 0] = 0
+        levels = np.array([bool(feature.move.order) for feature in self.features])
+        return np.where(changes[:, levels].any(axis=1), inf, self.budget.cost(self.names, changes))
 
     def best_reports(self, people: Array) -> Array:
         """Move each value as far as helps, where `has_best_reports`."""
@@ -242,15 +281,58 @@ class Encoding:
 
     def reaches(self, people: Array, reports: Array) -> Array:
         """Return whether each person can make one of `reports`."""
+        if self.budget is not None:
+            return self.witness(people, reports) >= 0
         return Dominance(self.place(reports), self.fixed).any(self.reach(people))
 
     def witness(self, people: Array, reports: Array) -> Array:
-        """For each person, return one of `reports` that they can make, or -1."""
+        """For each person, return one of `reports` that they can make, or -1.
+
+        Under a budget it is their cheapest.
+        """
+        if self.budget is not None:
+            found, costs = self.cheapest(people, reports)
+            return np.where(_affordable(costs, self.amounts(list(people.T))), found, -1)
         return Dominance(self.place(reports), self.fixed).find(self.reach(people))
 
     def pairs(self, people: Array, reports: Array, cure: str) -> tuple[Array, Array]:
         """List each person with each of `reports` that they can make."""
-        return Dominance(self.place(reports), self.fixed).pairs(self.reach(people), cure)
+        if self.budget is None:
+            return Dominance(self.place(reports), self.fixed).pairs(self.reach(people), cure)
+        amounts = self.amounts(list(people.T))
+        parts = [(np.empty(0, np.intp), np.empty(0, np.intp))]
+        count = 0
+        for who, what, costs in self._priced_pairs(people, reports):
+            kept = _affordable(costs, amounts[who])
+            parts.append((who[kept], what[kept]))
+            count += int(kept.sum())
+            if count > MAX_PAIRS:
+                raise TooLargeError(f"This needs over {MAX_PAIRS:,} pairs of rows; {cure}.")
+        who, what = (np.concatenate(side) for side in zip(*parts, strict=True))
+        return who, what
+
+    def cheapest(self, people: Array, reports: Array) -> tuple[Array, Array]:
+        """Return each person's cheapest of `reports` and its cost, whatever their budget.
+
+        They are -1 and inf if the moves allow none.
+        """
+        found = np.full(len(people), -1)
+        least = np.full(len(people), inf)
+        for who, what, costs in self._priced_pairs(people, reports):
+            np.minimum.at(least, who, costs)
+            best = (costs == least[who]) & (costs < inf)
+            found[who[best]] = what[best]
+        return found, least
+
+    def _priced_pairs(self, people: Array, reports: Array) -> Iterator[tuple[Array, Array, Array]]:
+        """In parts, yield the pairs that each column's own limit allows, and what they cost."""
+        index = Dominance(self.place(reports), self.fixed)
+        reach = self.reach(people)
+        step = max(_CELLS_AT_ONCE // max(reports.size, 1), 1)
+        for start in range(0, len(people), step):
+            for who, what in index.matches(reach[start : start + step]):
+                truths = people[start + who, : len(self.features)]
+                yield start + who, what, self.costs(truths, reports[what])
 
     def _coordinates(self, limits: list[tuple[Array, Array]], values: list[Array]) -> Array:
         points = np.empty((len(limits[0][0]), len(self.axes)))
@@ -281,6 +363,10 @@ class Encoding:
         for start in range(0, len(points), 4096):  # a block is transposed within the cache
             fill(slice(start, start + 4096))
         return points
+
+
+def _affordable(costs: Array, amounts: Array) -> Array:
+    return np.asarray(costs <= amounts * (1 + _ROUNDING))
 
 
 def _codes_apart(move: Move) -> tuple[float, ...]:

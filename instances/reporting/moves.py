@@ -1,6 +1,6 @@
 """How each column of a table can be misreported."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from math import inf
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ermopt.instances.errors import InputError, listing, suggestion
+from ermopt.instances.reporting.budget import Budget
 from ermopt.instances.tables.columns import Cell, Column, folded
 from ermopt.instances.tables.table import Table
 
@@ -91,6 +92,17 @@ class Move:
         """Whether it was given as anything but fixed."""
         return self.blank and not self.verified
 
+    def can_buy(self, slope: float) -> bool:
+        """Whether a budget can be spent on this column to raise a score with such a slope."""
+        if self.order or not slope or slope * self.better < 0:
+            return False
+        return bool(self.up if slope > 0 else self.down)
+
+    @property
+    def costly(self) -> bool:
+        """Whether a budget can be spent on this column at all."""
+        return self.can_buy(1) or self.can_buy(-1)
+
     def directed(self) -> Move:
         """Let people also report anything worse. They gain by that what `better` gives them."""
         if not self.better:
@@ -151,6 +163,8 @@ class Moves:
 
         ``"special": [-7, -8]`` lists codes that are no amounts, such as "no record". Nobody else
         can report one, and its holder can report only that code or a blank.
+    budget : Budget, optional
+        A limit on what a person's changes cost together.
 
     References
     ----------
@@ -164,11 +178,17 @@ class Moves:
 
     moves: tuple[Move, ...]
     names: tuple[str, ...] | None
+    budget: Budget | None = None
 
-    def __init__(self, moves: Sequence[Any] | Mapping[Any, Any] | Moves) -> None:
+    def __init__(
+        self, moves: Sequence[Any] | Mapping[Any, Any] | Moves, budget: Budget | None = None
+    ) -> None:
+        if not isinstance(budget, Budget | None):
+            raise InputError(f"budget is {budget!r}; give ermopt.Budget(amount, norm).")
         if isinstance(moves, Moves):
             parsed = moves.moves
             names = moves.names
+            budget = budget or moves.budget
         elif isinstance(moves, str) or not hasattr(moves, "__len__") or not len(moves):
             raise InputError(f"The moves are {moves!r}; give a list or dict with one a column.")
         else:
@@ -179,11 +199,12 @@ class Moves:
             names = tuple(every) if by_name else None
         object.__setattr__(self, "moves", parsed)
         object.__setattr__(self, "names", names)
+        object.__setattr__(self, "budget", budget)
 
     @property
     def limit_columns(self) -> list[str]:
-        """The columns that hold people's own limits."""
-        return [name for move in self.moves for name in move.per_person if name]
+        """The columns that hold people's own limits, and then any that holds their budgets."""
+        return limit_columns(self.moves, self.budget)
 
     def refuse_special(self, rules: str) -> None:
         """Refuse special codes, for some `rules` that would take them for amounts."""
@@ -196,7 +217,8 @@ class Moves:
     def undirected(self) -> Moves:
         """Return what people can do, without what is asked of a rule."""
         moves = [replace(move, better=0, required=False) for move in self.moves]
-        return Moves(moves if self.names is None else dict(zip(self.names, moves, strict=True)))
+        given = moves if self.names is None else dict(zip(self.names, moves, strict=True))
+        return Moves(given, self.budget)
 
     def bind(self, table: Table) -> list[tuple[Column, Move]]:
         """Pair each move with its column, in the table's order."""
@@ -217,6 +239,12 @@ class Moves:
             raise InputError(f"Two of {listing(self.names or ())} are one column; remove one.")
         pairs = zip(columns, self.moves, strict=True)
         return sorted(pairs, key=lambda pair: table.columns.index(pair[0]))
+
+
+def limit_columns(moves: Iterable[Move], budget: Budget | None) -> list[str]:
+    """Name the columns that hold people's own limits, and then any that holds their budgets."""
+    names = [name for move in moves for name in move.per_person if name]
+    return [*names, budget.per_person] if budget and budget.per_person else names
 
 
 def _parse(entry: Any, column: str) -> Move:

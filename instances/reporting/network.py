@@ -56,6 +56,11 @@ class Network:
         return self.graph.shortcut() is None
 
     @property
+    def budget(self) -> None:
+        """A graph has none: its edges are what people can afford."""
+        return None
+
+    @property
     def has_best_reports(self) -> bool:
         """Whether IA ERM is a minimum cut."""
         return self.transitive

@@ -110,12 +110,17 @@ class Cuts:
         self._highs = highs[tried]
         self.costs = forgone[tried]
         self.useful = self.costs < forgone[-1]
-        self._passed = np.searchsorted(self._lows, scores)
+        self._scores = scores
         self._unseen: Approvals | None = None
         self.unseen_costs = self.costs
 
     def __len__(self) -> int:
         return len(self.costs)
+
+    @cached_property
+    def _passed(self) -> Array:
+        """How many of the cut-offs approve each row."""
+        return np.searchsorted(self._lows, self._scores)
 
     def _sums(self, amounts: Array, passed: Array) -> Array:
         """Add up the amounts of those whom each cut-off approves."""

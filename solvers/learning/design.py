@@ -189,17 +189,22 @@ def _level_slots(people: Array, least: int) -> Array:
     return np.append(np.where(rare, shared, rank), 0)
 
 
-def line(feature: Feature, values: Array, sample: Sample) -> Design | None:
-    """A slope, and a height for a blank and each code; None if the column cannot have a slope."""
+def line(feature: Feature, values: Array, sample: Sample, sign: int = 0) -> Design | None:
+    """A slope, and a height for a blank and each code; None if the column cannot have a slope.
+
+    Without a `sign` for the slope, it has the one that the moves allow.
+    """
     column = _Column.of(feature, values, sample)
     axes = Encoding((column.feature,)).axes
     apart = np.isnan(column.values)
-    if feature.levels is not None or feature.categorical or not axes[0].sign or apart.all():
+    if feature.levels is not None or feature.categorical or apart.all():
         return None
+    if not sign and not axes[0].sign:
+        return None
+    if not sign:
+        two_sided = len(axes) > 1 and axes[1].sign
+        sign = evident_direction(column.values, sample)[0] if two_sided else axes[0].sign
     known = values[~apart]
-    sign = axes[0].sign
-    if len(axes) > 1 and axes[1].sign:
-        sign = evident_direction(column.values, sample)[0]
     low, high = outward(float(known.min()), float(known.max()))
     size = np.abs(known).max() or 1
     spread = float(np.sqrt(np.cov(known / size, aweights=sample.weights[~apart], ddof=0)) * size)

@@ -1,13 +1,16 @@
 """`fit`: a rule to deploy, and how far it is from the exact optimum."""
 
 from dataclasses import replace
+from math import inf
 from time import monotonic
 
+from ermopt.formulations.certificates.duals import EqualRows
 from ermopt.formulations.certificates.verification import conclude
 from ermopt.formulations.classes.free.definition import AllRules
 from ermopt.formulations.classes.graded.definition import GradedRules
 from ermopt.formulations.classifiers.baseline import Baseline
 from ermopt.formulations.classifiers.score import MODELS
+from ermopt.formulations.evidence import Certificate
 from ermopt.formulations.problems.directions import refuse_undirected
 from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.problems.require import require_problem
@@ -48,6 +51,9 @@ def fit(
     holds no record, and does better on new rows. Its bound is the exact problem's, so its gap is
     the most that any allowed rule could gain on the sample.
 
+    Under a `Budget` the score is linear, and is fitted to the best reports that people would make
+    to it. No exact optimum is known then, so the bound counts only equal rows with opposite labels.
+
     Parameters
     ----------
     problem : Problem
@@ -67,7 +73,8 @@ def fit(
     Returns
     -------
     Solution
-        Its classifier is a `ScoreRule`. Under limits, ``figures["confidence"]`` is the one kept.
+        Its classifier is a `ScoreRule`; under a budget, a `LinearRule`. Under limits,
+        ``figures["confidence"]`` is the one kept.
 
     Raises
     ------
@@ -81,28 +88,54 @@ def fit(
     (True, array([1]))
     """
     _check(problem, model, confidence)
+    start = monotonic()
+    if problem.costly:
+        _refuse_solver(solver, time_limit)
+        certificate = EqualRows() if EqualRows().suits(problem) else None
+        return _fitted(problem, model, confidence, seed, certificate, start)
     # Under constraints the bound is the best mixture's, so no search for one rule is needed.
     is_mixed = problem.needs_columns and problem.loss is None
     bounded = replace(problem, randomized=True) if is_mixed else problem
-    start = monotonic()
     exact = solve_or_stop(bounded, solver, time_limit)
     if exact.classifier is None or exact.crashed:
         return replace(exact, source=problem)
     if problem.loss is not None:
         return graded_solution(problem, exact, model, seed, confidence)
+    solution = _fitted(problem, model, confidence, seed, exact.certificate, start)
+    return replace(solution, reason=exact.reason)
+
+
+def _refuse_solver(solver: str, time_limit: float | None) -> None:
+    if solver != "auto":
+        raise InputError("Under a budget, fit runs no solver for its bound; leave out solver.")
+    if time_limit not in (None, inf):
+        number(time_limit, "time_limit")
+
+
+def _fitted(
+    problem: Problem,
+    model: str,
+    confidence: float | None,
+    seed: int,
+    certificate: Certificate | None,
+    start: float,
+) -> Solution:
+    """Fit a yes-or-no rule, and check it beside a certificate."""
     found = fit_rule(problem, model, confidence=confidence, seed=seed)
     fitted = monotonic()
-    figures: dict[str, object] = {"model": found.rule.model, "held_out_log_loss": found.losses}
+    figures: dict[str, object] = {"model": found.rule.model}
+    if found.losses:
+        figures["held_out_log_loss"] = found.losses
     if found.confidence is not None:
         figures["confidence"] = float(found.confidence)
         if found.confidence != confidence:
             figures["confidence_sought"] = float(DEFAULT_CONFIDENCE)
         if budgets := [limit.name for limit in problem.limits if limit.interval is None]:
             figures["on_sample_only"] = budgets
-    answer = Answer(found.rule, exact.certificate, claim="feasible", figures=figures)
+    answer = Answer(found.rule, certificate, claim="feasible", figures=figures)
     solution = conclude(problem.for_checker(), answer)
     seconds = Seconds(0.0, fitted - start, monotonic() - fitted)
-    return replace(solution, source=problem, solver="fit", reason=exact.reason, seconds=seconds)
+    return replace(solution, source=problem, solver="fit", seconds=seconds)
 
 
 def fit_rule(
@@ -135,7 +168,12 @@ def _check(problem: Problem, model: str, confidence: float | None) -> None:
         )
     if len(problem.relation.features) > MAX_COLUMNS:
         raise TooLargeError(f"fit takes up to {MAX_COLUMNS} columns; use fewer.")
-    refuse_undirected(problem.sample, problem.response)
+    if not problem.costly:
+        refuse_undirected(problem.sample, problem.response)
+    elif model in ("additive", "trees"):
+        raise InputError(
+            f"Under a budget, best reports are known only for a linear score; leave out {model!r}."
+        )
     if model not in ("auto", *MODELS):
         raise InputError(f"model is {model!r}; {suggestion(str(model), ('auto', *MODELS))}")
     if (

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from math import ceil, inf
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -77,17 +77,30 @@ class Learning:
     >>> rule = tuned.fit(targets, sample.people).rule()  # doctest: +SKIP
     """
 
+    quick_model: ClassVar[str] = "additive"  # for fits that are repeated many times
+
     def __init__(self, encoding: Encoding, columns: list[Array], sample: Sample, seed: int) -> None:
         self._encoding = encoding
         self._columns = columns
         self.sample = sample
         self._people = sample.people
         self._weights = self._as_people(sample.weights)
-        size = sample.effective_size
+        self._seed = seed
+
+    @cached_property
+    def _folds(self) -> list[Array]:
+        size = self.sample.effective_size
         # With many people, one fold says enough.
         parts, used = (5, 5) if size < 8000 else (5, 2) if size < 25_000 else (8, 1)
-        self._folds = dealt(sample, parts, np.random.default_rng(seed))[:used]
-        self._held = [np.flatnonzero(fold) for fold in self._folds]
+        return dealt(self.sample, parts, np.random.default_rng(self._seed))[:used]
+
+    @cached_property
+    def _held(self) -> list[Array]:
+        return [np.flatnonzero(fold) for fold in self._folds]
+
+    def reports_to(self, rule: ScoreRule, columns: list[Array]) -> list[Array]:
+        """Return the best reports to a rule, from columns like those that it learns from."""
+        return columns
 
     def labels(self, stakes: Array | float = 1.0) -> Targets:
         """Return the sample's labels as targets, each weighted by its `stakes` too."""
@@ -200,8 +213,8 @@ class Learning:
 
     def _tuned_linear(self, targets: Targets) -> Tuned:
         def finish(terms: list[Term], targets: Targets) -> ScoreRule:
-            readable = [_readable(*pair) for pair in zip(terms, self._columns, strict=True)]
-            return self._rule("linear", readable, None, 1.0, targets)
+            rounded = [readable(*pair) for pair in zip(terms, self._columns, strict=True)]
+            return self._rule("linear", rounded, None, 1.0, targets)
 
         return self._tuned_sum("linear", self._linear, targets, _LINEAR_PENALTIES, finish)
 
@@ -301,9 +314,8 @@ class Learning:
 
     # Rules
 
-    def _rule(
-        self, model: str, terms: list[Term], trees: Trees | None, scale: float, targets: Targets
-    ) -> ScoreRule:
+    def _published(self, terms: list[Term]) -> Encoding:
+        """Return the encoding without the sample's own amounts."""
         features = []
         for feature, term in zip(self._encoding.features, terms, strict=True):
             if feature.seen is not None and not feature.categorical:
@@ -312,7 +324,12 @@ class Learning:
                     kept.append(term.high)
                 feature = replace(feature, seen=np.unique(kept))  # one value stands for each range
             features.append(feature)
-        encoding = Encoding(tuple(features))
+        return Encoding(tuple(features), self._encoding.budget)
+
+    def _rule(
+        self, model: str, terms: list[Term], trees: Trees | None, scale: float, targets: Targets
+    ) -> ScoreRule:
+        encoding = self._published(terms)
         least_leaf = None if trees is None else True
         scale *= targets.unit
         rule = ScoreRule(encoding, model, tuple(terms), trees, 0.0, 0.0, scale, least_leaf)
@@ -328,7 +345,7 @@ class Learning:
         """Make a score that was fitted to other targets give the chance of the label."""
         from scipy.optimize import minimize_scalar
 
-        scores = rule.scores(self._columns)
+        scores = rule.scores(self.reports_to(rule, self._columns))
         y = self.sample.y
         weights = self._weights
         spread = float(np.ptp(scores)) or 1.0
@@ -358,7 +375,7 @@ def _offset(odds: Array, y: Array, weights: Array) -> float:
     return float(brentq(excess, low - 1, high + 1, xtol=1e-6) if low < high else low)
 
 
-def _readable(term: Term, values: Array) -> Term:
+def readable(term: Term, values: Array) -> Term:
     """Round a linear score's steps, for a reviewer to read. A line on 0 and 1 is a step too."""
     if term.slope and np.isin(values[~np.isnan(values)], (0, 1)).all() and term.codes is None:
         # A database may hold such a column as booleans, and will not multiply those.

@@ -35,10 +35,14 @@ def merged(sample: Sample, traits: Iterable[Array]) -> tuple[Array, Sample]:
     kinds = np.zeros(len(rows), np.int64)
     for values in (*(trait[rows] for trait in traits), sample.y[rows], each):
         ranks = np.unique(values, return_inverse=True)[1]
-        kinds = np.unique(kinds * len(rows) + ranks, return_inverse=True)[1]
+        if not kinds.any():
+            kinds = ranks
+        elif ranks.any():
+            kinds = np.unique(kinds * len(rows) + ranks, return_inverse=True)[1]
         if kinds.max() + 1 == len(rows):
             break
-    first = np.unique(kinds, return_index=True)[1]
+    first = np.full(kinds.max() + 1, len(rows))
+    np.minimum.at(first, kinds, np.arange(len(rows)))
     counts = np.bincount(kinds, people)
     return rows[first], Sample(first, sample.y[rows[first]], each[first], counts=counts)
 

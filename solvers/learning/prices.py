@@ -39,7 +39,7 @@ def charges(
     squared_shares = open_share**2 * sample.squared_shares
     # A price of 1 makes a row's charges as large as the gains.
     units = np.sqrt(shares @ gains**2) / np.sqrt(np.maximum(squares @ shares, 1e-300))
-    (table,) = learning.tuned(learning.real(gains), ["additive"])
+    (table,) = learning.tuned(learning.real(gains), [learning.quick_model])
     prices = np.zeros(len(units))
     steps = np.full(len(units), _FIRST_STEP)
     signs = np.zeros(len(units))

@@ -12,6 +12,7 @@ from ermopt.formulations.problems.problem import Problem
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError
 from ermopt.instances.sample import Sample
+from ermopt.solvers.learning.costly import CostlyLearning
 from ermopt.solvers.learning.cuts import NO_MARGIN, Cuts, Limits, OutOfFold, Reach
 from ermopt.solvers.learning.models import Learning, Tuned
 from ermopt.solvers.learning.people import dealt, merged, rounded
@@ -20,6 +21,7 @@ from ermopt.solvers.learning.targets import Targets
 
 # Prices are found on the sample with a points table, so other scores and rows need others.
 _MARKUPS = (0.6, 0.85, 1.1, 1.5)
+_TILTS = (4.0, 16.0)  # how many times an unfavourable row counts
 _MANY_PEOPLE = 8000  # from here, three folds tell as much as five
 _DIGITS = 3  # of a limit that is suggested
 
@@ -54,7 +56,9 @@ class Search:
         self._limits = Limits.of(problem)
         self._confidence = confidence if self._limits.general else None
         encoding = problem.encoding.closure() if problem.compatible_only else problem.encoding
-        self._reports = list(encoding.best_reports(encoding.people(problem.sample.X)).T)
+        people = encoding.columns(problem.sample.X) + encoding.own_limits(problem.sample.X)
+        # Under a budget the best reports depend on the rule, so they are found as it is fitted.
+        self._reports = people if problem.costly else encoding.best_columns(people)
         rows, everyone = merged(problem.sample, [*self._reports, *self._traits()])
         eligible = problem.eligible[rows]
         if not eligible.any():
@@ -64,7 +68,8 @@ class Search:
         self._sample = everyone.take(np.flatnonzero(eligible))
         self._eligible = eligible
         self._columns = [column[self._rows] for column in self._reports]
-        self._learning = Learning(encoding, self._columns, self._sample, seed)
+        learner = CostlyLearning if problem.costly else Learning
+        self._learning = learner(encoding, self._columns, self._sample, seed)
         self._stakes = problem.objective.stakes[self._rows]
         self._gains = np.where(self._sample.y, self._stakes, -self._stakes)
         self._labels = self._learning.labels()
@@ -125,12 +130,14 @@ class Search:
 
     @cached_property
     def _candidates(self) -> list[Candidate]:
-        if not self._may_reorder:
+        may_tilt = self._problem.costly and not self._problem.is_plain
+        if not (self._may_reorder or may_tilt):
             return self._unpriced
         cuts = min((each.cuts for each in self._unpriced), key=lambda c: c.unseen_costs.min())
         if cuts.kept(self._confidence)[cuts.costs.argmin()]:
             return self._unpriced
-        return self._unpriced + self._priced()
+        priced = self._priced() if self._may_reorder else []
+        return self._unpriced + priced + (self._tilted() if may_tilt else [])
 
     @property
     def _may_reorder(self) -> bool:
@@ -164,9 +171,17 @@ class Search:
         )
         return [each for each in found if len(each.cuts)]
 
+    def _tilted(self) -> list[Candidate]:
+        """Those who can spend most crowd the top of a score, so a limit may need a warier one."""
+        found = []
+        for tilt in _TILTS:
+            targets = self._learning.labels(np.where(self._sample.y, 1, tilt))
+            found.append(self._candidate(self._learning.best(targets, self._model)[0], targets))
+        return found
+
     def _candidate(self, tuned: Tuned, targets: Targets, break_even: float = 0.0) -> Candidate:
         rule = tuned.fit(targets, self._sample.people).rule()
-        cuts = Cuts(self._limits, rule, self._reports)
+        cuts = Cuts(self._limits, rule, self._learning.reports_to(rule, self._reports))
         # Without a margin, limits are met on the sample, so that is where scores are compared.
         compares_freely = self._problem.objective.by_row and not self._may_reorder
         if len(cuts) and (self._confidence is not None or compares_freely):

@@ -57,6 +57,18 @@ class Targets:
             return np.asarray(np.logaddexp(0, predictions * (1 - 2 * self.values[rows])))
         return np.asarray(CURVATURE / 2 * (predictions - self.values[rows]) ** 2)
 
+    def total_loss(self, predictions: Array, rows: slice, weights: Array) -> tuple[float, Array]:
+        """Return some rows' weighted loss and its derivatives, which share an exponential."""
+        values = self.values[rows]
+        if not self.binary:
+            slopes = CURVATURE * weights * (predictions - values)
+            return float(np.einsum("i,i", slopes, predictions - values)) / 2, slopes
+        sizes = np.abs(predictions)
+        sums = 1 + np.exp(-sizes)
+        losses = np.log(sums) + (sizes + predictions) / 2 - values * predictions
+        chances = 0.5 + np.copysign(1 / sums - 0.5, predictions)
+        return float(np.einsum("i,i", weights, losses)), weights * (chances - values)
+
     def derivatives(self, predictions: Array, weights: Array) -> tuple[Array, Array]:
         """Return the first and second derivative of each row's weighted loss."""
         if not self.binary:

@@ -71,15 +71,42 @@ def class_and_outcomes(name, X, moves, compatible, random):
     return Stumps(name == "listed stumps"), [cut for k in readable for cut in cuts(X[:, k])]
 
 
+def class_and_outcomes_within(budget, name, X, moves, random):
+    """Return the same if the moves have a 1-norm budget, under which people move whole steps."""
+
+    def reach(reports):
+        affordable = np.abs(reports - X[:, None]).sum(axis=2) <= budget.amount
+        return cases.relation(moves, X, reports) & affordable
+
+    if name == "observed":
+        return ermopt.Free("observed"), cases.unions(reach(X))
+    if name == "finite":
+        choices = random.random((len(SPACE), 4)) < 0.2
+        return ermopt.Finite(choices, SPACE), (reach(SPACE) @ choices).T
+    every = [(0, 0), (1, 0)] if name == "thresholds" else itertools.product([-1, 0, 1], repeat=2)
+    best = [np.where(reach(SPACE), SPACE @ weights, -np.inf).max(axis=1) for weights in every]
+    hypotheses = ermopt.Thresholds("x0") if name == "thresholds" else ermopt.Scorecards(1)
+    return hypotheses, [cut for scores in best for cut in cuts(scores)]
+
+
 def drawn(seed):
     """Return a problem, its optimum (None if it has none), and a solver."""
     random = np.random.default_rng(seed)
     name, compatible = CLASSES[seed % len(CLASSES)], random.random() < 0.5
+    costly = seed % 4 == 3
     X, y = random.integers(0, 4, (ROWS, 2)).astype(float), random.random(ROWS) < 0.5
     groups = random.integers(0, 2, ROWS)
     sample = Sample(X, y, cases.random_weights(random, ROWS), groups)
     moves = [MOVES[random.integers(4)], MOVES[random.integers(2)]]
-    hypotheses, outcomes = class_and_outcomes(name, X, moves, compatible, random)
+    budget = ermopt.Budget(1, norm=1)
+    if costly and not compatible:
+        name = random.choice(["observed", "finite", "thresholds", "scorecards"])
+        hypotheses, outcomes = class_and_outcomes_within(budget, name, X, moves, random)
+    else:
+        hypotheses, outcomes = class_and_outcomes(name, X, moves, compatible, random)
+    # It changes nothing for IC rules, but for those on a list of all the reports.
+    if costly and not (compatible and name in ("budget", "finite")):
+        moves = ermopt.Moves(moves, budget)
     outcomes = np.unique(outcomes, axis=0)
 
     by_row = random.integers(0, 9, (2, ROWS)) / 4 + np.eye(ROWS)[0]

@@ -37,6 +37,10 @@ MOVES = {
 }
 FEW = {name: MOVES[name] for name in ("V1", DEBT, "select", "grade", "since", "owner")}
 INFLATED = MOVES | {"V1": {"up": "20%", "better": "higher"}}
+COSTLY = ermopt.Moves(
+    MOVES | {"V1": {"up": inf, "better": "higher"}, "since": "understate"},
+    ermopt.Budget(1, prices={"V1": 0.2}),
+)
 
 
 def people(rows, seed):
@@ -88,6 +92,7 @@ def rule_of(solver, *problem, **options):
 RULES = {
     "points": rule_of(fit, ICERM(sample(), MOVES), "additive"),
     "linear": rule_of(fit, ICERM(sample(), MOVES), "linear"),
+    "costly": rule_of(fit, IAERM(sample(), COSTLY)),
     "trees": lambda: shortened(fit(IAERM(sample(), INFLATED), "trees").classifier, X, 40),
     "stored trees": lambda: replace(
         shortened(fit(ICERM(sample(), FEW), "trees").classifier, X), least_leaf=None
@@ -162,7 +167,9 @@ def test_every_kind_of_rule_decides_as_predict_does(database, name):
     assert decided(database, rule, new) == expected.tolist()
 
 
-@pytest.mark.parametrize("name", ["points", "linear", "trees", "stored trees", "scorecard"])
+@pytest.mark.parametrize(
+    "name", ["points", "linear", "costly", "trees", "stored trees", "scorecard"]
+)
 def test_scores_are_exact_and_probabilities_close(database, name):
     rule, new = made(name), new_rows(name)
     expected = rule.outputs(new)

@@ -10,7 +10,6 @@ from ermopt.analysis.decisions import Decisions, is_model, recorded
 from ermopt.analysis.gaming import gaming, misses_nobody, open_reports
 from ermopt.analysis.probing import Model
 from ermopt.analysis.rates import Meter, Rates
-from ermopt.analysis.spending import Spending
 from ermopt.formulations.classes.free.definition import IncentiveCompatible
 from ermopt.formulations.classifiers.advice import typed
 from ermopt.formulations.describe import Described, figure_lines, shown
@@ -21,7 +20,6 @@ from ermopt.formulations.problems.require import require_problem
 from ermopt.instances.arrays import Array, mask_of
 from ermopt.instances.errors import InputError
 from ermopt.instances.reporting.binding import Relation
-from ermopt.instances.reporting.moves import Moves
 from ermopt.instances.sample import Sample
 from ermopt.instances.tables.table import Table
 from ermopt.solvers.solve import solve, solved_rule
@@ -74,7 +72,8 @@ def audit(
 
     Everyone listed can really game it, within any `Budget`. Others may too: a column of decisions
     shows only the reports that some row made,
-    and a model is probed at a few values of each column.
+    and a model is probed at a few values of each column. Under a budget, all are found for a linear
+    rule of ermopt's.
 
     Parameters
     ----------
@@ -123,7 +122,7 @@ def audit(
     gamers = np.empty(0, np.intp)
     reports = None
     if relation is not None:
-        gamers, lies = gaming(relation, sample.X, accepted, model, Spending.of(problem))
+        gamers, lies = gaming(relation, sample.X, accepted, model)
         reports = relation.table(lies)
         figures["can_game"] = len(gamers)
         everyone_can = len(gamers) == figures["refused"]
@@ -159,8 +158,7 @@ def _gaming_figures(
     ]
     # Small lies add up to any lie, so a budget does not change which rules are IC.
     best = solve(problem.without_limits(hypotheses=IncentiveCompatible()), extension="paper")
-    reporting = problem.responding.reporting
-    moves = reporting.undirected() if isinstance(reporting, Moves) else reporting
+    moves = problem.responding.undirected
     nearest = solve(ICERM(Sample(sample.X, accepted, sample.weights), moves))
     if best.status == "infeasible":
         raise InputError(f"No IC rule obeys the forced rows: {best.figures['conflict']}.")

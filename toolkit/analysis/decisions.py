@@ -7,15 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ermopt.analysis.gaming import gaming, open_reports
+from ermopt.analysis.gaming import gaming, linear_response, open_reports
 from ermopt.analysis.probing import Model, scores_of
-from ermopt.analysis.spending import Spending
-from ermopt.formulations.classes.scorecards.definition import Scorecards
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.graded import yes_or_no
 from ermopt.formulations.classifiers.mixture import Mixture
 from ermopt.formulations.classifiers.score import ScoreRule
-from ermopt.formulations.classifiers.scorecard import BudgetedScorecard
 from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.problems.response import counted_rows
 from ermopt.instances.arrays import Array, mask_of
@@ -84,12 +81,15 @@ class Run(NamedTuple):
         Whether the lies were found by probing, which can miss some.
     columns : list of ndarray, optional
         For a `ScoreRule`, the columns as it read them, in the rows that have weight.
+    costs : ndarray, optional
+        Under a budget, each row's cost of approval, if that is known.
     """
 
     honest: Decisions
     responding: Decisions
     searched: bool = False
     columns: list[Array] | None = None
+    costs: Array | None = None
 
 
 def is_model(given: object) -> bool:
@@ -126,6 +126,10 @@ def run_rule(problem: Problem, rule: Classifier, table: Table | None = None) -> 
         found = _run_on(problem, rule, people)
     if counted is None:
         return found
+    if found.costs is not None:
+        costs = np.zeros(len(counted))
+        costs[counted] = found.costs
+        found = found._replace(costs=costs)
     honest = found.honest.among(counted)
     unmoved = found.responding is found.honest
     return found._replace(
@@ -159,10 +163,38 @@ def _run_on(problem: Problem, rule: Classifier, people: Table) -> Run:
         honest = _with_scores(Decisions.of(rule.predict(people) > 0), rule, people)
     if problem.response is None:
         return Run(honest, honest, columns=columns)
-    relation = _moves_on(problem, rule.columns)
-    if relation.same_moves(rule.expects) and _same_budget(problem, rule):
+    relation = _moves_on(problem.response.actual, rule.columns)
+    if relation.budget is None:
+        return _responding(problem, rule, relation, people, honest, columns)
+    if relation.same_moves(rule.expects):
+        response = linear_response(rule, relation)
+    else:
+        response = linear_response(rule, open_reports(problem))
+    if response is not None:
+        best = response.best_reports(response.people(people))
+        scores = response.scores(best)
+        responding = Decisions.of(response.approves(best), scores, honest.probability)
+        return Run(honest, responding, columns=columns, costs=response.costs(people))
+    run = _responding(problem, rule, relation, people, honest, columns)
+    if relation.same_moves(rule.expects):
+        return run._replace(costs=rule.cost_of_approval(people))
+    if not rule.ic_violations(relation):  # then no amount would help
+        return run._replace(costs=np.where(honest.approved, 0.0, np.inf))
+    return run
+
+
+def _responding(
+    problem: Problem,
+    rule: Classifier,
+    relation: Relation,
+    people: Table,
+    honest: Decisions,
+    columns: list[Array] | None,
+) -> Run:
+    """Let people respond in the way that the rule expects, or else in the ways that are found."""
+    if relation.same_moves(rule.expects):
         if isinstance(rule, ScoreRule) and columns is not None:
-            best = rule.encoding.best_columns(columns + rule.encoding.own_limits(people))
+            best = rule.best_reports(columns + rule.encoding.own_limits(people))
             return Run(honest, _by_score(rule, best), columns=columns)
         return Run(honest, _as_expected(rule, people, honest))
     if not rule.ic_violations(relation):
@@ -190,18 +222,11 @@ def _with_scores(decisions: Decisions, rule: Classifier, reports: Table) -> Deci
     return Decisions.of(decisions.approved, scores_of(rule, reports), probability)
 
 
-def _moves_on(problem: Problem, columns: list[str]) -> Relation:
-    """Return the problem's moves on the columns that a rule reads, since no others can matter."""
-    relation = problem.relation
+def _moves_on(relation: Relation, columns: list[str]) -> Relation:
+    """Return the moves on the columns that a rule reads, since no others can matter."""
     if not isinstance(relation, Encoding) or not columns or set(columns) - set(relation.names):
         return relation
-    return Encoding(tuple(relation.features[relation.names.index(name)] for name in columns))
-
-
-def _same_budget(problem: Problem, rule: Classifier) -> bool:
-    allowed = problem.hypotheses.budget if isinstance(problem.hypotheses, Scorecards) else None
-    expected = rule.budget if isinstance(rule, BudgetedScorecard) else None
-    return allowed == expected
+    return relation.on(columns)
 
 
 def _as_expected(rule: Classifier, people: Table, honest: Decisions) -> Decisions:
@@ -215,7 +240,7 @@ def _searched(problem: Problem, model: Model, honest: Decisions) -> Run:
     """Let in whoever is found to have a lie that pays."""
     if (relation := model.relation) is None:
         return Run(honest, honest)
-    gamers, lies = gaming(relation, model.table, honest.approved, model, Spending.of(problem))
+    gamers, lies = gaming(relation, model.table, honest.approved, model)
     can_miss = not isinstance(relation, Network)  # on a graph, every report is tried
     if not len(gamers):
         return Run(honest, honest, can_miss)

@@ -12,7 +12,7 @@ from ermopt.analysis.estimates import Estimate
 from ermopt.analysis.gaming import open_reports
 from ermopt.analysis.graded_evaluation import evaluate_graded
 from ermopt.analysis.probing import Model
-from ermopt.analysis.rates import JudgedLimit, Meter, Rates
+from ermopt.analysis.rates import GroupRates, JudgedLimit, Meter, Rates
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.score import ScoreRule
 from ermopt.formulations.describe import Described
@@ -28,6 +28,7 @@ OWN_ROWS = "The rule was chosen on these very rows, so expect it to do worse on 
 _SEARCHED = "The lies that pay under these moves were found by probing, so there may be more."
 _RECORDED = "A column of decisions is taken as it stands; audit shows who could game it."
 _MEANS = "Only a draw can decide for this mixture, so its figures are means over the draw."
+_NO_BURDEN = "The burden is known only for one of ermopt's rules that is linear, listed or IC."
 _MOST_GROUPS_SHOWN = 20
 
 
@@ -39,6 +40,9 @@ class Evaluation(Described, Rates):
     ----------
     error, error_share, approved, bad_rate, auc, index, between
         `error` is in the objective's units, and `error_share` is the plain share.
+    burden, unapprovable
+        Under a `Budget`, for the favourable rows: the mean cost of approval where it is finite, and
+        the share where it is not. Each group has its own.
     groups, calibration : list
     limits : list
         Each has a ``name``, ``value``, ``low``, ``high`` and ``verdict``.
@@ -102,11 +106,11 @@ class Evaluation(Described, Rates):
             ("auc" if self.has_score else "auc of decisions", _text(rates.auc, ".3f")),
             ("index", format(rates.index)),
         ]
+        if rates.unapprovable is not None:
+            rows.append(("burden", _text(rates.burden, ".4g")))
+            rows.append(("unapprovable", f"{percent(rates.unapprovable)} of the favourable"))
         rows += _listed("limits", [_limit_text(limit) for limit in rates.limits])
-        groups = [
-            f"{each.name}: approved {percent(each.approved)}, bad rate {percent(each.bad_rate)}"
-            for each in rates.groups[:_MOST_GROUPS_SHOWN]
-        ]
+        groups = [_group_text(each) for each in rates.groups[:_MOST_GROUPS_SHOWN]]
         if (more := len(rates.groups) - len(groups)) > 0:
             groups.append(f"and {more:,} more")
         rows += _listed("groups", groups)
@@ -178,7 +182,9 @@ def evaluate(
     sample = problem.sample
     meter = Meter.of(problem)
     run = _run(problem, rule, favourable, X, notes)
-    rates = honest = meter.measure(run.responding)
+    if problem.budget is not None and run.costs is None:
+        notes.append(_NO_BURDEN)
+    rates = honest = meter.measure(run.responding, run.costs)
     if run.honest is not run.responding:
         honest = meter.measure(run.honest)
     lies_matter = run.honest is not run.responding
@@ -306,6 +312,14 @@ def limit_value(limit: JudgedLimit) -> str:
 
 def _limit_text(limit: JudgedLimit) -> str:
     return f"{limit.verdict}: {limit.name}; it is {limit_value(limit)}"
+
+
+def _group_text(group: GroupRates) -> str:
+    text = f"{group.name}: approved {percent(group.approved)}, bad rate {percent(group.bad_rate)}"
+    if group.unapprovable is None:
+        return text
+    burden = _text(group.burden, ".4g")
+    return f"{text}, burden {burden}, unapprovable {percent(group.unapprovable)}"
 
 
 def _swap_text(swap: Swap) -> str:

@@ -128,7 +128,7 @@ def _levels(problem: Problem, given: Any, table: Table) -> tuple[Array, Array]:
 
 
 def _responding(problem: Problem, rule: GradedRule, people: Table, honest: Array) -> Array:
-    relation = problem.relation
+    relation = problem.responding.actual
     if isinstance(relation, Network):  # each takes the best of the truth and its edges
         levels = rule.levels(relation.table(relation.everyone))
         np.maximum.at(levels, relation.graph.sources, levels[relation.graph.targets])

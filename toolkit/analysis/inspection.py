@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from ermopt.analysis.spending import Spending
 from ermopt.formulations import theory
 from ermopt.formulations.models.finite_class import FiniteClass
 from ermopt.formulations.models.scorecard_class import ScorecardClass
@@ -76,12 +75,13 @@ def inspect(problem: Problem, epsilon: float = 0.05, delta: float = 0.05) -> dic
 def _strategic_facts(problem: Problem, facts: dict[str, Any]) -> int | None:
     """Add the facts of a reporting structure; return a dimension that bounds the class's."""
     relation = problem.relation
-    transitive = theory.is_transitive(problem.reporting)
+    transitive = theory.is_transitive(problem.responding.undirected)
     facts["distinct_rows"] = len((types := problem.types()).values)
     if isinstance(relation, Network):
         facts |= {"nodes": len(relation.graph), "edges": len(relation.graph.sources)}
-    limited = _limited_by_budget(problem)
-    facts["transitive"] = bool(transitive) and limited is None
+    if problem.budget is not None:
+        facts["budget"] = problem.budget.in_words()
+    facts["transitive"] = bool(transitive)
     facts["revelation_principle"] = (
         "holds: each rule has an IC equivalent" if facts["transitive"] else "fails"
     )
@@ -89,8 +89,6 @@ def _strategic_facts(problem: Problem, facts: dict[str, Any]) -> int | None:
         facts["counterexample"] = (
             " -> ".join(map(str, transitive.counterexample)) + " has no direct report"
         )
-    elif limited is not None:
-        facts["counterexample"] = f"two changes of {limited} can each fit the budget, and not both"
     X = problem.sample.X
     where = "the sample"
     if not isinstance(relation, Network) and len(types.ids) > MOST_MEASURED:
@@ -115,18 +113,6 @@ def _strategic_facts(problem: Problem, facts: dict[str, Any]) -> int | None:
         return intrinsic.dimension if problem.is_cut else facts["nodes"]
     axes = relation.axes if isinstance(relation, Encoding) else ()
     return 1 if problem.is_cut and len(axes) == 1 else None
-
-
-def _limited_by_budget(problem: Problem) -> str | None:
-    """Name a column that a budget lets people move, but not all the way."""
-    if (budget := Spending.of(problem)) is None:
-        return None
-    for feature, reach in zip(budget.encoding.features, budget.reach, strict=True):
-        move = feature.move
-        stops_short = 1 <= reach < len(move.order) - 1 if move.order else True
-        if (move.down or move.up) and stops_short:
-            return feature.name
-    return None
 
 
 def _finite_facts(finite: FiniteClass, facts: dict[str, Any]) -> int:

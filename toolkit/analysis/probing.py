@@ -1,11 +1,11 @@
 """Searching for the reports that get refused people past someone else's model."""
 
 from dataclasses import dataclass
+from math import inf
 from typing import Any
 
 import numpy as np
 
-from ermopt.analysis.spending import Spending
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.fitted import Fitted
 from ermopt.formulations.classifiers.graded import yes_or_no
@@ -20,6 +20,8 @@ from ermopt.instances.tables.rows import find_rows
 from ermopt.instances.tables.table import Table, find_name
 
 _STEPS = (0.0, 0.1, 0.5, 0.9, 1.0)
+_SMALL_STEP = 1e-3  # of a budget, over which a model's slope is measured
+_NEARLY_ALL = 1 - 1e-9  # of the best changes, so that rounding takes none past a limit
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,26 +123,30 @@ def scores_of(rule: Classifier, reports: Table) -> Array | None:
         return None
 
 
-def probe(
-    model: Model, rows: Array, encoding: Encoding, budget: Spending | None = None
-) -> tuple[Array, Array]:
+def probe(model: Model, rows: Array, encoding: Encoding) -> tuple[Array, Array]:
     """Try each column in turn at a blank and at five values, keeping whatever helps most.
 
-    Returns the rows that got in, and the reports that did it.
+    Under a budget, people first spend it along the model's slopes, if it has a score. Returns the
+    rows that got in, and the reports that did it.
     """
     values = encoding.values(model.table)
-    limits = encoding.limits(encoding.people(model.table)[rows].T)
+    people = list(encoding.people(model.table)[rows].T)
+    limits = encoding.limits(people)
     reports = values[rows]
     won = np.zeros(len(rows), bool)
     leaning = model.leaning(rows)
+    if encoding.budget is not None and model.scores(rows[:1]) is not None:
+        reports = _uphill(model, rows, encoding, people)
+        leaning = model.leaning(rows, reports)
+        won = model.approves(rows, reports)
     for k, feature in enumerate(encoding.features):
         seen = values[~np.isnan(feature.ordinary(values[:, k])), k]
         movable = len(seen) and (feature.move.down or feature.move.up)
         targets = np.unique(np.quantile(seen, _STEPS, method="nearest")).tolist() if movable else []
         for target in [np.nan] * feature.move.blank + targets:
             trial = np.clip(target, *limits[k])
-            if budget is not None:
-                trial = np.clip(trial, *budget.limits(values[rows], reports, k))
+            if encoding.budget is not None:
+                trial = np.clip(trial, *_affordable(encoding, people, reports, k))
             who = np.flatnonzero(~won & (trial != reports[:, k]) & ~np.isnan(values[rows, k]))
             if not len(who):
                 continue
@@ -157,3 +163,52 @@ def probe(
                 reports[better, k], leaning[better] = trial[better], found[found > leaning[who]]
                 won[better] = model.approves(rows[better], reports[better])
     return rows[won], reports[won]
+
+
+def _uphill(model: Model, rows: Array, encoding: Encoding, people: list[Array]) -> Array:
+    """Return the reports that would be best if the model's score were linear near each person."""
+    budget = encoding.budget
+    assert budget is not None
+    truths = np.column_stack(people[: len(encoding.features)])
+    own = people[-1] if budget.per_person else None
+    steps = _SMALL_STEP * np.outer(encoding.amounts(people), 1 / budget.prices_of(encoding.names))
+    now = model.leaning(rows)
+    slopes = np.zeros(truths.shape)
+    room = np.zeros(truths.shape)
+    for k, (low, high) in enumerate(encoding.limits(people)):
+        if not encoding.features[k].move.costly:
+            continue
+        for end in (low, high):
+            space = np.fmax(np.abs(end - truths[:, k]), 0)
+            step = np.sign(end - truths[:, k]) * np.minimum(steps[:, k], space)
+            who = np.flatnonzero(np.abs(step) > 0)
+            if not len(who):
+                continue
+            trials = truths[who]
+            trials[:, k] += step[who]
+            rises = (model.leaning(rows[who], trials) - now[who]) / np.abs(step[who])
+            steeper = rises > np.abs(slopes[who, k])
+            slopes[who[steeper], k] = (rises * np.sign(step[who]))[steeper]
+            room[who[steeper], k] = space[who[steeper]]
+    changes = budget.changes(encoding.names, np.abs(slopes), room, own)
+    return np.asarray(truths + np.sign(slopes) * changes * _NEARLY_ALL)
+
+
+def _affordable(
+    encoding: Encoding, people: list[Array], reports: Array, column: int
+) -> tuple[Array, Array]:
+    """Return the least and greatest value of a column that the other changes leave open."""
+    budget = encoding.budget
+    assert budget is not None
+    truths = np.column_stack(people[: len(encoding.features)])
+    truth = truths[:, column]
+    if not encoding.features[column].move.costly:
+        return truth, truth
+    left = encoding.amounts(people)
+    if budget.norm < inf:
+        others = reports.copy()
+        others[:, column] = truth
+        spent = encoding.costs(truths, others)
+        left = np.maximum(left**budget.norm - spent**budget.norm, 0) ** (1 / budget.norm)
+    room = left / budget.prices_of(encoding.names)[column]
+    return truth - room, truth + room

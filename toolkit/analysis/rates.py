@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from ermopt.analysis.burden import Burden, burden_of
 from ermopt.analysis.decisions import Decisions
 from ermopt.analysis.estimates import ONE_SIDED, Estimate, cells_of, estimate_of, mean_amount, share
 from ermopt.analysis.ranking import Band, Ranking
@@ -69,6 +70,8 @@ class GroupRates:
     bad_rate: Estimate | None
     false_positive_rate: Estimate | None
     false_negative_rate: Estimate | None
+    burden: Estimate | None = None
+    unapprovable: Estimate | None = None
 
     def values(self) -> dict[str, Any]:
         """Return the record that an audit lists, without intervals."""
@@ -100,6 +103,10 @@ class Rates:
         The generalized entropy index, and if there are groups, its between-group term.
     calibration : list of Band
         Empty if the rule gives no probability.
+    burden : Estimate or None
+        Under a budget, the mean cost of approval of the favourable people who have one.
+    unapprovable : Estimate or None
+        The share of the favourable people who cannot be approved at any cost.
     """
 
     error: Estimate
@@ -112,6 +119,8 @@ class Rates:
     groups: list[GroupRates]
     calibration: list[Band]
     limits: list[JudgedLimit]
+    burden: Estimate | None
+    unapprovable: Estimate | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,8 +138,11 @@ class Meter:
         groups = None if problem.sample.groups is None else Groups.of(problem.sample)
         return cls(problem, entropy or own, groups)
 
-    def measure(self, decisions: Decisions) -> Rates:
-        """Return the figures. A mixture's are means over the draw."""
+    def measure(self, decisions: Decisions, costs: Array | None = None) -> Rates:
+        """Return the figures, with the burden of any `costs` of approval.
+
+        A mixture's are means over the draw.
+        """
         sample = self.problem.sample
         tally = _Tally(self._tallies(decisions), decisions.weights)
         by_group = tally.mean.by_outcome
@@ -146,6 +158,7 @@ class Meter:
             bands = ranking.calibration(decisions.probability, sample.effective_size)
         if self.groups is not None:
             between = tally.over_draws(partial(intervals.between_groups, entropy=self.entropy))
+        burden = Burden() if costs is None else burden_of(sample, costs)
         return Rates(
             error=error_share if self.problem.objective.counts_errors else self._cost(decisions),
             error_share=error_share,
@@ -154,9 +167,11 @@ class Meter:
             auc=ranking.auc(),
             index=tally.over_draws(partial(intervals.index, entropy=self.entropy)),
             between=between,
-            groups=self._group_rates(by_group),
+            groups=self._group_rates(by_group, costs),
             calibration=bands,
             limits=self._limits(tally, decisions.approved),
+            burden=burden.mean,
+            unapprovable=burden.unapprovable,
         )
 
     def _tallies(self, decisions: Decisions) -> list[Approvals]:
@@ -179,10 +194,13 @@ class Meter:
         stakes = self.problem.objective.stakes
         return mean_amount(sample, stakes * np.abs(1.0 * decisions.approved - sample.y), stakes)
 
-    def _group_rates(self, by_group: Cells) -> list[GroupRates]:
+    def _group_rates(self, by_group: Cells, costs: Array | None) -> list[GroupRates]:
         found = []
         for k, name in enumerate([] if self.groups is None else self.groups.names):
             cells = Cells(by_group.shares[:, k], by_group.squares[:, k])
+            burden = Burden()
+            if costs is not None and self.groups is not None:
+                burden = burden_of(self.problem.sample, costs, self.groups.group == k)
             rates = GroupRates(
                 name,
                 share=float(cells.shares.sum()),
@@ -191,6 +209,8 @@ class Meter:
                 bad_rate=_rate(cells, _BAD, among=_APPROVED),
                 false_positive_rate=_rate(cells, _WRONG, among=_BAD),
                 false_negative_rate=_rate(cells, _WRONG, among=_GOOD),
+                burden=burden.mean,
+                unapprovable=burden.unapprovable,
             )
             found.append(rates)
         return found

@@ -59,7 +59,7 @@ _LAYOUT: dict[str, Any] = {"delimiter": _TEXT, "columns": _TEXTS}
 _ROLES = ("weight", "count", "must_accept", "must_reject")
 _SCHEMA: dict[str, Any] = {
     "": {"problem": _TEXT, "seed": (int,), "randomized": (bool,), "constraints": (list,)}
-    | {"incentives": _TEXT, "loss": _LOSS, "tiers": _TABLE}
+    | {"incentives": _TEXT, "loss": _LOSS, "tiers": _TABLE, "budget": _TABLE}
     | dict.fromkeys(("costs", "data", "features", "graph", "hypotheses", "fairness"), _TABLE),
     "costs": {"false_positive": _COST, "false_negative": _COST},
     "data": dict.fromkeys(("path", "label", *_ROLES), _TEXT)
@@ -162,6 +162,8 @@ class ProblemFile:
         name = self._class()
         if kind not in (kinds := ("ic", "ia", "fair", *GRADED_PROBLEMS)):
             raise self._error(f"problem is {kind!r}; {suggestion(kind, kinds)}")
+        if "budget" in self._top and not self._section("features"):
+            raise self._error("[budget] is for the moves in [features]; add those, or remove it.")
         if kind in GRADED_PROBLEMS:
             return self._graded_problem()
         for key in self._top.keys() & GRADED_KEYS:
@@ -185,8 +187,7 @@ class ProblemFile:
             )
         roles = {key: data[key] for key in _ROLES if key in data}
         uncoded = [label, *roles.values(), *candidates, *features * ("graph" in self._top)]
-        limits = Moves(self._top["features"]).limit_columns if self._section("features") else []
-        used = list(dict.fromkeys([*features, *limits]))
+        used = list(dict.fromkeys([*features, *self._limit_columns()]))
         table = self.data([*used, label, *groups, *roles.values(), *candidates], uncoded)
         columns: dict[str, Any] = {role: table[column] for role, column in roles.items()}
         y = favoured(table[label], self._need("data", "favourable"))
@@ -327,7 +328,18 @@ class ProblemFile:
             return Graph(
                 self._table(self._need("graph", "edges"), EDGES, EDGES, self._top["graph"])
             )
-        return Moves(self._top["features"]) if self._section("features") else None
+        return self._moves(self._top) if self._section("features") else None
+
+    def _moves(self, section: dict[str, Any]) -> Moves:
+        """Return the moves, with any budget that a section has."""
+        budget = self._budget(section["budget"]) if "budget" in section else None
+        return Moves(self._top["features"], budget)
+
+    def _limit_columns(self) -> list[str]:
+        if not self._section("features"):
+            return []
+        owners = self._top, self._section("hypotheses")
+        return [name for section in owners for name in self._moves(section).limit_columns]
 
     def _hypotheses(self, name: str, features: list[str]) -> Any:
         if name == "finite":

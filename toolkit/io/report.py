@@ -93,6 +93,8 @@ def write_report(
         cautions=lowered_confidence(solution.figures) + cautions_for(problem),
         checks=verify(problem, solution) if solved_here else None,
         moves=moves,
+        budget=problem.budget and problem.budget.in_words(),
+        costly=problem.costly,
         points=points,
         influence=influence,
         review=held_out,

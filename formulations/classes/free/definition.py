@@ -30,6 +30,7 @@ from ermopt.instances.reporting.binding import Reporting
 from ermopt.instances.reporting.moves import Moves
 from ermopt.instances.reporting.network import Network
 from ermopt.instances.reporting.order import order_of
+from ermopt.instances.reporting.reports import refuse_budget
 from ermopt.instances.sample import Sample
 
 
@@ -53,6 +54,11 @@ class AllRules(Modelled):
         if not (response.compatible or one_cut):
             return Kind.FREE_IA
         return Kind.GRAPH_CUT if isinstance(relation, Network) else Kind.TABLE_CUT
+
+    @override
+    def refuse_unsolvable(self, problem: Problem) -> None:
+        if not problem.responding.observed:
+            refuse_budget(problem.relation)
 
     @override
     def model(self, problem: Problem) -> Closure | FreeClass:
@@ -169,6 +175,8 @@ class Free(AllRules):
 
     @override
     def notes(self, problem: Problem) -> list[str]:
+        if self.reports == "all" and problem.costly:
+            return ["No exact optimum is known under a budget, so the bound may be far below it."]
         if self.reports == "all":
             return []
         return ["Only rows of the sample may be accepted; other reports might do better."]
@@ -223,5 +231,6 @@ class Monotone(AllRules):
         self, sample: Sample, reporting: Reporting | None, incentives: Incentives
     ) -> Response:
         response = super().response(sample, reporting, incentives)
-        refuse_undirected(sample, response)
+        if response.budget is None:  # under one, no direction gives people one best report
+            refuse_undirected(sample, response)
         return response

@@ -43,6 +43,11 @@ class GradedRules(HypothesisClass):
         self, sample: Sample, reporting: Reporting | None, incentives: Incentives
     ) -> Response:
         response = Free().response(sample, reporting, incentives)
+        if response.relation.budget is not None:
+            raise InputError(
+                "Tiers and amounts need each person to have one best report, and a budget leaves "
+                'none; leave it out, or use incentives = "compatible".'
+            )
         refuse_undirected(sample, response)
         return response
 

@@ -1,7 +1,7 @@
 """The class of scorecards."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, astuple, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from numbers import Integral
 from typing import Any, override
 
@@ -33,7 +33,7 @@ class Scorecards(Modelled):
     bounds : dict, optional
         By column, the least and the greatest weight, within `max_weight`.
     budget : Budget, optional
-        A joint limit on people's changes, besides each move's own.
+        The same as a budget in the `Moves`, but ordered levels must then be fixed.
 
     References
     ----------
@@ -77,7 +77,7 @@ class Scorecards(Modelled):
         more = {
             "max_columns": self.max_columns and int(self.max_columns),
             "bounds": self.bounds,
-            "budget": self.budget and astuple(self.budget),
+            "budget": self.budget and self.budget.statement(),
         }
         stated: list[object] = ["scorecard", int(self.max_weight)]
         return [*stated, more] if any(more.values()) else stated
@@ -96,7 +96,12 @@ class Scorecards(Modelled):
             reporting = Moves([Move(blank=False, categorical=False)] * len(sample.X.columns))
         if isinstance(reporting, Moves):
             reporting.refuse_special("A scorecard")
-        return Response.of(sample, reporting, incentives)
+        response = Response.of(sample, reporting, incentives)
+        if self.budget is None:
+            return response
+        if response.budget is not None:
+            raise InputError("Both the moves and the scorecards have a budget; remove one.")
+        return response.spending(self.budget)
 
     @override
     def kind(self, problem: Problem) -> Kind:
@@ -105,7 +110,7 @@ class Scorecards(Modelled):
     @override
     def model(self, problem: Problem) -> ScorecardClass:
         return ScorecardClass.within(
-            problem, self.max_weight, self.max_columns, self.bounds or {}, self.budget
+            problem, self.max_weight, self.max_columns, self.bounds or {}, self.budget is not None
         )
 
     @override

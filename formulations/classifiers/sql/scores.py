@@ -178,9 +178,7 @@ def _term(reader: Amounts | Categories, term: Term, literal: Literal) -> str:
     if not term.slope or isinstance(reader, Categories):
         return reader.table(term, term.edges, literal)
     if not term.heights.any():
-        return reader.line(
-            term.slope, term.low, term.high, term.blank, literal, term.special.items()
-        )
+        return reader.line(term.slope, *term.span, term.blank, literal, term.special.items())
     steps = reader.table(replace(term, slope=0.0), term.edges, literal)
     codes = [(code, 0.0) for code in term.special]
     line = reader.line(term.slope, term.low, term.high, 0, literal, codes)
