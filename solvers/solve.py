@@ -10,12 +10,13 @@ from typing import Any
 
 from ermopt.formulations.certificates.verification import conclude
 from ermopt.formulations.classifiers.classifier import Classifier
+from ermopt.formulations.evidence import Certificate
 from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.problems.require import require_problem
 from ermopt.formulations.problems.solution import Answer, Seconds, Solution
 from ermopt.formulations.settings import number
 from ermopt.instances.errors import InputError, SolverCrashed
-from ermopt.solvers.fallback import fallback
+from ermopt.solvers.fallback import fallback, quick_proof
 from ermopt.solvers.interface import Clock, Solver
 from ermopt.solvers.interruption import interruption
 from ermopt.solvers.registry import choose
@@ -59,7 +60,8 @@ def solve(
     """
     require_problem(problem, "solve", graded=True)
     problem.refuse_idle_limits()
-    problem.hypotheses.refuse_unsolvable(problem)
+    if why := problem.hypotheses.why_unsolvable(problem):
+        raise InputError(why)
     if extension not in ("filled", "paper"):
         raise InputError(f'extension is {extension!r}; use "filled" or "paper".')
     clock = Clock(None if time_limit in (None, inf) else number(time_limit, "time_limit"))
@@ -107,6 +109,13 @@ def _last_answer(
 def solve_or_stop(problem: Problem, *arguments: Any, **options: Any) -> Solution:
     """Solve as one step of a longer task, all of which Ctrl-C should stop."""
     return _uninterrupted(solve(problem, *arguments, **options))
+
+
+def proof_for(problem: Problem, time_limit: float | None) -> Certificate | None:
+    """Return the best certificate to be had in some seconds, for a rule from elsewhere."""
+    if problem.hypotheses.why_unsolvable(problem):
+        return quick_proof(problem)
+    return solve_or_stop(problem, time_limit=time_limit).certificate
 
 
 def _uninterrupted(solution: Solution) -> Solution:

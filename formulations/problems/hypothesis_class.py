@@ -127,9 +127,9 @@ class HypothesisClass(ABC):
             checks.append(_no_lie_is_missed(problem, rule, outcomes))
         return outcomes, checks
 
-    def refuse_unsolvable(self, problem: Problem) -> None:
-        """Refuse a problem that can be stated, fitted and evaluated, but not solved."""
-        return
+    def why_unsolvable(self, problem: Problem) -> str | None:
+        """Say why a problem can be stated, fitted and evaluated, but not solved; None if it can."""
+        return None
 
     def least_errors(self, problem: Problem) -> float:
         """Return the least cost of any rule, before it is divided by the total weight."""

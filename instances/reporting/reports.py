@@ -6,7 +6,6 @@ import numpy as np
 
 from ermopt.instances.arrays import Array, runs
 from ermopt.instances.errors import InputError, TooLargeError
-from ermopt.instances.reporting.binding import Relation
 from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.reporting.features import Feature
 from ermopt.instances.tables.rows import distinct_rows
@@ -14,6 +13,10 @@ from ermopt.instances.tables.times import add_days
 
 MAX_REPORT_CELLS = 100_000_000
 SHRINK = 'round the columns, narrow the moves, or set reports = "observed"'
+UNLISTABLE = (
+    "Under a budget, the reports that a rule could accept cannot be listed; use fit for a linear "
+    'rule, or solve over Scorecards, Finite or Free("observed").'
+)
 
 
 class Options(NamedTuple):
@@ -57,18 +60,10 @@ def column_options(feature: Feature, people: Array, low: Array, high: Array) -> 
     return Options(values, first, count, blank)
 
 
-def refuse_budget(relation: Relation) -> None:
-    """Refuse a budget, under which no list of reports stands for them all."""
-    if relation.budget is not None:
-        raise InputError(
-            "Under a budget, the reports that a rule could accept cannot be listed; use fit for a "
-            'linear rule, or solve over Scorecards, Finite or Free("observed").'
-        )
-
-
 def open_reports(encoding: Encoding, people: Array, hopeful: Array) -> Array:
     """List one report for each cell of the space that one of the `hopeful` people can reach."""
-    refuse_budget(encoding)
+    if encoding.budget is not None:
+        raise InputError(UNLISTABLE)
     given = zip(encoding.features, people.T, encoding.limits(people.T), strict=False)
     columns = [column_options(feature, values, *limits) for feature, values, limits in given]
     choices = [(column.span + column.blank)[hopeful] for column in columns]

@@ -4,7 +4,6 @@ from dataclasses import replace
 from math import inf
 from time import monotonic
 
-from ermopt.formulations.certificates.duals import EqualRows
 from ermopt.formulations.certificates.verification import conclude
 from ermopt.formulations.classes.free.definition import AllRules
 from ermopt.formulations.classes.graded.definition import GradedRules
@@ -18,6 +17,7 @@ from ermopt.formulations.problems.solution import Answer, Seconds, Solution
 from ermopt.formulations.settings import number
 from ermopt.instances.errors import InputError, TooLargeError, suggestion
 from ermopt.instances.reporting.encoding import Encoding
+from ermopt.solvers.fallback import quick_proof
 from ermopt.solvers.learning.cuts import NO_MARGIN
 from ermopt.solvers.learning.graded import graded_solution
 from ermopt.solvers.learning.search import Found, NoCutoff, Search
@@ -91,8 +91,7 @@ def fit(
     start = monotonic()
     if problem.costly:
         _refuse_solver(solver, time_limit)
-        certificate = EqualRows() if EqualRows().suits(problem) else None
-        return _fitted(problem, model, confidence, seed, certificate, start)
+        return _fitted(problem, model, confidence, seed, quick_proof(problem), start)
     # Under constraints the bound is the best mixture's, so no search for one rule is needed.
     is_mixed = problem.needs_columns and problem.loss is None
     bounded = replace(problem, randomized=True) if is_mixed else problem

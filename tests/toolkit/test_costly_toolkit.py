@@ -146,6 +146,11 @@ def test_the_estimators_fit_the_linear_rule():
     assert fair.solution_.classifier.weights["income"] > 0
 
 
+def test_a_rule_at_another_cutoff_can_be_checked():
+    solution = ermopt.check_rule(PROBLEM, fitted().classifier.with_cutoff(0))
+    assert ermopt.verify(PROBLEM, solution) and solution.objective > fitted().objective
+
+
 def test_holdout_and_a_frontier():
     error = ermopt.holdout(PROBLEM, model="auto")["held_out_error"]
     assert error["low"] < fitted().objective < error["high"]

@@ -30,7 +30,7 @@ from ermopt.instances.reporting.binding import Reporting
 from ermopt.instances.reporting.moves import Moves
 from ermopt.instances.reporting.network import Network
 from ermopt.instances.reporting.order import order_of
-from ermopt.instances.reporting.reports import refuse_budget
+from ermopt.instances.reporting.reports import UNLISTABLE
 from ermopt.instances.sample import Sample
 
 
@@ -56,9 +56,8 @@ class AllRules(Modelled):
         return Kind.GRAPH_CUT if isinstance(relation, Network) else Kind.TABLE_CUT
 
     @override
-    def refuse_unsolvable(self, problem: Problem) -> None:
-        if not problem.responding.observed:
-            refuse_budget(problem.relation)
+    def why_unsolvable(self, problem: Problem) -> str | None:
+        return UNLISTABLE if problem.costly and not problem.responding.observed else None
 
     @override
     def model(self, problem: Problem) -> Closure | FreeClass:
