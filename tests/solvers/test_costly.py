@@ -208,6 +208,7 @@ def test_the_cutoff_is_the_best_and_the_bound_is_only_what_is_checked():
         {"constraints": [ermopt.ApprovalRate(at_most=0.3)]},
         {"constraints": [ermopt.BadRate(at_most=0.2)]},
         {"constraints": [ermopt.Parity(difference=0.1)]},
+        {"constraints": [ermopt.GroupError(at_most=0.36)]},
         {"constraints": [ermopt.Linear("purse", at_most=200)]},
         {"false_positive": "purse", "false_negative": 0.4},
     ],

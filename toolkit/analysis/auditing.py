@@ -12,7 +12,7 @@ from ermopt.analysis.probing import Model
 from ermopt.analysis.rates import Meter, Rates
 from ermopt.formulations.classes.free.definition import IncentiveCompatible
 from ermopt.formulations.classifiers.advice import typed
-from ermopt.formulations.describe import Described, figure_lines, shown
+from ermopt.formulations.describe import Described, Line, figure_lines, shown
 from ermopt.formulations.erm import ICERM
 from ermopt.formulations.problems.entropy import Entropy
 from ermopt.formulations.problems.problem import Problem
@@ -48,7 +48,7 @@ class Audit(Described):
     reports: Table | None
     rates: Rates
 
-    def lines(self) -> list[tuple[str, str]]:
+    def lines(self) -> list[Line]:
         figures = dict(self.figures)
         if not figures.pop("can_game_is_exact", True):
             figures["can_game"] = f"at least {shown(figures['can_game'])}"
