@@ -9,7 +9,7 @@ from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.problems.require import require_problem
 from ermopt.formulations.problems.solution import Answer, Solution
 from ermopt.instances.errors import InputError
-from ermopt.solvers.solve import solve_or_stop
+from ermopt.solvers.solve import proof_for
 
 
 def check_rule(problem: Problem, rule: Classifier, time_limit: float | None = 10.0) -> Solution:
@@ -43,6 +43,6 @@ def check_rule(problem: Problem, rule: Classifier, time_limit: float | None = 10
             "This problem asks for one rule, and that is a mixture; solve "
             "problem.program(integer=True), or give one member by draw(seed)."
         )
-    certificate = solve_or_stop(problem, time_limit=time_limit).certificate
+    certificate = proof_for(problem, time_limit)
     solution = conclude(problem.for_checker(), Answer(rule, certificate, claim="none"))
     return replace(solution, source=problem, solver="given")

@@ -24,6 +24,7 @@ from .formulations.classes.scorecards.definition import Scorecards as Scorecards
 from .formulations.classes.thresholds import Thresholds as Thresholds
 from .formulations.classifiers.classifier import Classifier as Classifier
 from .formulations.classifiers.constant import Constant as Constant
+from .formulations.classifiers.linear import LinearRule as LinearRule
 from .formulations.classifiers.score import ScoreRule as ScoreRule
 from .formulations.erm import IAERM as IAERM
 from .formulations.erm import ICERM as ICERM
