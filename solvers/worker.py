@@ -25,7 +25,7 @@ from threading import Lock, Thread
 from time import monotonic, sleep
 from typing import IO, Any, NoReturn
 
-from ermopt.formulations.classifiers.trees import PendingTrees
+from ermopt.formulations.classifiers.fill import PendingTrees
 from ermopt.instances.compiled.kernels import Stopwatch, compiling
 from ermopt.instances.errors import SolverCrashed
 from ermopt.solvers.interruption import interruption

@@ -13,10 +13,11 @@ from ermopt.formulations.classifiers.advice import (
     as_changes,
     nearest,
 )
+from ermopt.formulations.classifiers.fill import PendingTrees
 from ermopt.formulations.classifiers.monotone import MonotoneRule
 from ermopt.formulations.classifiers.sql.dialects import Dialect
 from ermopt.formulations.classifiers.sql.dominance import DominanceWriter
-from ermopt.formulations.classifiers.trees import PendingTrees, Trees
+from ermopt.formulations.classifiers.trees import Trees
 from ermopt.formulations.stored.schema import POINTS, REAL, optional, record, require, stored
 from ermopt.instances.arrays import Array
 from ermopt.instances.compiled.kernels import Kernel

@@ -7,8 +7,8 @@ import numpy as np
 
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.dominance import DominanceRule
+from ermopt.formulations.classifiers.fill import PendingTrees
 from ermopt.formulations.classifiers.nodes import NodeRule
-from ermopt.formulations.classifiers.trees import PendingTrees
 from ermopt.instances.arrays import Array
 from ermopt.instances.reporting.order import GraphOrder, Order, TableOrder
 from ermopt.instances.weights import Weights

@@ -6,8 +6,8 @@ from typing import Any, override
 
 import numpy as np
 
+from ermopt.formulations.classifiers.fill import PendingRegression
 from ermopt.formulations.classifiers.graded import GradedRule, GradedTableRule, Scale
-from ermopt.formulations.classifiers.regression_trees import PendingRegression
 from ermopt.formulations.classifiers.trees import Trees
 from ermopt.formulations.stored.schema import POINTS, REALS, optional, record, require, stored
 from ermopt.instances.arrays import Array

@@ -1,8 +1,8 @@
-"""Monotone boosted trees, which fill in what a sample leaves undecided."""
+"""A sum of decision trees."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,12 +11,10 @@ from ermopt.instances.arrays import Array
 from ermopt.instances.compiled.kernels import Kernel, in_slices
 from ermopt.instances.compiled.lanes import lowest_bit
 from ermopt.instances.reporting.encoding import BLANK
-from ermopt.instances.weights import Weights
 
-_MOST_PEOPLE = 60_000
 _MOST_LEAVES = 32
 _USUAL_DEPTH = 8  # steps down a tree, to judge whether compiling is worth it
-_LEAF = -1
+LEAF = -1
 
 
 class Walk(NamedTuple):
@@ -48,6 +46,20 @@ class Trees:
     left: Array
     right: Array
 
+    @classmethod
+    def flat(cls, value: float) -> Trees:
+        """Return one leaf."""
+        zero = np.zeros(1, int)
+        return cls(zero, zero + LEAF, np.array([value], float), zero, zero)
+
+    def rescaled(self, factor: float, shift: float) -> Trees:
+        """Return the trees whose sum is a positive `factor` times this one, plus a `shift`."""
+        leaves = self.axes == LEAF
+        in_first = np.arange(len(leaves)) < np.append(self.roots, len(leaves))[1]
+        values = self.values.copy()
+        values[leaves] = values[leaves] * factor + shift * in_first[leaves]
+        return replace(self, values=values)
+
     @property
     def fitted(self) -> Trees:
         """These trees."""
@@ -72,7 +84,7 @@ class Trees:
         """For each range between an axis's thresholds, keep a bit for each leaf still in reach."""
         splits = {}
         start = 1
-        for axis in np.unique(self.axes[self.axes != _LEAF]).tolist():
+        for axis in np.unique(self.axes[self.axes != LEAF]).tolist():
             splits[axis] = axis, np.unique(self.values[self.axes == axis]), start
             start += len(splits[axis][1]) + 1
         masks = np.full((start, len(self.roots)), 2**_MOST_LEAVES - 1, np.uint32)
@@ -82,7 +94,7 @@ class Trees:
             waiting = [(root, 0)]
             while waiting:
                 node, first = waiting.pop()
-                if self.axes[node] == _LEAF:
+                if self.axes[node] == LEAF:
                     leaves[tree, first] = self.values[node]
                     continue
                 (_, thresholds, start), on_left = splits[self.axes[node]], counts[self.left[node]]
@@ -97,7 +109,7 @@ class Trees:
         counts = [1] * len(self.axes)
         left = self.left.tolist()
         right = self.right.tolist()
-        for node in np.flatnonzero(self.axes != _LEAF)[::-1].tolist():
+        for node in np.flatnonzero(self.axes != LEAF)[::-1].tolist():
             counts[node] = min(counts[left[node]] + counts[right[node]], 2 * _MOST_LEAVES)
         return counts
 
@@ -113,7 +125,7 @@ class Trees:
         right = self.right.tolist()
         low = self.values.tolist()
         high = self.values.tolist()
-        for node in np.flatnonzero(self.axes != _LEAF)[::-1].tolist():
+        for node in np.flatnonzero(self.axes != LEAF)[::-1].tolist():
             low[node] = min(low[left[node]], low[right[node]])
             high[node] = max(high[left[node]], high[right[node]])
         return np.array(low, float), np.array(high, float)
@@ -144,13 +156,13 @@ class Trees:
     def __post_init__(self) -> None:
         # The compiled sum checks no index, and these arrays may come from a file.
         nodes = np.arange(len(self.axes))
-        inner = self.axes != _LEAF
+        inner = self.axes != LEAF
         require(
             {len(self.values), len(self.left), len(self.right)} == {len(nodes)} != {0},
             "its arrays differ in length",
         )
         require(
-            np.isin(self.roots, nodes).all() and self.axes.min() >= _LEAF,
+            np.isin(self.roots, nodes).all() and self.axes.min() >= LEAF,
             "a root or an axis is unknown",
         )
         for child in (self.left, self.right):
@@ -169,104 +181,9 @@ class Trees:
         )
 
 
-@dataclass(frozen=True, eq=False)
-class PendingTrees:
-    """Trees that are fitted when first needed, since that takes far longer than solving."""
-
-    points: Array
-    weights: Weights
-    fixed: int
-
-    @cached_property
-    def fitted(self) -> Trees:
-        """Fit scikit-learn's monotone booster to the points."""
-        weights = (
-            np.concatenate([self.weights.negative, self.weights.positive]) / self.weights.scale
-        )
-        rows = np.flatnonzero(weights)
-        labels, where = np.divmod(rows, len(self.points))
-        # A canonical order keeps the fit independent of the order of the sample's rows.
-        canonical = np.lexsort([labels, *self.points[where].T])
-        # Each point stands for at least one person. The booster is far slower with weights, so
-        # people are taken at even steps of weight instead.
-        ends = np.cumsum(weights[rows][canonical])
-        people = min(max(round(ends[-1]), len(rows)), _MOST_PEOPLE)
-        taken = canonical[np.searchsorted(ends, (np.arange(people) + 0.5) * (ends[-1] / people))]
-        trees = _boost(self.points[where[taken]], labels[taken], self.fixed)
-        if trees.descents(2 * self.fixed):
-            raise RuntimeError("scikit-learn's trees are not monotone, so the rule could be gamed")
-        return trees
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # A saved rule trains nothing, and holds no more of the sample than it needs.
-        trees = self.fitted
-        return Trees, (trees.roots, trees.axes, trees.values, trees.left, trees.right)
-
-
 def chance(odds: Array) -> Array:
     """Turn log-odds into probabilities, without overflow."""
     return np.asarray((1 + np.tanh(odds / 2)) / 2)
-
-
-def _boost(X: Array, labels: Array, fixed: int) -> Trees:
-    people = len(labels)
-    if people < 40 or labels.min() == labels.max():  # too little to split on
-        zero = np.zeros(1, int)
-        odds = (labels.sum() + 1e-9) / (people - labels.sum() + 1e-9)
-        return Trees(zero, zero + _LEAF, np.log([odds]), zero, zero)
-    used = np.r_[0 : 2 * fixed : 2, 2 * fixed : X.shape[1]]
-    trees = boosted(
-        X[:, used],
-        labels,
-        np.ones(people),
-        fixed,
-        max_iter=int(np.clip(np.sqrt(people), 30, 80)),
-        learning_rate=0.1 if people < 10_000 else 0.25,
-        max_leaf_nodes=int(np.clip(people // 1000, 4, 12)),
-        max_features=0.5,
-    )
-    return replace(trees, axes=np.where(trees.axes == _LEAF, _LEAF, used[trees.axes]))
-
-
-def boosted(
-    X: Array,
-    y: Array,
-    weights: Array,
-    free: int,
-    held: dict[str, Array] | None = None,
-    **settings: Any,
-) -> Trees:
-    """Fit scikit-learn's booster, rising in all but the first `free` columns.
-
-    With `held` rows, given as its ``X_val`` and so on, it stops when it no longer gains on those.
-    """
-    from sklearn.ensemble import HistGradientBoostingClassifier
-    from threadpoolctl import threadpool_limits
-
-    booster = HistGradientBoostingClassifier(
-        l2_regularization=1.0,
-        monotonic_cst=(np.arange(X.shape[1]) >= free).astype(int),
-        early_stopping=held is not None,
-        random_state=0,
-    ).set_params(**settings)
-    with threadpool_limits(1, "openmp"):  # its threads would hang a process that was or is forked
-        booster.fit(X, y, sample_weight=None if (weights == 1).all() else weights, **held or {})
-    return trees_of(booster, max(int(np.argmax(booster.validation_score_)), 1) if held else None)
-
-
-def trees_of(booster: Any, count: int | None = None) -> Trees:
-    """Copy a fitted booster's trees, or the first few."""
-    # scikit-learn has no public view of these trees; a test holds ours to its predictions.
-    trees = [predictor.nodes for (predictor,) in booster._predictors[:count]]
-    sizes = [len(tree) for tree in trees]
-    nodes = np.concatenate(trees)
-    roots = np.cumsum([0, *sizes[:-1]])
-    leaf = nodes["is_leaf"] == 1
-    shift = np.repeat(roots, sizes)
-    values = np.where(leaf, nodes["value"], nodes["num_threshold"])
-    values[: sizes[0]] += leaf[: sizes[0]] * booster._baseline_prediction.item()
-    axes = np.where(leaf, _LEAF, nodes["feature_idx"].astype(int))
-    return Trees(roots, axes, values, nodes["left"] + shift, nodes["right"] + shift)
 
 
 @Kernel
@@ -301,7 +218,7 @@ def _descend(
 ) -> None:
     for row in range(len(points)):
         for node in roots:
-            while axes[node] != _LEAF:
+            while axes[node] != LEAF:
                 axis = axes[node]
                 if np.isnan(points[row, axis]):
                     losses[row, axis] += high[node] - low[node]

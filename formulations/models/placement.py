@@ -5,9 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from ermopt.formulations.classifiers.fill import PendingRegression
 from ermopt.formulations.classifiers.graded import GradedRule
 from ermopt.formulations.classifiers.isotonic import IsotonicRule, NodeLevels
-from ermopt.formulations.classifiers.regression_trees import PendingRegression, flat_trees
+from ermopt.formulations.classifiers.trees import Trees
 from ermopt.formulations.problems.problem import Problem
 from ermopt.instances.arrays import Array
 from ermopt.instances.reporting.extremes import least_on_paths
@@ -75,7 +76,7 @@ class Placement:
         if isinstance(order, GraphOrder):
             return self.rule(np.full(len(order), level))
         point = order.points[self.point[:1]]
-        return IsotonicRule(order.encoding, scale, point[:0], np.empty(0), flat_trees(level))
+        return IsotonicRule(order.encoding, scale, point[:0], np.empty(0), Trees.flat(level))
 
     def _on_nodes(self, order: GraphOrder, used: Array, values: Array, fill: float) -> NodeLevels:
         """Give a node without weight the outcome nearest to `fill` that no lie can beat."""

@@ -9,6 +9,7 @@ import numpy as np
 from ermopt.formulations.certificates.verification import conclude
 from ermopt.formulations.classifiers.graded_score import GradedScore
 from ermopt.formulations.classifiers.score import ScoreRule
+from ermopt.formulations.classifiers.targets import CURVATURE, Targets
 from ermopt.formulations.classifiers.trees import chance
 from ermopt.formulations.graded_erm import TierERM
 from ermopt.formulations.problems.intervals import z_score
@@ -20,7 +21,6 @@ from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError
 from ermopt.instances.sample import Sample
 from ermopt.solvers.learning.models import Learning
-from ermopt.solvers.learning.targets import CURVATURE, Targets
 from ermopt.solvers.solve import solve_or_stop
 
 _SOFTNESS = 0.1  # of the mean distance from the best constant, over which a kink is rounded

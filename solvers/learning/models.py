@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ermopt.formulations.classifiers.boosting import Booster
 from ermopt.formulations.classifiers.score import MODELS, ScoreRule, tree_order
+from ermopt.formulations.classifiers.targets import Targets
 from ermopt.formulations.classifiers.terms import Term
 from ermopt.formulations.classifiers.trees import Trees, chance
 from ermopt.instances.arrays import Array
@@ -17,11 +19,9 @@ from ermopt.instances.errors import InputError
 from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.sample import Sample
 from ermopt.solvers.learning.binning import edges_of
-from ermopt.solvers.learning.boosting import Booster
 from ermopt.solvers.learning.design import Design, line, steps
 from ermopt.solvers.learning.people import dealt
 from ermopt.solvers.learning.regression import Regression
-from ermopt.solvers.learning.targets import Targets
 
 POINTS_TO_DOUBLE_THE_ODDS = 20
 _POINT = float(np.log(2) / POINTS_TO_DOUBLE_THE_ODDS)

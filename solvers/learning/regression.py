@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ermopt.formulations.classifiers.targets import CURVATURE, Targets
 from ermopt.formulations.classifiers.terms import Term
 from ermopt.instances.arrays import Array
 from ermopt.instances.compiled.kernels import Kernel, in_slices
 from ermopt.solvers.learning.design import Design
-from ermopt.solvers.learning.targets import CURVATURE, Targets
 
 _EVERY_ROW = slice(None)
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ermopt.formulations.classifiers.score import ScoreRule
+from ermopt.formulations.classifiers.targets import Targets
 from ermopt.formulations.problems.problem import Problem
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError
@@ -16,7 +17,6 @@ from ermopt.solvers.learning.cuts import NO_MARGIN, Cuts, Limits, OutOfFold, Rea
 from ermopt.solvers.learning.models import Learning, Tuned
 from ermopt.solvers.learning.people import dealt, merged, rounded
 from ermopt.solvers.learning.prices import charges
-from ermopt.solvers.learning.targets import Targets
 
 # Prices are found on the sample with a points table, so other scores and rows need others.
 _MARKUPS = (0.6, 0.85, 1.1, 1.5)

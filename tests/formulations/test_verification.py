@@ -11,7 +11,8 @@ from ermopt import IAERM, Sample, examples, generators, solve, verify
 from ermopt.formulations.certificates.lagrangian import Multipliers
 from ermopt.formulations.certificates.verification import conclude
 from ermopt.formulations.classifiers.constant import Constant
-from ermopt.formulations.classifiers.trees import PendingTrees, Trees
+from ermopt.formulations.classifiers.fill import PendingTrees
+from ermopt.formulations.classifiers.trees import Trees
 from ermopt.formulations.models.free_class import FreeClass
 from ermopt.solvers.fallback import fallback
 from ermopt.solvers.interface import Clock
@@ -153,12 +154,12 @@ def test_a_pickled_rule_trains_nothing(monkeypatch):
     rule = solve(examples.loans(300), "highs").classifier
     assert isinstance(rule.fill, PendingTrees)
     kept, X = pickle.dumps(rule), examples.loans(300, seed=1).sample.X
-    monkeypatch.setattr("ermopt.formulations.classifiers.trees._boost", None)
+    monkeypatch.setattr("ermopt.formulations.classifiers.fill._boost", None)
     assert (pickle.loads(kept).predict(X) == rule.predict(X)).all()
 
 
 def test_trees_are_checked_before_they_decide(monkeypatch):
     falling = Trees(*map(np.array, ([0], [0, -1, -1], [40.0, 1, -1], [1, 0, 0], [2, 0, 0])))
-    monkeypatch.setattr("ermopt.formulations.classifiers.trees._boost", lambda *_: falling)
+    monkeypatch.setattr("ermopt.formulations.classifiers.fill._boost", lambda *_: falling)
     with pytest.raises(RuntimeError, match="not monotone"):
         solve(examples.loans(100)).classifier.predict(examples.loans(300, seed=1).sample.X)

@@ -18,6 +18,8 @@ from cases import (
 )
 from ermopt import ICERM, Sample, generators, solve, verify
 from ermopt.benchmarks.suites import SHAPES, shaped_table
+from ermopt.formulations.classifiers.boosting import Booster
+from ermopt.formulations.classifiers.targets import Targets
 from ermopt.instances.tables.rows import find_rows
 
 ROUTES = ["auto", "enumerate", "ortools-maxflow", *LP_SOLVERS, *MILP_SOLVERS]
@@ -84,16 +86,25 @@ def test_the_filled_rule_is_compatible_everywhere_and_beats_the_papers():
     assert (filled.predict(lies) <= filled.predict(X)).all()
 
 
-def test_our_copy_of_the_trees_scores_as_scikit_learn_does(monkeypatch):
-    fitted, fit = [], HistGradientBoostingClassifier.fit
-    monkeypatch.setattr(
-        HistGradientBoostingClassifier,
-        "fit",
-        lambda self, *a, **k: fitted.append(self) or fit(self, *a, **k),
-    )
-    closure = ermopt.Closure.of(ICERM(*generators.gaussian_table(500, 3)))
-    scores = closure.extension.trees.fitted.scores(closure.order.points)
-    assert scores == pytest.approx(fitted[0].decision_function(closure.order.points))
+def test_the_fill_predicts_new_rows_as_well_as_scikit_learns_booster():
+    train, moves = generators.gaussian_table(3000, 3)
+    test = generators.gaussian_table(20_000, 3, seed=1)[0]
+    closure = ermopt.Closure.of(problem := ICERM(train, moves))
+    points, new = (problem.encoding.points(sample.X) for sample in (train, test))
+    same_size = {"max_iter": 54, "max_leaf_nodes": 4}
+    theirs = HistGradientBoostingClassifier(monotonic_cst=[1] * 3, random_state=0, **same_size)
+    their_error = np.mean(theirs.fit(points, train.y).predict(new) != test.y)
+    our_error = np.mean((closure.extension.trees.fitted.scores(new) > 0) != test.y)
+    assert our_error < their_error + 0.005
+
+
+def test_the_fill_tells_neighbouring_floats_apart():
+    low, high = 1.0000000000000002, 1.0000000000000004  # their midpoint rounds up
+    ones = np.ones(100)
+    targets = Targets.labels(np.repeat([0, 1], 50), ones, ones)
+    trees = Booster(0, 4, 0.5, 1.0).fit_values(np.repeat([low, high], 50)[:, None], targets, 5)
+    below, above = trees.scores(np.array([[low], [high]]))
+    assert below < 0 < above
 
 
 def test_text_columns_and_levels_never_seen():

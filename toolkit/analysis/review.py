@@ -11,9 +11,11 @@ from ermopt.analysis.gaming import open_reports
 from ermopt.analysis.held_out import split
 from ermopt.analysis.probing import Model
 from ermopt.analysis.rates import Meter, Rates
+from ermopt.formulations.classifiers.boosting import Booster
 from ermopt.formulations.classifiers.constant import Constant
 from ermopt.formulations.classifiers.score import ScoreRule
-from ermopt.formulations.classifiers.trees import Trees, boosted, chance
+from ermopt.formulations.classifiers.targets import Targets
+from ermopt.formulations.classifiers.trees import Trees, chance
 from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.problems.solution import Solution
 from ermopt.instances.arrays import Array
@@ -103,14 +105,11 @@ def _unconstrained(rest: Problem, held: Problem) -> Contender:
     assert isinstance(relation, Encoding)
     rows = train.weights > 0
     values = np.fmax(relation.values(train.X)[rows], BLANK)
-    trees = boosted(
-        values,
-        train.y[rows],
-        train.weights[rows] * train.effective_size / train.total,
-        values.shape[1],
-        max_iter=60,
-        max_leaf_nodes=int(np.clip(len(values) // 200, 4, 31)),
-    )
+    weights = train.weights[rows] * train.effective_size / train.total
+    targets = Targets.labels(train.y[rows], weights, np.ones(len(values)))
+    leaves = int(np.clip(len(values) // 200, 4, 31))
+    booster = Booster(values.shape[1], leaves, rate=0.1, column_share=1.0)
+    trees = booster.fit_values(values, targets, rounds=60)
     counted = held.sample.weights > 0
     table = held.sample.X.take(counted)
     cutoff = chance(np.array(rest.objective.break_even))

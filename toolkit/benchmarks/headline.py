@@ -14,6 +14,7 @@ from ermopt.benchmarks import baselines
 from ermopt.benchmarks.cut_shapes import compare_cut_shapes
 from ermopt.benchmarks.deployment import compare_fit, monotone_booster
 from ermopt.benchmarks.evaluation import compare_evaluate
+from ermopt.benchmarks.isotonic import compare_amount_loss, compare_amounts
 from ermopt.benchmarks.milp_solvers import fastest_milp
 from ermopt.benchmarks.parity import compare_parity
 from ermopt.benchmarks.population import compare_limits
@@ -262,6 +263,13 @@ _COMPARISONS = {
     "commands": compare_commands,
     "sql": compare_sql,
     "evaluate": compare_evaluate,
+    "amounts": compare_amounts,
+    "amount-loss": compare_amount_loss,
 }
 # These are not required by ermopt.
-_LIBRARIES = {"constraints": "fairlearn", "limits": "fairlearn", "commands": "pandas"}
+_LIBRARIES = {
+    "constraints": "fairlearn",
+    "limits": "fairlearn",
+    "commands": "pandas",
+    "amounts": "isodistrreg",
+}

@@ -1,28 +1,23 @@
-"""Amounts against other tools: ``python -m ermopt.benchmarks.isotonic JOB``.
+"""Amounts against other tools: in time on Gaussian tables, and in held-out loss on real ones."""
 
-The jobs are ``clarabel COLUMNS`` and ``isodistrreg COLUMNS``, on 8,000 rows; ``million``; and
-``booster FOLDER``, on the real tables in a folder.
-"""
-
-import sys
 from collections.abc import Callable, Iterator
+from functools import partial
+from importlib import import_module
 from pathlib import Path
-from statistics import median
-from time import perf_counter
 from typing import Any
 
 import numpy as np
 
 import ermopt
-from ermopt.formulations.describe import as_grid
+from ermopt.benchmarks.rows import Row
+from ermopt.benchmarks.timing import Shelf, side_by_side, timed
 from ermopt.instances.arrays import Array
-from ermopt.instances.compiled.kernels import always_compile
 from ermopt.instances.reporting.covers import covering_pairs
-
-type Record = dict[str, Any]
+from ermopt.io.problem_file import ProblemFile
 
 _ROWS = 8000
-_REPEATS = 7
+_AGREEMENT = 1e-3  # of two losses; the other tools stop at their own tolerances
+_LOSSES = ("squared", "absolute", "0.2", "tiers")
 _SPLITS = 3
 _HELD_OUT = 0.3
 _UP, _DOWN = "understate", "overstate"
@@ -52,10 +47,23 @@ def gaussian(rows: int, columns: int) -> tuple[Array, Array]:
     return X, X.sum(axis=1) / np.sqrt(columns) + 0.6 * random.logistic(size=rows)
 
 
-def _timed[T](run: Callable[[], T]) -> tuple[float, T]:
-    start = perf_counter()
-    result = run()
-    return perf_counter() - start, result
+def compare_amounts(shelf: Shelf) -> Iterator[Row]:
+    """Time isotonic regression against Clarabel and isodistrreg, and on a million rows."""
+    for columns in (2, 5):
+        X, y = gaussian(_ROWS, columns)
+        case = f"{_ROWS:,} x {columns}"
+        yield _race(f"squared loss, {case}", "Clarabel", X, y, _by_clarabel(X, y))
+        labels = 1.0 * (y > 0)
+        theirs = partial(_by_isodistrreg, X, labels)
+        yield _race(f"labels of 0 and 1, {case}", "isodistrreg", X, labels, theirs)
+    X, y = gaussian(10**6, 5)
+    one_cut = timed(partial(_cut, X, y > 0))[0]
+    ours = timed(partial(_solved, X, y), warm=False)[0]
+    yield side_by_side("squared loss, 1,000,000 x 5", "one IC solve", one_cut, ours)
+
+
+def _cut(X: Array, labels: Array) -> None:
+    ermopt.solve(ermopt.ICERM(ermopt.Sample(X, labels), [_UP] * X.shape[1]))
 
 
 def _solved(X: Array, y: Array) -> float:
@@ -65,57 +73,50 @@ def _solved(X: Array, y: Array) -> float:
     return solution.objective
 
 
-def _beside(X: Array, y: Array, other: Callable[[], Array]) -> Iterator[Record]:
-    ours = median(_timed(lambda: _solved(X, y))[0] for _ in range(_REPEATS))
-    theirs, fitted = _timed(other)
-    losses = {"our_loss": _solved(X, y), "their_loss": float(np.mean((y - fitted) ** 2))}
-    yield {"ours_s": ours, "theirs_s": theirs, "times": theirs / ours} | losses
+def _race(case: str, baseline: str, X: Array, y: Array, fitted: Callable[[], Array]) -> Row:
+    ours, least = timed(partial(_solved, X, y))
+    theirs, amounts = timed(fitted, warm=False)
+    if abs((loss := np.mean((y - amounts) ** 2)) - least) > _AGREEMENT * least:
+        raise RuntimeError(f"{case}: {baseline} has {loss}, and ermopt {least}")
+    return side_by_side(case, baseline, theirs, ours)
 
 
-def clarabel(columns: str) -> Iterator[Record]:
-    """Time Clarabel, at its defaults, on covering pairs that are listed beforehand."""
+def _by_clarabel(X: Array, y: Array) -> Callable[[], Array]:
+    """List the covering pairs, and return a call that solves on them at Clarabel's defaults."""
     import cvxpy
 
-    X, y = gaussian(_ROWS, int(columns))
-    (lower, upper), f = covering_pairs(X, "", 10**8), cvxpy.Variable(_ROWS)
+    lower, upper = covering_pairs(X, "", 10**8)
+    f = cvxpy.Variable(len(y))
 
-    def run() -> Array:
+    def solve() -> Array:
         model = cvxpy.Problem(cvxpy.Minimize(cvxpy.sum_squares(y - f)), [f[lower] <= f[upper]])
         model.solve("CLARABEL")
         return np.asarray(f.value)
 
-    return _beside(X, y, run)
+    return solve
 
 
-def isodistrreg(columns: str) -> Iterator[Record]:
-    """Time that library's fit to labels of 0 and 1. It is no dependency, so install it first."""
-    from importlib import import_module
-
-    X, amounts = gaussian(_ROWS, int(columns))
-    y = 1.0 * (amounts > 0)
-    library = import_module("isodistrreg")
-    return _beside(X, y, lambda: np.asarray(library.IDR(y, X).predict(X)))
+def _by_isodistrreg(X: Array, y: Array) -> Array:
+    return np.asarray(import_module("isodistrreg").IDR(y, X).predict(X))
 
 
-def million() -> Iterator[Record]:
-    """Time a million rows of five columns."""
-    _solved(*gaussian(200_000, 3))  # so that no kernel is left to load
-    X, y = gaussian(1_000_000, 5)
-    seconds, loss = _timed(lambda: _solved(X, y))
-    yield {"ours_s": seconds, "our_loss": loss}
-
-
-def booster(folder: str, losses: str = "squared") -> Iterator[Record]:
+def compare_amount_loss(shelf: Shelf) -> Iterator[Row]:
     """Compare `fit`'s held-out loss with that of scikit-learn's monotone booster."""
-    for (name, target), moves in _TARGETS.items():
-        table = ermopt.read_table(Path(folder, f"{name}.csv"))
-        cells = np.column_stack([table[column].numeric() for column in (*moves, target)])
-        cells = cells[~np.isnan(cells).any(axis=1)]  # the booster's constraints ignore a blank
-        for loss in losses.split(","):
-            splits = [_held_out(cells, list(moves.values()), loss, s) for s in range(_SPLITS)]
-            ours, theirs = np.mean(splits, axis=0).tolist()
-            record = {"table": name, "target": target, "loss": loss, "fit": ours, "booster": theirs}
-            yield record | {"ratio": ours / theirs}
+    for _, path in shelf.files("adult-ic"):
+        (file := ProblemFile(path)).problem()
+        for (name, target), moves in _TARGETS.items():
+            if (table := file.read[1].with_name(f"{name}.csv")).exists():
+                yield from _losses(table, target, moves)
+
+
+def _losses(path: Path, target: str, moves: dict[str, str]) -> Iterator[Row]:
+    table = ermopt.read_table(path)
+    cells = np.column_stack([table[column].numeric() for column in (*moves, target)])
+    cells = cells[~np.isnan(cells).any(axis=1)]  # the booster's constraints ignore a blank
+    for loss in _LOSSES:
+        splits = [_held_out(cells, list(moves.values()), loss, seed) for seed in range(_SPLITS)]
+        ours, theirs = np.mean(splits, axis=0).tolist()
+        yield side_by_side(f"{path.stem}, {target}, {loss}", "monotone booster", theirs, ours)
 
 
 def _held_out(cells: Array, moves: list[str], loss: str, seed: int) -> tuple[float, float]:
@@ -124,7 +125,7 @@ def _held_out(cells: Array, moves: list[str], loss: str, seed: int) -> tuple[flo
 
     X, y = cells[:, :-1], cells[:, -1]
     held = np.random.default_rng(seed).random(len(y)) < _HELD_OUT
-    settings: Record = {"loss": "squared_error" if loss == "squared" else "absolute_error"}
+    settings: dict[str, Any] = {"loss": "squared_error" if loss == "squared" else "absolute_error"}
     if loss == "tiers":
         y = np.searchsorted(np.unique(np.quantile(y, [0.25, 0.5, 0.75])), y)
     elif loss not in ("squared", "absolute"):
@@ -143,13 +144,3 @@ def _held_out(cells: Array, moves: list[str], loss: str, seed: int) -> tuple[flo
     new = problem(held)
     ours = ermopt.fit(problem(~held))
     return ermopt.evaluate(new, ours).error.value, ermopt.evaluate(new, theirs).error.value
-
-
-if __name__ == "__main__":
-    jobs: dict[str, Callable[..., Iterator[Record]]] = {
-        job.__name__: job for job in (clarabel, isodistrreg, million, booster)
-    }
-    if len(sys.argv) < 2 or sys.argv[1] not in jobs:
-        sys.exit(__doc__)
-    always_compile()
-    print(as_grid(list(jobs[sys.argv[1]](*sys.argv[2:]))))

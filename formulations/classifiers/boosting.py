@@ -1,25 +1,27 @@
-"""Monotone gradient-boosted trees on small whole numbers.
+"""Monotone gradient-boosted trees on binned columns.
 
 scikit-learn's booster sizes a leaf by its rows, so it cannot fit a table of counts as the long
-table. It also takes several times as long, and limits need a fit for each price and fold.
+table. It also takes a second to import and several times as long to fit, and limits need a fit for
+each price and fold.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from ermopt.formulations.classifiers.trees import Trees
+from ermopt.formulations.classifiers.targets import Targets
+from ermopt.formulations.classifiers.trees import LEAF, Trees
 from ermopt.instances.arrays import Array
 from ermopt.instances.compiled.kernels import Kernel, helper
-from ermopt.solvers.learning.targets import Targets
 
-_LEAF = -1
 _RIDGE = 1.0
 _LEAST_IN_LEAF = 20  # people, so that no leaf describes one person
 _USUAL_ROUNDS = 50  # to judge whether compiling is worth it
+_MOST_BINS = 255  # a bin is held in a byte
+_ROWS_IN_A_BIN = 8  # at least, on average; finer bins would only slow a small fit
 _SIDES = np.array([[0], [1]])  # a right child follows the left one
 _SLOPE, _CURVE, _PEOPLE = range(3)
 
@@ -70,9 +72,7 @@ class Booster:
             axes, values, left = grow(
                 bins, slopes, curves, sizes, rows, others, usable, self.free, histograms, steps
             )
-            values = np.where(
-                axes == _LEAF, start + self.rate * values, lowest[axes] + values + 0.5
-            )
+            values = np.where(axes == LEAF, start + self.rate * values, lowest[axes] + values + 0.5)
             predictions = predictions + self.rate * steps
             yield Stage(axes, values, left, predictions)
             start = 0.0  # the first tree carries it
@@ -84,11 +84,35 @@ class Booster:
         nodes = []
         roots = [0]
         for stage in islice(self.stages(ranks, targets, people), rounds):
-            children = np.where(stage.axes == _LEAF, 0, roots[-1] + stage.left + _SIDES)
+            children = np.where(stage.axes == LEAF, 0, roots[-1] + stage.left + _SIDES)
             nodes.append((stage.axes, stage.values, *children))
             roots.append(roots[-1] + len(stage.axes))
         axes, values, left, right = map(np.concatenate, zip(*nodes, strict=True))
         return Trees(np.array(roots[:-1]), axes, values, left, right), stage.predictions
+
+    def fit_values(self, X: Array, targets: Targets, rounds: int) -> Trees:
+        """Fit columns of real numbers, with one person a row."""
+        bins = min(max(len(X) // _ROWS_IN_A_BIN, 2), _MOST_BINS)
+        thresholds = [_thresholds(column, bins) for column in X.T]
+        ranks = np.column_stack(list(map(np.searchsorted, thresholds, X.T, strict=True)))
+        trees, _ = self.fit(ranks, targets, np.ones(len(X)), rounds)
+        values = trees.values.copy()
+        for axis, between in enumerate(thresholds):
+            splits = trees.axes == axis
+            values[splits] = between[values[splits].astype(int)]
+        return replace(trees, values=values)
+
+
+def _thresholds(column: Array, bins: int) -> Array:
+    """Cut a column near its quantiles, midway between two neighbouring values."""
+    distinct, counts = np.unique(column, return_counts=True)
+    below = np.arange(len(distinct) - 1)
+    if len(distinct) > bins:
+        quantiles = np.arange(1, bins) * (len(column) / bins)
+        centres = np.cumsum(counts) - counts / 2  # so that a common value is cut on both sides
+        below = np.intersect1d(below, np.searchsorted(centres, quantiles) - 1)
+    middles = distinct[below] / 2 + distinct[below + 1] / 2
+    return np.where(middles < distinct[below + 1], middles, distinct[below])
 
 
 @helper
@@ -114,7 +138,7 @@ def _best_split(
         curve += histogram[0, k, _CURVE]
         people += histogram[0, k, _PEOPLE]
     unsplit = _loss_at(_best_value(slope, curve, low, high), slope, curve)
-    best = 1e-9, _LEAF, 0, 0.0, 0.0
+    best = 1e-9, LEAF, 0, 0.0, 0.0
     for axis in range(histogram.shape[0]):
         if not usable[axis]:
             continue
@@ -190,7 +214,7 @@ def _grow(
     Returns each node's axis, its value or its last bin on the left, and its left child.
     """
     room = len(histograms)
-    axes = np.full(room, _LEAF)
+    axes = np.full(room, LEAF)
     left = np.zeros(room, np.int64)
     values = np.zeros(room)
     low = np.full(room, -np.inf)
@@ -204,11 +228,11 @@ def _grow(
     splits = [_best_split(histograms[0], usable[0], free, -np.inf, np.inf)]
     while len(splits) < room:
         for node in range(len(splits)):
-            gains[node] = splits[node][0] if axes[node] == _LEAF else 0.0
+            gains[node] = splits[node][0] if axes[node] == LEAF else 0.0
         node = int(gains.argmax())
         first = len(splits)
         _, axis, last, lower, upper = splits[node]
-        if axis == _LEAF:
+        if axis == LEAF:
             break
         axes[node], values[node], left[node] = axis, last, first
         values[first], values[first + 1] = lower, upper
@@ -228,12 +252,12 @@ def _grow(
             )
     size = len(splits)
     for node in range(size):
-        if axes[node] == _LEAF:
+        if axes[node] == LEAF:
             for row in rows[starts[node] : ends[node]]:
                 steps[row] = values[node]
     for row in others:
         node = 0
-        while axes[node] != _LEAF:
+        while axes[node] != LEAF:
             node = left[node] + int(bins[row, axes[node]] > values[node])
         steps[row] = values[node]
     return axes[:size], values[:size], left[:size]
