@@ -10,6 +10,7 @@ import numpy as np
 
 from ermopt.formulations.classifiers.linear import LinearRule
 from ermopt.formulations.classifiers.score import ScoreRule
+from ermopt.formulations.classifiers.targets import Targets
 from ermopt.formulations.classifiers.terms import Line, Term
 from ermopt.formulations.problems.directions import evident_direction
 from ermopt.instances.arrays import Array, Sparse
@@ -21,7 +22,6 @@ from ermopt.instances.reporting.moves import Move
 from ermopt.instances.sample import Sample
 from ermopt.solvers.learning.design import Design, line, steps
 from ermopt.solvers.learning.models import Fitted, Learning, Tuned, readable
-from ermopt.solvers.learning.targets import Targets
 
 _PENALTY = 1.0  # on the squares of standardised weights, as in scikit-learn's logistic regression
 _ROWS_TO_START = 20_000  # a fit to so many settles the signs, and leaves few steps on all the rows
