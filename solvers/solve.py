@@ -10,6 +10,7 @@ from typing import Any, overload
 
 from ermopt.formulations.certificates.verification import conclude
 from ermopt.formulations.classifiers.classifier import Classifier
+from ermopt.formulations.evidence import Certificate
 from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.problems.require import require_problem
 from ermopt.formulations.problems.solution import Answer, Seconds, Solution
@@ -17,7 +18,7 @@ from ermopt.formulations.programs.program import Program
 from ermopt.formulations.programs.result import ProgramResult
 from ermopt.formulations.settings import number
 from ermopt.instances.errors import InputError, SolverCrashed
-from ermopt.solvers.fallback import fallback
+from ermopt.solvers.fallback import fallback, quick_proof
 from ermopt.solvers.interface import Clock, Solver
 from ermopt.solvers.interruption import interruption
 from ermopt.solvers.programs import solve_program
@@ -75,6 +76,8 @@ def solve(
         return solve_program(problem, solver, time_limit, **options)
     require_problem(problem, "solve", graded=True)
     problem.refuse_idle_limits()
+    if why := problem.hypotheses.why_unsolvable(problem):
+        raise InputError(why)
     if extension not in ("filled", "paper"):
         raise InputError(f'extension is {extension!r}; use "filled" or "paper".')
     clock = Clock(None if time_limit in (None, inf) else number(time_limit, "time_limit"))
@@ -122,6 +125,13 @@ def _last_answer(
 def solve_or_stop(problem: Problem, *arguments: Any, **options: Any) -> Solution:
     """Solve as one step of a longer task, all of which Ctrl-C should stop."""
     return _uninterrupted(solve(problem, *arguments, **options))
+
+
+def proof_for(problem: Problem, time_limit: float | None) -> Certificate | None:
+    """Return the best certificate to be had in some seconds, for a rule from elsewhere."""
+    if problem.hypotheses.why_unsolvable(problem):
+        return quick_proof(problem)
+    return solve_or_stop(problem, time_limit=time_limit).certificate
 
 
 def _uninterrupted(solution: Solution) -> Solution:

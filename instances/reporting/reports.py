@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ermopt.instances.arrays import Array, runs
-from ermopt.instances.errors import TooLargeError
+from ermopt.instances.errors import InputError, TooLargeError
 from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.reporting.features import Feature
 from ermopt.instances.tables.rows import distinct_rows
@@ -13,6 +13,10 @@ from ermopt.instances.tables.times import add_days
 
 MAX_REPORT_CELLS = 100_000_000
 SHRINK = 'round the columns, narrow the moves, or set reports = "observed"'
+UNLISTABLE = (
+    "Under a budget, the reports that a rule could accept cannot be listed; use fit for a linear "
+    'rule, or solve over Scorecards, Finite or Free("observed").'
+)
 
 
 class Options(NamedTuple):
@@ -58,6 +62,8 @@ def column_options(feature: Feature, people: Array, low: Array, high: Array) -> 
 
 def open_reports(encoding: Encoding, people: Array, hopeful: Array) -> Array:
     """List one report for each cell of the space that one of the `hopeful` people can reach."""
+    if encoding.budget is not None:
+        raise InputError(UNLISTABLE)
     given = zip(encoding.features, people.T, encoding.limits(people.T), strict=False)
     columns = [column_options(feature, values, *limits) for feature, values, limits in given]
     choices = [(column.span + column.blank)[hopeful] for column in columns]
