@@ -15,7 +15,7 @@ type Record = Mapping[str, Any]
 type Line = tuple[str, str | Grid]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Grid:
     """Records as a table, with a column for each key. Floats keep `digits` significant digits."""
 
@@ -47,7 +47,7 @@ class Grid:
     def _cell(self, value: Any) -> str:
         return "" if value is None else printable(_rounded(value, self.digits))
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         rows = [self.header, *self.rows]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         aligners = [str.rjust if numeric else str.ljust for numeric in self.numeric]
@@ -70,6 +70,8 @@ class Grid:
 
         body = "".join(row("td", cells) for cells in self.rows)
         return f"{_TABLE}{row('th', self.header)}{body}</table>"
+
+    _repr_html_ = html
 
 
 class Described(ABC):

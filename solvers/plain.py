@@ -15,6 +15,7 @@ from ermopt.formulations.models.finite_class import FiniteClass
 from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.problems.require import require_problem
 from ermopt.formulations.problems.response import Incentives, counted_rows
+from ermopt.formulations.progress import shows_progress
 from ermopt.instances.errors import InputError
 from ermopt.instances.reporting.binding import bind
 from ermopt.instances.reporting.encoding import Encoding
@@ -31,6 +32,7 @@ class PlainERM(NamedTuple):
     strategic_error: float
 
 
+@shows_progress("solving")
 def plain_erm(problem: Problem, **options: Any) -> PlainERM:
     """Fit the problem's class as if reports were true, then let people respond.
 

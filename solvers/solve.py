@@ -16,6 +16,7 @@ from ermopt.formulations.problems.require import require_problem
 from ermopt.formulations.problems.solution import Answer, Seconds, Solution
 from ermopt.formulations.programs.program import Program
 from ermopt.formulations.programs.result import ProgramResult
+from ermopt.formulations.progress import shows_progress
 from ermopt.formulations.settings import number
 from ermopt.instances.errors import InputError, SolverCrashed
 from ermopt.solvers.fallback import fallback, quick_proof
@@ -36,6 +37,7 @@ def solve(
 def solve(
     problem: Program, solver: str = ..., time_limit: float | None = ..., **options: Any
 ) -> ProgramResult: ...
+@shows_progress("solving")
 def solve(
     problem: Problem | Program,
     solver: str = "auto",

@@ -5,8 +5,6 @@ certificate gives the bound (`recognition.proved_by`). `conclude` says what foll
 `verify` finds them again for a solution that it does not trust, and compares.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
 from math import inf, isfinite
 from typing import Any
 
@@ -16,10 +14,10 @@ from ermopt.formulations.certificates.format1_fingerprint import fingerprints, m
 from ermopt.formulations.certificates.recognition import has_fixed_columns, proved_by, recognise
 from ermopt.formulations.certificates.rules import evaluate, no_draw_decides
 from ermopt.formulations.certificates.stated import as_stated, compare
+from ermopt.formulations.certificates.verdict import Verification
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.mixture import Mixture
 from ermopt.formulations.classifiers.score import ScoreRule
-from ermopt.formulations.describe import Described
 from ermopt.formulations.evidence import Check, Finding, Work
 from ermopt.formulations.problems.fairness import slack
 from ermopt.formulations.problems.kinds import Kind
@@ -36,6 +34,7 @@ from ermopt.formulations.problems.solution import (
 from ermopt.formulations.programs.checking import check_result
 from ermopt.formulations.programs.program import Program
 from ermopt.formulations.programs.result import ProgramResult
+from ermopt.formulations.progress import shows_progress
 from ermopt.formulations.settings import number
 from ermopt.instances.errors import InputError, TooLargeError
 
@@ -46,38 +45,7 @@ _DRAWN_NOTE = "gamma limits the mean over the draw; the member drawn exceeds it.
 _MISFITS = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError)
 
 
-@dataclass(frozen=True, repr=False)
-class Verification(Described):
-    """The checks, each with its id and residual. Truthy if all hold.
-
-    Attributes
-    ----------
-    unchecked : tuple of str
-        What the solution states that was not recomputed.
-    """
-
-    checks: tuple[Check, ...]
-    unchecked: tuple[str, ...] = ()
-
-    def __bool__(self) -> bool:
-        return not self.failed
-
-    def __iter__(self) -> Iterator[Check]:
-        return iter(self.checks)
-
-    @property
-    def failed(self) -> list[Check]:
-        """The checks that do not hold."""
-        return [check for check in self.checks if not check.holds]
-
-    def lines(self) -> list[tuple[str, str]]:
-        rows = []
-        for check in self.checks:
-            label = "ok" if check.holds else "FAILED"
-            rows.append((label, f"{check.name} (residual {max(check.residual, 0):.3g})"))
-        return rows + [("unchecked", what) for what in self.unchecked]
-
-
+@shows_progress("checking")
 def verify(
     problem: Problem | Program, solution: Solution | ProgramResult, *, max_work: float = MAX_WORK
 ) -> Verification:
@@ -108,7 +76,7 @@ def verify(
     if isinstance(problem, Program):
         if not isinstance(solution, ProgramResult):
             raise InputError("verify takes a program and then its result; give solve(program).")
-        return Verification(*check_result(problem, solution))
+        return Verification(*check_result(problem, solution), solution)
     if isinstance(solution, ProgramResult):
         raise InputError("This result is of a program; give verify that program first.")
     require_problem(problem, "verify", graded=True)
@@ -130,7 +98,7 @@ def verify(
         checks.append(Check.that(False, "answer.fits", name))
     if not _all_hold(checks) and _in_format_1(solution):
         checks += _misreading(problem)
-    return Verification(tuple(checks), tuple(unchecked))
+    return Verification(tuple(checks), tuple(unchecked), solution)
 
 
 def _check_answer(problem: Problem, solution: Solution, checks: list[Check]) -> list[str] | None:

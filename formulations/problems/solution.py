@@ -236,22 +236,6 @@ class Solution(Described):
         promise = {"promise": self.promise} if self.promise else {}
         return {**cautions, **self._all_figures, **promise, **fields, **extra}
 
-    def proved(self) -> list[Line]:
-        """Say what the solution proves, if its checks hold."""
-        if self.objective is None:
-            claim = "Nothing that the problem allows meets its limits."
-        elif self.status == "optimal" and self.proof == "checked":
-            claim = f"The objective is {self.objective:.10g}, and nothing allowed has less."
-        else:
-            claim = (
-                f"The objective is {self.objective:.10g}, and nothing allowed has less than "
-                f"{self.checked_bound:.10g}: a gap of {self.objective - self.checked_bound:.3g}."
-            )
-        lines: list[Line] = [("proved", claim)]
-        if self.promise:
-            lines.append(("", "The limits hold on this sample."))
-        return lines + [("note", note) for note in self.notes]
-
     def lines(self) -> list[Line]:
         figures = self._all_figures
         verified = "verified when saved" if isinstance(self.source, str) else "verified"

@@ -1,5 +1,6 @@
 """`fit`: a rule to deploy, and how far it is from the exact optimum."""
 
+import logging
 from dataclasses import replace
 from math import inf
 from time import monotonic
@@ -14,6 +15,7 @@ from ermopt.formulations.problems.directions import refuse_undirected
 from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.problems.require import require_problem
 from ermopt.formulations.problems.solution import Answer, Seconds, Solution
+from ermopt.formulations.progress import shows_progress
 from ermopt.formulations.settings import number
 from ermopt.instances.errors import InputError, TooLargeError, suggestion
 from ermopt.instances.reporting.encoding import Encoding
@@ -22,6 +24,8 @@ from ermopt.solvers.learning.cuts import NO_MARGIN
 from ermopt.solvers.learning.graded import graded_solution
 from ermopt.solvers.learning.search import Found, NoCutoff, Search
 from ermopt.solvers.solve import solve_or_stop
+
+_log = logging.getLogger(__name__)
 
 __all__ = ["DEFAULT_CONFIDENCE", "MAX_COLUMNS", "NoCutoff", "fit", "fit_rule"]
 
@@ -36,6 +40,7 @@ class _Default(float):
 DEFAULT_CONFIDENCE: float = _Default(0.95)
 
 
+@shows_progress("fitting")
 def fit(
     problem: Problem,
     model: str = "auto",
@@ -95,6 +100,7 @@ def fit(
     # Under constraints the bound is the best mixture's, so no search for one rule is needed.
     is_mixed = problem.needs_columns and problem.loss is None
     bounded = replace(problem, randomized=True) if is_mixed else problem
+    _log.info("finding the exact bound")
     exact = solve_or_stop(bounded, solver, time_limit)
     if exact.classifier is None or exact.crashed:
         return replace(exact, source=problem)
@@ -132,6 +138,7 @@ def _fitted(
         if budgets := [limit.name for limit in problem.limits if limit.interval is None]:
             figures["on_sample_only"] = budgets
     answer = Answer(found.rule, certificate, claim="feasible", figures=figures)
+    _log.info("checking the rule")
     solution = conclude(problem.for_checker(), answer)
     seconds = Seconds(0.0, fitted - start, monotonic() - fitted)
     return replace(solution, source=problem, solver="fit", seconds=seconds)

@@ -1,5 +1,6 @@
 """Three monotone scores, for labels or real targets, and the choice among them."""
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -22,6 +23,8 @@ from ermopt.solvers.learning.binning import edges_of
 from ermopt.solvers.learning.design import Design, line, steps
 from ermopt.solvers.learning.people import dealt
 from ermopt.solvers.learning.regression import Regression
+
+_log = logging.getLogger(__name__)
 
 POINTS_TO_DOUBLE_THE_ODDS = 20
 _POINT = float(np.log(2) / POINTS_TO_DOUBLE_THE_ODDS)
@@ -137,10 +140,13 @@ class Learning:
             raise InputError('Trees need 10 rows of each label; use model="additive".')
         found = {}
         if "linear" in names:
+            _log.info("tuning a linear score")
             found["linear"] = self._tuned_linear(targets)
         if "additive" in names or ("trees" in names and None in self._ranks):
+            _log.info("tuning a points table")
             found["additive"] = self._tuned_additive(targets)
         if "trees" in names:
+            _log.info("tuning trees")
             found["trees"] = self._tuned_trees(targets, found.get("additive"))
         return [found[name] for name in names]
 

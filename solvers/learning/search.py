@@ -1,5 +1,6 @@
 """The search for a score and a cut-off that keep a problem's limits."""
 
+import logging
 from dataclasses import replace
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from functools import cached_property
@@ -18,6 +19,8 @@ from ermopt.solvers.learning.cuts import NO_MARGIN, Cuts, Limits, OutOfFold, Rea
 from ermopt.solvers.learning.models import Learning, Tuned
 from ermopt.solvers.learning.people import dealt, merged, rounded
 from ermopt.solvers.learning.prices import charges
+
+_log = logging.getLogger(__name__)
 
 # Prices are found on the sample with a points table, so other scores and rows need others.
 _MARKUPS = (0.6, 0.85, 1.1, 1.5)
@@ -180,6 +183,7 @@ class Search:
         return found
 
     def _candidate(self, tuned: Tuned, targets: Targets, break_even: float = 0.0) -> Candidate:
+        _log.info("fitting the %s model, and comparing its cut-offs", tuned.name)
         rule = tuned.fit(targets, self._sample.people).rule()
         cuts = Cuts(self._limits, rule, self._learning.reports_to(rule, self._reports))
         # Without a margin, limits are met on the sample, so that is where scores are compared.

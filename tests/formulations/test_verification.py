@@ -102,7 +102,7 @@ def test_a_forged_fair_solution():
         fails(problem, solution, check, certificate=replace(certificate, evidence=forged))
     worse = replace(solution.classifier, weights=np.array([0, 1]), drawn=1)
     fails(problem, solution, "fair.gamma", classifier=worse)
-    assert "the mean index is at most gamma" in repr(verify(problem, solution))
+    assert "the mean index is at most gamma" in repr(verify(problem, solution).table())
     fails(
         problem,
         solution,

@@ -1,10 +1,12 @@
 """Everything that judges or deploys a rule keeps to the budget."""
 
+import csv
 import json
 import pickle
 from dataclasses import replace
 from functools import cache
 from math import inf
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -206,3 +208,13 @@ def test_a_bad_budget_in_a_file(text, message, tmp_path):
     (tmp_path / "p.toml").write_text(HEAD + text)
     with pytest.raises(InputError, match=message):
         ermopt.load(tmp_path / "p.toml")
+
+
+def test_predict_gives_the_cost_of_approval_when_people_respond(run):
+    example = Path(__file__).parents[2] / "docs" / "example"
+    run("fit", example / "costly.toml", "--out", "rule.json")
+    output = run("predict", "rule.json", example / "loans.csv", "--respond")[1]
+    rows = list(csv.DictReader(output.splitlines()))
+    costs = np.array([float(row["cost_of_approval"]) for row in rows])
+    assert [row["prediction"] == "1" for row in rows] == list(costs == 0)
+    assert [row["outcome"] == "1" for row in rows] == list(costs <= 10)

@@ -97,8 +97,19 @@ def test_a_failed_verification_claims_nothing(run, loans):
 
 
 def test_a_gap_is_stated_from_the_checked_bound():
-    solution = ermopt.fit(ermopt.examples.loans(300))
-    assert f"less than {solution.checked_bound:.10g}: a gap of" in solution.proved()[0][1]
+    solution = ermopt.fit(problem := ermopt.examples.loans(300))
+    shown = repr(ermopt.verify(problem, solution))
+    assert f"less than {solution.checked_bound:.10g}: a gap of" in shown
+
+
+def test_a_programs_verdict_comes_first_too():
+    program = ermopt.examples.savings().program()
+    checks = ermopt.verify(program, ermopt.solve(program))
+    assert repr(checks).split("\n")[:2] == [
+        "status     optimal, verified",
+        "proved     The objective is 2, and nothing allowed has less.",
+    ]
+    assert "point.feasible" in repr(checks.table()) and "<table" in checks.table()._repr_html_()
 
 
 @pytest.fixture

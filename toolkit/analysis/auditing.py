@@ -17,6 +17,7 @@ from ermopt.formulations.erm import ICERM
 from ermopt.formulations.problems.entropy import Entropy
 from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.problems.require import require_problem
+from ermopt.formulations.progress import shows_progress
 from ermopt.instances.arrays import Array, mask_of
 from ermopt.instances.errors import InputError
 from ermopt.instances.reporting.binding import Relation
@@ -60,6 +61,7 @@ class Audit(Described):
         return figure_lines(named)
 
 
+@shows_progress("auditing")
 def audit(
     problem: Problem,
     decisions: Any,

@@ -11,15 +11,17 @@ from ermopt.analysis.drift import Drift, drift_since
 from ermopt.analysis.estimates import Estimate
 from ermopt.analysis.gaming import open_reports
 from ermopt.analysis.graded_evaluation import evaluate_graded
+from ermopt.analysis.limit_table import limit_lines
 from ermopt.analysis.probing import Model
 from ermopt.analysis.rates import GroupRates, JudgedLimit, Meter, Rates
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.score import ScoreRule
-from ermopt.formulations.describe import Described
+from ermopt.formulations.describe import Described, Line, Record, table_lines
 from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.problems.require import require_problem
 from ermopt.formulations.problems.response import counted_rows
 from ermopt.formulations.problems.solution import Solution
+from ermopt.formulations.progress import shows_progress
 from ermopt.instances.errors import InputError
 from ermopt.instances.sample import Sample
 from ermopt.instances.tables.table import Table
@@ -86,19 +88,19 @@ class Evaluation(Described, Rates):
         """Write an error, or a difference of two, in the objective's units."""
         return format(error, sign + (".4g" if self.in_costs else ".2%"))
 
-    def lines(self) -> list[tuple[str, str]]:
+    def lines(self) -> list[Line]:
         size = f"{self.rows:,}"
         if round(self.effective_size) != self.rows:
             size += f", which tell as much as {self.effective_size:,.0f} people of equal weight"
-        rows = [("rule", self.rule), ("rows", f"{size}; intervals are 95%")]
+        rows: list[Line] = [("rule", self.rule), ("rows", f"{size}; intervals are 95%")]
         rows += self._rate_lines(self, self.against)
         if self.lies_matter:
             honest = self._rate_lines(self.honest, self.honest_against)
             rows += [("if nobody lies", ""), *((f"  {label}", text) for label, text in honest)]
         return rows + self._drift_lines() + [("note", note) for note in self.notes]
 
-    def _rate_lines(self, rates: Rates, against: Comparison | None) -> list[tuple[str, str]]:
-        rows = [("cost", self.error_text(rates.error))] if self.in_costs else []
+    def _rate_lines(self, rates: Rates, against: Comparison | None) -> list[Line]:
+        rows: list[Line] = [("cost", self.error_text(rates.error))] if self.in_costs else []
         rows += [
             ("error", percent(rates.error_share)),
             ("approved", percent(rates.approved)),
@@ -109,17 +111,15 @@ class Evaluation(Described, Rates):
         if rates.unapprovable is not None:
             rows.append(("burden", _text(rates.burden, ".4g")))
             rows.append(("unapprovable", f"{percent(rates.unapprovable)} of the favourable"))
-        rows += _listed("limits", [_limit_text(limit) for limit in rates.limits])
-        groups = [_group_text(each) for each in rates.groups[:_MOST_GROUPS_SHOWN]]
-        if (more := len(rates.groups) - len(groups)) > 0:
-            groups.append(f"and {more:,} more")
-        rows += _listed("groups", groups)
+        rows += limit_lines(rates.limits)
+        groups = [_group_record(each) for each in rates.groups]
+        rows += table_lines("groups", groups, _MOST_GROUPS_SHOWN)
         if rates is self:  # the probabilities are for the reports that the rule expects
             bands = [
-                f"predicted {band.predicted:.2%}, observed {percent(band.observed)}"
+                {"predicted": f"{band.predicted:.2%}", "observed": percent(band.observed)}
                 for band in rates.calibration
             ]
-            rows += _listed("calibration", bands)
+            rows += table_lines("calibration", bands)
         if against is not None:
             kind = "cost" if self.in_costs else "error"
             rows += [
@@ -130,14 +130,16 @@ class Evaluation(Described, Rates):
             ]
         return rows
 
-    def _drift_lines(self) -> list[tuple[str, str]]:
+    def _drift_lines(self) -> list[Line]:
         if self.drift is None:
             return []
         columns = sorted(self.drift.columns.values(), key=lambda shift: -shift.psi)
         shifts = [self.drift.score, *columns]
-        return _listed("drift (psi)", [f"{s.name} {s.psi:.3f}, {s.verdict}" for s in shifts])
+        records = [{"of": s.name, "psi": f"{s.psi:.3f}", "verdict": s.verdict} for s in shifts]
+        return table_lines("drift", records, len(records))
 
 
+@shows_progress("evaluating")
 def evaluate(
     problem: Problem, rule: Any, against: Any = None, *, favourable: Any = None, X: Any = None
 ) -> Evaluation:
@@ -301,32 +303,20 @@ def _text(found: Estimate | None, spec: str) -> str:
     return "undefined" if found is None else format(found, spec)
 
 
-def limit_value(limit: JudgedLimit) -> str:
-    """Write what a limit's quantity came to."""
-    if limit.value is None:
-        return "undefined"
-    if limit.low == limit.high:
-        return f"{limit.value:,.10g}"
-    return format(Estimate(limit.value, limit.low, limit.high))
-
-
-def _limit_text(limit: JudgedLimit) -> str:
-    return f"{limit.verdict}: {limit.name}; it is {limit_value(limit)}"
-
-
-def _group_text(group: GroupRates) -> str:
-    text = f"{group.name}: approved {percent(group.approved)}, bad rate {percent(group.bad_rate)}"
-    if group.unapprovable is None:
-        return text
-    burden = _text(group.burden, ".4g")
-    return f"{text}, burden {burden}, unapprovable {percent(group.unapprovable)}"
+def _group_record(group: GroupRates) -> Record:
+    record = {
+        "group": group.name,
+        "approved": percent(group.approved),
+        "bad_rate": percent(group.bad_rate),
+        "error": percent(group.error),
+    }
+    if group.unapprovable is not None:
+        record["burden"] = _text(group.burden, ".4g")
+        record["unapprovable"] = percent(group.unapprovable)
+    return record
 
 
 def _swap_text(swap: Swap) -> str:
     if not swap.people:
         return "nobody"
     return f"{swap.people:,}, or {percent(swap.share)}; bad rate {percent(swap.bad_rate)}"
-
-
-def _listed(label: str, texts: list[str]) -> list[tuple[str, str]]:
-    return [(label if k == 0 else "", text) for k, text in enumerate(texts)]

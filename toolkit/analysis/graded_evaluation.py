@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from ermopt.analysis.estimates import ONE_SIDED, Estimate, estimate_of, mean_amount, mean_difference
+from ermopt.analysis.limit_table import limit_lines
 from ermopt.analysis.rates import JudgedLimit, on_the_population
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.graded import GradedRule, GradedTableRule
-from ermopt.formulations.describe import Described
+from ermopt.formulations.describe import Described, Line, table_lines
 from ermopt.formulations.problems.intervals import Approvals, approval_rate
 from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.problems.response import counted_rows
@@ -73,8 +74,8 @@ class GradedEvaluation(Described, GradedRates):
         """Return every figure in JSON's types. It names no row."""
         return asdict(self)
 
-    def lines(self) -> list[tuple[str, str]]:
-        rows = [("rule", self.rule), ("rows", f"{self.rows:,}; intervals are 95%")]
+    def lines(self) -> list[Line]:
+        rows: list[Line] = [("rule", self.rule), ("rows", f"{self.rows:,}; intervals are 95%")]
         rows.append(("loss", str(self.loss)))
         if self.honest.loss != self.loss:
             rows.append(("if nobody lies", str(self.honest.loss)))
@@ -82,8 +83,9 @@ class GradedEvaluation(Described, GradedRates):
             rows.append(("change in loss", format(self.difference, "+.4g")))
         if not self.shares:
             rows.append(("mean amount", str(self.mean)))
-        rows += [(f"tier {name}", format(share, ".2%")) for name, share in self.shares.items()]
-        rows += [("limit", f"{limit.verdict}: {limit.name}") for limit in self.limits]
+        shares = [{"tier": name, "share": f"{share:.2%}"} for name, share in self.shares.items()]
+        rows += table_lines("tiers", shares, len(shares))
+        rows += limit_lines(self.limits)
         return rows + [("note", note) for note in self.notes]
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from ermopt.analysis.evaluation import Evaluation, evaluate
 from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.problems.require import require_problem
+from ermopt.formulations.progress import shows_progress
 from ermopt.formulations.settings import number
 from ermopt.instances.arrays import Array, mask_of
 from ermopt.instances.errors import InputError
@@ -18,6 +19,7 @@ from ermopt.solvers.solve import solve, solved_rule
 CURE = "loosen the problem, or hold out fewer rows"
 
 
+@shows_progress("testing")
 def holdout(
     problem: Problem,
     fraction: float = 0.3,

@@ -21,6 +21,7 @@ from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.problems.require import require_problem
 from ermopt.formulations.problems.restrictions import Restrictions
 from ermopt.formulations.problems.solution import Solution
+from ermopt.formulations.progress import shows_progress
 from ermopt.instances.errors import InputError
 from ermopt.solvers.mixtures.frontier import HullFrontier, gamma_frontier
 from ermopt.solvers.mixtures.hull import Hull
@@ -122,6 +123,7 @@ class Frontier:
         return as_html_grid(self.records())
 
 
+@shows_progress("solving")
 def frontier(
     problem: Problem,
     values: int | float | Sequence[float] | None = None,

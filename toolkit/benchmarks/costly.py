@@ -1,9 +1,5 @@
-"""Costly moves against their three targets: ``python -m ermopt.benchmarks.costly FOLDER [JOB]``.
+"""`fit` under a budget: its held-out error on Adult, and its time."""
 
-The folder holds ``adult.csv``. The jobs are ``errors``, ``million`` and ``cvxpy``; by default, all.
-"""
-
-import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -14,13 +10,12 @@ import numpy as np
 
 import ermopt
 from ermopt.benchmarks.isotonic import gaussian
-from ermopt.benchmarks.timing import timed
+from ermopt.benchmarks.rows import Row
+from ermopt.benchmarks.timing import Shelf, side_by_side, timed
 from ermopt.formulations.classifiers.trees import chance
-from ermopt.formulations.describe import as_grid
 from ermopt.instances.arrays import Array
-from ermopt.instances.compiled.kernels import always_compile
+from ermopt.io.problem_file import ProblemFile
 
-type Record = dict[str, Any]
 type Amounts = Callable[[np.random.Generator, Array], Array]
 
 # The first two can be moved either way.
@@ -36,16 +31,26 @@ _SEEDS = 5
 # At a kink it would go on for hundreds of evaluations, which it is spared.
 _PRECISION = 0.07
 _MOST_EVALUATIONS = 30
-# How amounts are drawn, and the held-out error to come within 0.3 points of.
-_CASES: dict[str, tuple[Amounts, float]] = {
-    "everyone's amount is 1": (lambda random, y: np.ones(len(y)), 0.1867),
-    "exponential with mean 1.5": (lambda random, y: random.exponential(1.5, len(y)), 0.1999),
-    "mean 2 if unfavourable, else 1": (lambda random, y: random.exponential(2.0 - y), 0.1970),
+# How amounts are drawn.
+_CASES: dict[str, Amounts] = {
+    "everyone's amount is 1": lambda random, y: np.ones(len(y)),
+    "exponential with mean 1.5": lambda random, y: random.exponential(1.5, len(y)),
+    "mean 2 if unfavourable, else 1": lambda random, y: random.exponential(2.0 - y),
 }
 
 
-def _adult(folder: str) -> tuple[Array, Array]:
-    table = ermopt.read_table(Path(folder, "adult.csv"))
+def compare_costly(shelf: Shelf) -> Iterator[Row]:
+    """Compare with plain logistic regression, and with best responses solved by CVXPY."""
+    for _, path in shelf.files("adult-ic"):
+        (file := ProblemFile(path)).problem()
+        adult = _adult(file.read[1])
+        yield from _errors(*adult)
+        yield from _million(adult)
+        yield from _against_cvxpy(adult)
+
+
+def _adult(path: Path) -> tuple[Array, Array]:
+    table = ermopt.read_table(path)
     X = np.column_stack([table[name].numeric() for name in _COLUMNS])
     y = np.array([str(cell).startswith(">") for cell in table["income"].cells()])
     return np.clip((X - X.mean(axis=0)) / X.std(axis=0), -_CLIP, _CLIP), y
@@ -53,7 +58,7 @@ def _adult(folder: str) -> tuple[Array, Array]:
 
 def _problem(X: Array, y: Array, amounts: Array) -> ermopt.IAERM:
     columns = dict(zip(_COLUMNS, X.T, strict=True))
-    moves: Record = dict.fromkeys(_COLUMNS, "fixed")
+    moves: dict[str, Any] = dict.fromkeys(_COLUMNS, "fixed")
     moves |= {name: {"down": np.inf, "up": np.inf} for name in _COLUMNS[:_MOVING]}
     budget = ermopt.Budget({"column": "amount"})
     sample = ermopt.Sample(columns | {"amount": amounts}, y)
@@ -93,12 +98,11 @@ def _error_at_the_best_cutoff(
     return float(np.mean((_best_scores(weights, X, amounts) > cutoff) != y))
 
 
-def errors(folder: str) -> Iterator[Record]:
+def _errors(X: Array, y: Array) -> Iterator[Row]:
     """Average the held-out error over five seeds, beside plain logistic regression's."""
     from sklearn.linear_model import LogisticRegression
 
-    X, y = _adult(folder)
-    for case, (draw, target) in _CASES.items():
+    for case, draw in _CASES.items():
         ours = []
         plain = []
         for seed in range(_SEEDS):
@@ -106,8 +110,8 @@ def errors(folder: str) -> Iterator[Record]:
             ours.append(ermopt.evaluate(_problem(*test), _fitted(*train)).error.value)
             weights = LogisticRegression().fit(*train[:2]).coef_[0]
             plain.append(_error_at_the_best_cutoff(weights, train, test))
-        record = {"amounts": case, "plain": fmean(plain), "fit": fmean(ours), "target": target}
-        yield record | {"points_over": 100 * (fmean(ours) - target)}
+        errors = 100 * fmean(plain), 100 * fmean(ours)
+        yield side_by_side(f"{case}, % held-out error", "plain, at its best cut-off", *errors)
 
 
 def _resampled(X: Array, y: Array, size: int) -> tuple[Array, Array]:
@@ -117,18 +121,18 @@ def _resampled(X: Array, y: Array, size: int) -> tuple[Array, Array]:
     return X[rows] + 0.05 * random.normal(size=(size, len(_COLUMNS))), y[rows]
 
 
-def million(folder: str) -> Iterator[Record]:
+def _million(adult: tuple[Array, Array]) -> Iterator[Row]:
     """Time a million rows: drawn from Adult, and Gaussian, on which scikit-learn is quickest."""
     from sklearn.linear_model import LogisticRegression
 
     X, amounts = gaussian(_MILLION, len(_COLUMNS))
-    tables = {"Adult": _resampled(*_adult(folder), _MILLION), "Gaussian": (X, amounts > 0)}
+    tables = {"Adult": _resampled(*adult, _MILLION), "Gaussian": (X, amounts > 0)}
     for table, (X, y) in tables.items():
         theirs, _ = timed(partial(LogisticRegression().fit, X, y))
-        for case, (draw, _) in _CASES.items():
+        for case, draw in _CASES.items():
             ours, _ = timed(partial(_fitted, X, y, draw(np.random.default_rng(0), y)))
-            record = {"table": table, "amounts": case, "scikit_learn_s": theirs, "fit_s": ours}
-            yield record | {"multiple": ours / theirs}
+            name = f"{table}, {_MILLION:,} rows, {case}"
+            yield side_by_side(name, "logistic regression", theirs, ours)
 
 
 def _in_one_program(amounts: Array) -> Callable[[Array], Array]:
@@ -189,34 +193,22 @@ def _trained(
     return np.asarray(minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x[:-1])
 
 
-def cvxpy(folder: str) -> Iterator[Record]:
+def _against_cvxpy(adult: tuple[Array, Array]) -> Iterator[Row]:
     """Time the same training with best responses by CVXPY, against all that `fit` does."""
-    adult = _adult(folder)
     equal = next(iter(_CASES))  # where CVXPY needs fewest steps
     runs = [(_person_by_person, _FEW_ROWS, equal)]
     runs += [(_in_one_program, _TRAINING_ROWS, case) for case in _CASES]
     runs += [(_in_one_program, _MANY_ROWS, equal)]
     for responder, rows, case in runs:
         X, y = adult if rows < len(adult[1]) else _resampled(*adult, 2 * rows)
-        train, test = _split(X, y, _CASES[case][0], 0, rows)
+        train, test = _split(X, y, _CASES[case], 0, rows)
         theirs, weights = timed(partial(_trained, responder, *train), warm=False)
         ours, solution = timed(partial(_fitted, *train))
-        yield {
-            "responses": responder.__name__.strip("_").replace("_", " "),
-            "rows": rows,
-            "amounts": case,
-            "cvxpy_s": theirs,
-            "fit_s": ours,
-            "times": theirs / ours,
-            "cvxpy_error": _error_at_the_best_cutoff(weights, train, test),
-            "fit_error": ermopt.evaluate(_problem(*test), solution).error.value,
-        }
-
-
-if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (errors, million, cvxpy)}
-    if len(sys.argv) < 2 or not set(sys.argv[2:]) <= jobs.keys():
-        sys.exit(__doc__)
-    always_compile()
-    for name in sys.argv[2:] or jobs:
-        print(as_grid(list(jobs[name](sys.argv[1]))), end="\n\n", flush=True)
+        name = f"{rows:,} rows, {case}"
+        baseline = f"CVXPY, {responder.__name__.strip('_').replace('_', ' ')}"
+        yield side_by_side(name, baseline, theirs, ours)
+        their_error = _error_at_the_best_cutoff(weights, train, test)
+        our_error = ermopt.evaluate(_problem(*test), solution).error.value
+        yield side_by_side(
+            f"{name}, % held-out error", baseline, 100 * their_error, 100 * our_error
+        )

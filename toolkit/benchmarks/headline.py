@@ -11,6 +11,7 @@ import numpy as np
 
 from ermopt.analysis.held_out import holdout
 from ermopt.benchmarks import baselines
+from ermopt.benchmarks.costly import compare_costly
 from ermopt.benchmarks.cut_shapes import compare_cut_shapes
 from ermopt.benchmarks.deployment import compare_fit, monotone_booster
 from ermopt.benchmarks.evaluation import compare_evaluate
@@ -263,6 +264,7 @@ _COMPARISONS = {
     "commands": compare_commands,
     "sql": compare_sql,
     "evaluate": compare_evaluate,
+    "costly": compare_costly,
     "amounts": compare_amounts,
     "amount-loss": compare_amount_loss,
 }

@@ -19,6 +19,7 @@ from ermopt.benchmarks.suites import Instance, instances
 from ermopt.formulations.certificates.format1_fingerprint import fingerprints
 from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.programs.program import Program
+from ermopt.formulations.progress import shows_progress
 from ermopt.instances.errors import InputError
 from ermopt.io.writing import replacing
 
@@ -38,6 +39,7 @@ _KEYED = (
 type Task = tuple[Row, Job, Problem | Program]
 
 
+@shows_progress("starting")
 def bench(
     problems: Any,
     solvers: Sequence[str | Mapping[str, Any]] | None = None,

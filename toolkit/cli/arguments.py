@@ -188,9 +188,8 @@ def parser() -> argparse.ArgumentParser:
     add(
         "--baselines",
         action="store_true",
-        help="instead, time the comparisons named (ic, ia, proofs, scorecards, fair, fair-ic, "
-        "accuracy, constraints, commands, sql, evaluate) against what one would write "
-        "without ermopt",
+        help="instead, run the comparisons named (such as ic, ia, fair, accuracy or sql; the "
+        "manual lists them all) against what one would write without ermopt",
     )
     add(
         "--data",

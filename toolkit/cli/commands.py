@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 import ermopt
-from ermopt.cli.display import print_lines, print_records
+from ermopt.cli.display import print_grid, print_lines, print_records
 from ermopt.cli.shared import dialect_of, load_problem, save_csv, saved_solution, show
 from ermopt.cli.terminal import as_argument, write_csv
 from ermopt.formulations.classifiers.classifier import Classifier
+from ermopt.formulations.classifiers.linear import LinearRule
 from ermopt.formulations.classifiers.mixture import Mixture
-from ermopt.formulations.describe import Line, Record, figure_lines, printable
-from ermopt.formulations.evidence import Check
+from ermopt.formulations.classifiers.scorecard import BudgetedScorecard
+from ermopt.formulations.describe import figure_lines, printable
 from ermopt.formulations.problems.require import require_problem
 from ermopt.formulations.progress import progress
 from ermopt.instances.errors import InputError
@@ -162,24 +163,11 @@ def verify(arguments: Namespace) -> int:
         "unchecked": result.unchecked,
     }
     fields["failed_checks"] = {check.name: check.residual for check in result.failed}
-    lines: list[Line] = [("status", solution.verdict() if result else "NOT verified")]
-    if result:
-        lines += solution.proved()
-        lines.append(("checks", f"all {len(result.checks)} hold"))
-    else:
-        lines.append(("checks", f"{len(result.failed)} of {len(result.checks)} failed"))
-    lines += [("FAILED", f"{c.name} ({c.id}, by {c.residual:.3g})") for c in result.failed]
-    lines += [("unchecked", what) for what in result.unchecked]
-    show(arguments, fields, lines)
+    show(arguments, fields, result.lines())
     if arguments.checks and not arguments.json:
         print()
-        print_records([_check_record(check) for check in result])
+        print_grid(result.table())
     return 0 if result else 1
-
-
-def _check_record(check: Check) -> Record:
-    residual = f"{max(check.residual, 0):.3g}"
-    return {"holds": check.holds, "id": check.id, "check": check.name, "residual": residual}
 
 
 def predict(arguments: Namespace) -> int:
@@ -215,6 +203,8 @@ def _predicted_columns(rule: Classifier, table: Table, arguments: Namespace) -> 
         added |= rule.reasons(table, arguments.reasons).to_dict()
     if arguments.respond:
         added["outcome"] = rule.outcome(table).tolist()
+        if isinstance(rule, LinearRule | BudgetedScorecard):
+            added["cost_of_approval"] = rule.cost_of_approval(table).tolist()
         reports = rule.report(table).to_dict()
         added |= {f"reported_{name}": cells for name, cells in reports.items()}
     return added

@@ -20,12 +20,17 @@ def print_lines(lines: Sequence[Line]) -> None:
         print(as_text(lines), flush=True)
 
 
+def print_grid(grid: Grid) -> None:
+    """Print a table."""
+    if sys.stdout.isatty():
+        _print(_table(grid))
+    else:
+        print(grid, flush=True)
+
+
 def print_records(records: Sequence[Record]) -> None:
     """Print records as a table."""
-    if sys.stdout.isatty():
-        _print(_table(Grid(records)))
-    else:
-        print(Grid(records), flush=True)
+    print_grid(Grid(records))
 
 
 def _print(table: Table) -> None:

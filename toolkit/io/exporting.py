@@ -11,6 +11,7 @@ from ermopt.formulations.problems.kinds import CUTS, Kind
 from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.problems.require import require_problem
 from ermopt.formulations.programs.program import Program
+from ermopt.formulations.progress import shows_progress
 from ermopt.instances.errors import InputError, TooLargeError
 from ermopt.io.plain_export import export_plain
 from ermopt.io.writing import replacing
@@ -21,6 +22,7 @@ _HEADING = rb"(?m)^(bin|gen|semi|st)\r?\n"
 _EMPTY_SUM = rb"(?m)^( \w+:) *(?=[<=]|\r?$)"  # which GLPK refuses
 
 
+@shows_progress("exporting")
 def export(problem: Problem | Program, path: str | Path, formulation: str | None = None) -> str:
     """Write a problem's program as ``.mps`` or ``.lp``, or its minimum cut as ``.dimacs``.
 

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ermopt.analysis.evaluation import OWN_ROWS, Evaluation, evaluate, limit_value
+from ermopt.analysis.evaluation import OWN_ROWS, Evaluation, evaluate
+from ermopt.analysis.limit_table import limit_value
 from ermopt.analysis.review import Review, review
 from ermopt.formulations.certificates.verification import verify
 from ermopt.formulations.classifiers.score import ScoreRule
@@ -17,6 +18,7 @@ from ermopt.formulations.problems.notes import cautions_for, lowered_confidence
 from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.problems.require import require_problem
 from ermopt.formulations.problems.solution import Solution
+from ermopt.formulations.progress import shows_progress
 from ermopt.instances.errors import InputError
 from ermopt.instances.reporting.moves import Move, Moves
 from ermopt.instances.sample import Sample
@@ -26,6 +28,7 @@ from ermopt.io.writing import replacing
 _SHUFFLED = 5000  # people
 
 
+@shows_progress("writing the report")
 def report(
     problem: Problem, solution: Solution, path: str | Path, *, against: Any = None, **options: Any
 ) -> None:

@@ -13,6 +13,7 @@ from ermopt.formulations.evidence import Check
 from ermopt.formulations.migrations import format1, format2
 from ermopt.formulations.problems.solution import Solution
 from ermopt.formulations.programs.result import ProgramResult
+from ermopt.formulations.progress import shows_progress
 from ermopt.formulations.stored.schema import (
     FORMAT,
     TEXT,
@@ -39,6 +40,7 @@ _SEALED_IN_RESULT = {"x": "point", "duals": "certificate"}  # by key, the name o
 _MIGRATIONS = {1: [format1.migrated, format2.migrated], 2: [format2.migrated], FORMAT: []}
 
 
+@shows_progress("saving")
 def save(solution: Solution | ProgramResult, path: str | Path) -> None:
     """Write a solution or a program's result, fitting first whatever a rule has left to fit.
 
