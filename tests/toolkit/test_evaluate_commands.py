@@ -57,7 +57,7 @@ def test_a_scheduled_job_fails_once_the_feed_breaks_a_limit(run, rule, monkeypat
         "evaluate", "p.toml", "s.json", "--data", "new.csv", "--report", "r.html"
     )
     assert status == 1 and "broken approval rate at most 0.6" in " ".join(output.split())
-    assert re.search(r"income [\d.]+, far", output)
+    assert re.search(r"income +[\d.]+ +far", output)
     opening = text_of("r.html")[:600]
     error = (rule.predict(monthly) != (new.repaid == "yes")).mean()
     assert f"{error:.2%}" in opening and "broken" in opening
