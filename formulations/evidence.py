@@ -17,7 +17,7 @@ if TYPE_CHECKING:  # a problem's class and programs make certificates, which are
 
 @stored("check", id=TEXT, name=TEXT, residual=UNBOUNDED, tolerance=REAL)
 class Check(NamedTuple):
-    """One thing that must hold, and by how much it does not. Programs go by `id`.
+    """One thing that must hold, and by how much it does not. Its `id` is for code to test.
 
     Examples
     --------

@@ -20,7 +20,7 @@ def setting(name):
     if found := os.environ.get(name):
         return found
     missing = pytest.fail if os.environ.get("ERMOPT_REQUIRE_SERVERS") else pytest.skip
-    return missing(f"{name} is not set; see docs/sql.md")
+    return missing(f"{name} is not set; see docs/development.md")
 
 
 def arrow(frame):

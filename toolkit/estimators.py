@@ -225,8 +225,8 @@ class ICClassifier(_Estimator):
         As in `fit`.
     confidence : "auto", float or None
         As in `fit`. ``auto`` is its default: 0.95, or with a warning the greatest that can be kept.
-    false_positive, false_negative : float
-        The cost of each kind of error.
+    false_positive, false_negative : float or str
+        The cost of each kind of error: one for all rows, or the name of a column of X.
     constraints : list of ApprovalRate, BadRate, Parity, GroupError or Linear
         Limits that `fit`'s rule holds on new rows, and the exact rule on the sample only.
     group : str or list of str, optional

@@ -24,13 +24,13 @@ def detour() -> ICERM:
 
 
 def savings() -> ICERM:
-    """Their savings example. Balances can be understated, so every IC rule is a threshold."""
+    """Zhang and Conitzer's savings. They can be understated, so every IC rule is a threshold."""
     balances = [100, 250, 400, 900, 1200, 2000, 3500, 8000]
     return ICERM(Sample({"savings": balances}, [0, 1, 0, 0, 1, 1, 0, 1]), Moves(["understate"]))
 
 
 def singletons(d: int = 3) -> IAERM:
-    """Their class of VC dimension 1 whose effective class shatters d points.
+    """Zhang and Conitzer's class of VC dimension 1 whose effective class shatters d points.
 
     There is a report for each subset of the d points, open to just its members.
     """

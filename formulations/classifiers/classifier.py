@@ -176,7 +176,7 @@ class Classifier(ABC):
         dialect : {"sqlite", "duckdb", "postgres", "mysql", "spark"}, optional
             Without one, the text runs on SQLite, DuckDB and PostgreSQL alike.
         output : {"decision", "score", "probability"}
-            The decision is `predict`'s 1 or 0, and the others are those of `outputs`.
+            The decision is what `predict` gives, and the others are those of `outputs`.
 
         Raises
         ------

@@ -32,7 +32,7 @@ class HypothesisClass(ABC):
     A class answers one main question. With g what approving each row gains, and z(f) each row's
     outcome under a rule f once people respond, `best` returns
 
-    .. math:: \arg\max_{f \in H} \sum_i g_i z_i(f)
+    .. math:: \operatorname{argmax}_{f \in H} \sum_i g_i z_i(f)
 
     Constraints, gamma, mixtures and frontiers ask that question again with other gains. A subclass
     defines `best` and `contains`. It may also define `rules`, if it is small enough to list, and

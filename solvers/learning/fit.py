@@ -62,7 +62,7 @@ def fit(
     Parameters
     ----------
     problem : Problem
-        On a table, over all IC rules or all monotone ones.
+        On a table, over all IC rules or all monotone ones; or of tiers or amounts.
     model : {"auto", "linear", "additive", "trees"}
         ``auto`` chooses by cross-validated log loss. ``additive`` is a points table.
     confidence : float or None
@@ -78,8 +78,8 @@ def fit(
     Returns
     -------
     Solution
-        Its classifier is a `ScoreRule`; under a budget, a `LinearRule`. Under limits,
-        ``figures["confidence"]`` is the one kept.
+        Its classifier is a `ScoreRule`; under a budget, a `LinearRule`. For tiers or amounts it
+        has one as its ``score``. Under limits, ``figures["confidence"]`` is the one kept.
 
     Raises
     ------

@@ -26,9 +26,9 @@ _EMPTY_SUM = rb"(?m)^( \w+:) *(?=[<=]|\r?$)"  # which GLPK refuses
 def export(problem: Problem | Program, path: str | Path, formulation: str | None = None) -> str:
     """Write a problem's program as ``.mps`` or ``.lp``, or its minimum cut as ``.dimacs``.
 
-    By default that is the plain program if it is an LP of a sensible size, else the smaller form.
-    A ``.json`` file holds its rows and settings instead, for the second checker.
-    A `Program` is written as it is, as ``.mps`` or ``.lp``.
+    By default that is the plain program. It is the smaller form if the plain one is too large, and
+    for free IA ERM and scorecards. A ``.json`` file holds the rows and settings instead, for the
+    second checker. A `Program` is written as it is, as ``.mps`` or ``.lp``.
 
     Returns
     -------
