@@ -49,6 +49,7 @@ class IAERM(Problem):
     reporting: GivenReporting
     hypotheses: HypothesisClass = field(default_factory=Free)
     incentives: Incentives = field(init=False, repr=False, default=Incentives.AWARE)
+    loss: None = field(init=False, repr=False, default=None)
     fairness: None = field(init=False, repr=False, default=None)
     must_accept: None = field(init=False, repr=False, default=None)
     must_reject: None = field(init=False, repr=False, default=None)
@@ -94,6 +95,7 @@ class ICERM(Problem):
     reporting: GivenReporting
     hypotheses: HypothesisClass = field(default_factory=Free)
     incentives: Incentives = field(init=False, repr=False, default=Incentives.COMPATIBLE)
+    loss: None = field(init=False, repr=False, default=None)
     fairness: None = field(init=False, repr=False, default=None)
 
     def __post_init__(self) -> None:
@@ -151,6 +153,7 @@ class FairERM(Problem):
     randomized: bool = True
     between_gamma: float | None = None
     incentives: Incentives = field(init=False, repr=False, default=Incentives.AWARE)
+    loss: None = field(init=False, repr=False, default=None)
     fairness: Fairness = field(init=False, repr=False)
     must_accept: None = field(init=False, repr=False, default=None)
     must_reject: None = field(init=False, repr=False, default=None)

@@ -215,7 +215,12 @@ class Solution(Described):
     @property
     def promise(self) -> str | None:
         """Where the rule's limits hold: on new rows, or on the sample alone. None without any."""
-        return promise_for(self.figures) if self.status in ("optimal", "feasible") else None
+        if self.status not in ("optimal", "feasible"):
+            return None
+        promise = promise_for(self.figures)
+        if promise and "confidence" in self.figures and self.if_nobody_lies:
+            return f"{promise}, once people respond"
+        return promise
 
     def for_storage(self) -> Solution:
         """Return the same without its problem, and with nothing left to fit or to measure."""

@@ -194,3 +194,10 @@ def test_a_qp_is_refused_where_it_has_no_meaning():
     ):
         with pytest.raises(InputError):
             refused()
+
+
+@pytest.mark.parametrize("kind", [ermopt.ICERM, ermopt.IAERM])
+def test_a_problem_of_yes_or_no_takes_no_loss(kind):
+    loans = ermopt.examples.loans(20)
+    with pytest.raises(TypeError, match="unexpected keyword argument 'loss'"):
+        kind(loans.sample, loans.reporting, loss="squared")

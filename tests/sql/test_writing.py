@@ -258,5 +258,5 @@ def test_the_benchmark_agrees_with_bare_cases(postgres, monkeypatch):
         monkeypatch.delenv("ERMOPT_POSTGRES", raising=False)
     monkeypatch.setattr("ermopt.benchmarks.sql._SAMPLE_ROWS", 300)
     cases = [row["case"] for row in compare_sql(Shelf(None), rows=1000, widths=(5,))]
-    assert len(cases) == (8 if postgres else 4)
+    assert len(cases) == (12 if postgres else 6)
     assert re.fullmatch(r"5 columns, points, duckdb \(\d+ kB\)", cases[0])

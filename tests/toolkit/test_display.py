@@ -135,3 +135,12 @@ def test_a_function_shows_progress_only_to_someone_at_a_prompt(quick, monkeypatc
     assert not waiting(0.1)
     monkeypatch.setattr(sys, "ps1", ">>> ", raising=False)
     assert waiting(30)
+
+
+def test_a_limit_is_promised_only_for_people_who_respond():
+    sample = ermopt.examples.loans(300).sample
+    limits = [ermopt.ApprovalRate(at_most=0.5)]
+    inflated = {"income": {"up": "20%", "down": float("inf"), "better": "higher"}}
+    aware = ermopt.fit(ermopt.IAERM(sample, inflated, constraints=limits))
+    compatible = ermopt.fit(ermopt.ICERM(sample, {"income": "understate"}, constraints=limits))
+    assert aware.promise == f"{compatible.promise}, once people respond"

@@ -31,9 +31,8 @@ from ermopt.solvers.learning.fit import fit
 
 ROWS = 1_000_000
 WIDTHS = (10, 100)
-_MOST_TREES = 40  # a few hundred take PostgreSQL minutes on these rows
+_FEW_TREES = 40  # a few hundred take PostgreSQL minutes, so only the narrowest table has all
 _SAMPLE_ROWS = 5000
-_MODELS = {"additive": "points", "trees": "trees"}
 _JOBS = ("private", "government", "self-employed", "retired", "student", "other")
 _log = logging.getLogger(__name__)
 
@@ -42,7 +41,11 @@ def compare_sql(shelf: Shelf, rows: int = ROWS, widths: tuple[int, ...] = WIDTHS
     """Time each model on DuckDB, and on the PostgreSQL that ``ERMOPT_POSTGRES`` names."""
     for width in widths:
         problem = mixed_columns(width)
-        rules = {label: _fitted(problem, model) for model, label in _MODELS.items()}
+        trees = _fitted(problem, "trees")
+        rules = {"points": _fitted(problem, "additive")}
+        rules[f"{_FEW_TREES} trees"] = _first_trees(trees, problem.sample.X)
+        if width == min(widths):
+            rules["all trees"] = trees
         for engine, database in _databases(problem.sample.X, rows):
             for label, rule in rules.items():
                 yield from _race(f"{width} columns, {label}, {engine}", database, engine, rule)
@@ -51,10 +54,13 @@ def compare_sql(shelf: Shelf, rows: int = ROWS, widths: tuple[int, ...] = WIDTHS
 def _fitted(problem: ICERM, model: str) -> ScoreRule:
     rule = fit(problem, model).classifier
     assert isinstance(rule, ScoreRule)
-    if rule.trees is None:
-        return rule
-    rule = replace(rule, trees=replace(rule.trees, roots=rule.trees.roots[:_MOST_TREES]))
-    return replace(rule, cutoff=float(np.floor(np.median(rule.score(problem.sample.X))) + 0.5))
+    return rule
+
+
+def _first_trees(rule: ScoreRule, X: Table) -> ScoreRule:
+    assert rule.trees is not None
+    rule = replace(rule, trees=replace(rule.trees, roots=rule.trees.roots[:_FEW_TREES]))
+    return replace(rule, cutoff=float(np.floor(np.median(rule.score(X))) + 0.5))
 
 
 def _race(case: str, database: Any, engine: str, rule: ScoreRule) -> Iterator[Row]:
