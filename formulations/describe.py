@@ -1,5 +1,6 @@
 """Results in words and tables, as plain text or as HTML."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import Any
 
 # These classes keep a notebook from reading dollar signs as mathematics.
 _TABLE = '<table class="tex2jax_ignore mathjax_ignore">'
+_PERCENTAGE = re.compile(r"-?[0-9.]+%")
 _FIGURE_DIGITS = 4
 _MOST_RECORDS = 12  # of a list among the figures
 
@@ -132,6 +134,8 @@ def _rounded(value: Any, digits: int) -> str:
 
 
 def _is_number(value: object) -> bool:
+    if isinstance(value, str):
+        return bool(_PERCENTAGE.fullmatch(value))
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 

@@ -93,10 +93,12 @@ class Evaluation(Described, Rates):
         if round(self.effective_size) != self.rows:
             size += f", which tell as much as {self.effective_size:,.0f} people of equal weight"
         rows: list[Line] = [("rule", self.rule), ("rows", f"{size}; intervals are 95%")]
-        rows += self._rate_lines(self, self.against)
+        responding = self._rate_lines(self, self.against)
         if self.lies_matter:
             honest = self._rate_lines(self.honest, self.honest_against)
-            rows += [("if nobody lies", ""), *((f"  {label}", text) for label, text in honest)]
+            rows += _headed("once people respond", responding) + _headed("if nobody lies", honest)
+        else:
+            rows += responding
         return rows + self._drift_lines() + [("note", note) for note in self.notes]
 
     def _rate_lines(self, rates: Rates, against: Comparison | None) -> list[Line]:
@@ -114,6 +116,9 @@ class Evaluation(Described, Rates):
         rows += limit_lines(rates.limits)
         groups = [_group_record(each) for each in rates.groups]
         rows += table_lines("groups", groups, _MOST_GROUPS_SHOWN)
+        if rates.unapprovable is not None:
+            burdens = [_burden_record(each) for each in rates.groups]
+            rows += table_lines("burdens", burdens, _MOST_GROUPS_SHOWN)
         if rates is self:  # the probabilities are for the reports that the rule expects
             bands = [
                 {"predicted": f"{band.predicted:.2%}", "observed": percent(band.observed)}
@@ -303,17 +308,18 @@ def _text(found: Estimate | None, spec: str) -> str:
     return "undefined" if found is None else format(found, spec)
 
 
+def _headed(heading: str, lines: list[Line]) -> list[Line]:
+    return [(heading, ""), *((f"  {label}", content) for label, content in lines)]
+
+
 def _group_record(group: GroupRates) -> Record:
-    record = {
-        "group": group.name,
-        "approved": percent(group.approved),
-        "bad_rate": percent(group.bad_rate),
-        "error": percent(group.error),
-    }
-    if group.unapprovable is not None:
-        record["burden"] = _text(group.burden, ".4g")
-        record["unapprovable"] = percent(group.unapprovable)
-    return record
+    rates = {"approved": percent(group.approved), "bad_rate": percent(group.bad_rate)}
+    return {"group": group.name} | rates
+
+
+def _burden_record(group: GroupRates) -> Record:
+    burden = {"burden": _text(group.burden, ".4g"), "unapprovable": percent(group.unapprovable)}
+    return {"group": group.name} | burden
 
 
 def _swap_text(swap: Swap) -> str:

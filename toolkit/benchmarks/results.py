@@ -207,15 +207,17 @@ class Results:
         """Return `ranking` and `means` as LaTeX ``tabular`` environments."""
         return "\n".join(map(as_latex, filter(None, (self.ranking(), self.means()))))
 
+    def remarks(self) -> list[str]:
+        """Return the solvers' messages, and any runs that were skipped or that disagree."""
+        remarks = list(dict.fromkeys(row["message"] for row in self.ran if row["message"]))
+        if skipped := len(self.rows) - len(self.ran):
+            remarks.append(f"{skipped} runs were skipped, as the solver cannot take the problem.")
+        remarks += [f"DISAGREEMENT on {each}" for each in self.disagreements]
+        return list(map(printable, remarks))
+
     def __repr__(self) -> str:
-        skipped = len(self.rows) - len(self.ran)
-        messages = dict.fromkeys(printable(row["message"]) for row in self.ran if row["message"])
-        parts = [as_grid(self.table()), as_grid(self.ranking()), "\n".join(messages)]
-        if skipped:
-            parts.append(f"{skipped} runs were skipped, as the solver cannot take the problem.")
-        return "\n\n".join(
-            filter(None, parts + [printable(f"DISAGREEMENT on {d}") for d in self.disagreements])
-        )
+        parts = as_grid(self.table()), as_grid(self.ranking()), *self.remarks()
+        return "\n\n".join(filter(None, parts))
 
     def _repr_html_(self) -> str:
         return as_html_grid(self.table()) + as_html_grid(

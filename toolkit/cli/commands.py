@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import ermopt
-from ermopt.cli.display import print_grid, print_lines, print_records
+from ermopt.cli.display import print_grid, print_lines, print_records, say_what_was_saved
 from ermopt.cli.shared import dialect_of, load_problem, save_csv, saved_solution, show
 from ermopt.cli.terminal import as_argument, write_csv
 from ermopt.formulations.classifiers.classifier import Classifier
@@ -28,6 +28,8 @@ from ermopt.instances.tables.table import Table
 from ermopt.io.solution_file import load_problem_solution
 from ermopt.io.writing import replacing
 
+_IN_THE_DEMO = ("status", "objective", "bound", "rule", "gamma", "index", "solver", "FAILED")
+
 
 def demo(arguments: Namespace) -> int:
     """Solve and verify the bundled examples."""
@@ -36,12 +38,12 @@ def demo(arguments: Namespace) -> int:
     for title, problem, solver in (
         ("Loans: the best rule that no misreport can beat", examples.loans(), "auto"),
         (
-            "Three points: the best rule accepts a report that nobody has",
+            "Two people, three reports: the best rule accepts the one that nobody has",
             examples.three_points(),
             "auto",
         ),
         (
-            "Scores: the most accurate mixture of thresholds that is fair",
+            "Scores: the best mixture of thresholds whose index of unfairness is at most gamma",
             examples.fair_scores(),
             "auto",
         ),
@@ -50,7 +52,7 @@ def demo(arguments: Namespace) -> int:
         with progress("solving"):
             solution = ermopt.solve(problem, solver)
             verified &= bool(ermopt.verify(problem, solution))
-        lines = solution.lines()
+        lines = [line for line in solution.lines() if line[0] in _IN_THE_DEMO]
         if problem.fairness is None:
             plain = ermopt.plain_erm(problem)
             lines.append(
@@ -63,6 +65,8 @@ def demo(arguments: Namespace) -> int:
         print(f"{title}\n{'-' * len(title)}")
         print_lines(lines)
         print()
+    print("The objective is the share of errors, and the bound is a proof that no rule has fewer.")
+    print("To go on, follow one of the two tutorials in the README.")
     return 0 if verified else 1
 
 
@@ -122,6 +126,7 @@ def solve(arguments: Namespace) -> int:
     if not answered:
         print("ermopt: the solver gave no final answer, so nothing was saved.", file=sys.stderr)
         return 1
+    say_what_was_saved(arguments.out, arguments.plot)
     return 0 if solution.verified and solution.classifier is not None else 1
 
 
@@ -334,7 +339,11 @@ def bench(arguments: Namespace) -> int:
         results = run_study(study, arguments.scheduler)
     if all(row["outcome"] in ("unsupported", "refused") for row in results.rows):
         raise InputError(results.rows[0]["message"])
-    print(results, end="\n\n")
+    for records in filter(None, (results.table(), results.ranking())):
+        print_records(records)
+        print()
+    for remark in results.remarks():
+        print(remark, end="\n\n")
     print(printable(f"Wrote results.csv and report.html in {folder}, with tables and pictures."))
     return 1 if results.disagreements else 0
 

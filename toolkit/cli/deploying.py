@@ -9,14 +9,14 @@ import ermopt
 from ermopt.analysis.comparison import Comparison
 from ermopt.analysis.held_out import held_out_figures, split
 from ermopt.analysis.review import OWN_CUTOFF, refitted, score_to_cut
-from ermopt.cli.display import print_records
+from ermopt.cli.display import print_records, say_what_was_saved
 from ermopt.cli.shared import load_problem, save_csv, saved_solution, show
 from ermopt.formulations.certificates.verification import conclude
 from ermopt.formulations.classifiers.classifier import Classifier
 from ermopt.formulations.classifiers.graded_score import GradedScore
 from ermopt.formulations.classifiers.mixture import Mixture
 from ermopt.formulations.classifiers.score import ScoreRule
-from ermopt.formulations.describe import figure_lines
+from ermopt.formulations.describe import Record, figure_lines
 from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.problems.require import require_problem
 from ermopt.formulations.problems.solution import Answer, Solution
@@ -61,16 +61,35 @@ def fit(arguments: Namespace) -> int:
                 held_out = _held_out(problem, solution, arguments.holdout, file.seed)
         lines = solution.lines() + figure_lines(held_out)
         show(arguments, solution.summary() | held_out | table, lines)
-        if points is not None and not arguments.json:
+        if isinstance(score, ScoreRule) and score.model != "trees" and not arguments.json:
             print()
-            print_records(table["points"])
+            print_records(_weights(score) if points is None else _with_percentages(points))
     finally:  # a full disk or a closed pipe on standard output must not cost the answer
         with progress("saving"):
             if kept and arguments.out:
                 ermopt.save(solution, arguments.out)
             if kept and arguments.report:
                 ermopt.report(problem, solution, arguments.report)
+    if kept:
+        say_what_was_saved(arguments.out, arguments.report)
     return 0 if usable else 1
+
+
+def _with_percentages(points: Table) -> list[Record]:
+    return [
+        row | {"bad_rate": None if row["bad_rate"] is None else f"{row['bad_rate']:.1%}"}
+        for row in _records(points)
+    ]
+
+
+def _weights(rule: ScoreRule) -> list[Record]:
+    """List what one unit more of each column adds to a linear score."""
+    records: list[Record] = []
+    for feature, term in zip(rule.encoding.features, rule.terms, strict=True):
+        by_value = not term.slope and term.levels.min() < term.levels.max()
+        weight = "by value; see ermopt sql" if by_value else term.slope
+        records.append({"column": feature.name, "weight": weight})
+    return records
 
 
 def _fit_at_cutoff(

@@ -33,6 +33,16 @@ def print_records(records: Sequence[Record]) -> None:
     print_grid(Grid(records))
 
 
+def say_what_was_saved(solution: str | None, *others: str | None) -> None:
+    """Tell someone at a terminal which files were written, or how to keep the rule."""
+    if not sys.stderr.isatty():
+        return
+    if written := [path for path in (solution, *others) if path]:
+        print(printable(f"Wrote {' and '.join(written)}."), file=sys.stderr)
+    if not solution:
+        print("To keep the rule, add --out FILE.json.", file=sys.stderr)
+
+
 def _print(table: Table) -> None:
     from rich.console import Console
 
