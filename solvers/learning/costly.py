@@ -34,6 +34,9 @@ _LEAST_CURVATURE = 1e-6  # it keeps the axes of a flat loss finite
 _WORK_FOR_CURVATURE = 20_000_000
 _ROWS_A_COLUMN = 4
 _ROWS_FOR_AN_OFFSET = 1001
+# A quantile of people's own amounts is tried as a cap, if the greatest is so many times as large.
+_CAP_QUANTILES = (0.99, 0.9, 0.5)
+_FAR_RICHER = 30
 
 
 class CostlyLearning(Learning):
@@ -43,6 +46,9 @@ class CostlyLearning(Learning):
 
     The changes :math:`\delta_i(w)` maximise the score, so its gradient in w is the best report
     itself. The columns that it is given are people's true features, limits and amounts.
+
+    A person's loss grows with their amount, so one who is rich enough would flatten every slope,
+    though they count as only one error. So the loss caps the amounts, if that errs less.
     """
 
     quick_model = "linear"
@@ -57,12 +63,15 @@ class CostlyLearning(Learning):
 
     @override
     def tuned(self, targets: Targets, names: Sequence[str]) -> list[Tuned]:
-        signs, model, start = self._begin(targets)
+        tries = {cap: self._begin(targets, cap) for cap in self._caps()}
+        cap = min(tries, key=lambda cap: self._least_error(targets, tries[cap]))
+        signs, model, start = tries[cap]
         if len(self._few) < len(self.sample):
             model = self._model(signs, slice(None))
+        capped = model.capped(cap)
 
         def fit(targets: Targets, people: Array) -> Fitted:
-            weights = model.fit(targets, people, start).weights
+            weights = capped.fit(targets, people, start).weights
             predictions = model.predictions(weights)
             return Fitted(predictions, lambda: self._rule_of(model, weights, predictions, targets))
 
@@ -74,8 +83,25 @@ class CostlyLearning(Learning):
         rows = len(self.sample)
         return np.arange(0, rows, max(rows // _ROWS_TO_START, 1))
 
-    def _begin(self, targets: Targets) -> tuple[list[int], _Model, _Start]:
-        """Fit a few rows. Return each slope's sign, their model, and a start for all the rows.
+    def _caps(self) -> list[float]:
+        """Return the caps to try. The first touches none of the few rows."""
+        amounts = self._encoding.amounts([column[self._few] for column in self._columns])
+        if not (greatest := float(amounts.max())):
+            return [0.0]
+        quantiles = np.quantile(amounts[amounts > 0], _CAP_QUANTILES, method="lower").tolist()
+        lower = [cap for cap in dict.fromkeys(quantiles) if _FAR_RICHER * cap < greatest]
+        return [_FAR_RICHER * greatest, *lower]
+
+    def _least_error(self, targets: Targets, begun: _Begun) -> float:
+        """Return the few rows' error at the best cut-off, less that of approving them all."""
+        rows = self._few
+        _, ranks = np.unique(begun.model.predictions(begun.start.weights), return_inverse=True)
+        masses = self.sample.people[rows] * targets.weights[rows]
+        refusing = np.bincount(ranks, masses * (2 * targets.values[rows] - 1))
+        return float(np.cumsum(refusing).min(initial=0))
+
+    def _begin(self, targets: Targets, cap: float) -> _Begun:
+        """Fit a few rows, with people's own amounts capped.
 
         A sign says which way people move, and at which end a blank lies. Any slope that a fit holds
         at 0 is turned round, for as long as that helps.
@@ -94,18 +120,23 @@ class CostlyLearning(Learning):
         people = sample.people
         honest = model.honest()
         plain = honest.fit(few, people, honest.start(few, people))
-        best = model.fit(few, people, model.start(few, people, model.levelled(plain.weights)))
+
+        def fit(model: _Model, weights: Array) -> _Optimum:
+            capped = model.capped(cap)
+            return capped.fit(few, people, capped.start(few, people, weights))
+
+        best = fit(model, model.capped(cap).levelled(plain.weights))
         for _ in range(_MOST_TURNS):
             stuck = [k for k in model.flat(best.weights) if not features[k].move.better]
             if not stuck:
                 break
             turned = [-sign if k in stuck else sign for k, sign in enumerate(signs)]
             other = self._model(turned, rows)
-            found = other.fit(few, people, other.start(few, people, best.weights))
+            found = fit(other, best.weights)
             if found.loss >= best.loss:
                 break
             signs, model, best = turned, other, found
-        return signs, model, model.start(few, people, best.weights)
+        return _Begun(signs, model, model.capped(cap).start(few, people, best.weights))
 
     @cached_property
     def _designs(self) -> dict[tuple[int, int], Design]:
@@ -175,6 +206,14 @@ class _Start(NamedTuple):
     axes: Array
 
 
+class _Begun(NamedTuple):
+    """Each slope's sign, the few rows' model without a cap, and a start for all the rows."""
+
+    signs: list[int]
+    model: _Model
+    start: _Start
+
+
 class _Optimum(NamedTuple):
     weights: Array
     loss: float
@@ -240,6 +279,14 @@ class _Model:
         """Return the same, with nobody moving."""
         blocks = [block._replace(room=block.room[:, :0]) for block in self.blocks]
         return replace(self, moving=[], blocks=blocks)
+
+    def capped(self, cap: float) -> _Model:
+        """Return the same, with nobody's own amount over a cap."""
+        blocks = [
+            block if block.own is None else block._replace(own=np.minimum(block.own, cap))
+            for block in self.blocks
+        ]
+        return replace(self, blocks=blocks)
 
     def levelled(self, weights: Array) -> Array:
         """Lower the intercept by what people gain on average."""
