@@ -159,7 +159,8 @@ def check_result(
     checks += [check for check in result.checks if check.is_seal]
     height, width = program.matrix.shape
     vectors = (result.x, width), (result.duals, height), (result.ray, width)
-    if not all(_fits(vector, size) for vector, size in vectors):
+    has_stray_ray = result.ray is not None and result.status != "unbounded"
+    if has_stray_ray or not all(_fits(vector, size) for vector, size in vectors):
         checks.append(Check.that(False, "answer.fits", "the point and duals fit the program"))
         return tuple(checks), ("everything else, since a check has failed",)
 

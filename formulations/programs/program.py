@@ -184,15 +184,21 @@ class Program:
 
         self._require_plain("an added row")
         dense = not sparse.issparse(matrix)
-        rows = np.atleast_2d(np.asarray(matrix, float)) if dense else matrix
-        limits = np.asarray(limits, float).ravel()
         width = len(self.costs)
+        cure = (
+            f"Give each row {width:,} coefficients and one limit, as in "
+            "with_rows(amounts @ program.outcomes, budget)."
+        )
+        try:
+            rows = np.atleast_2d(np.asarray(matrix, float)) if dense else matrix
+            limits = np.asarray(limits, float).ravel()
+        except TypeError, ValueError, OverflowError:
+            raise InputError(cure) from None
         rows = rows.reshape(1, -1) if rows.ndim == 1 else rows
         if rows.shape[1:] != (width,) or len(limits) not in (1, rows.shape[0]):
-            raise InputError(
-                f"Give each row {width:,} coefficients and one limit, as in "
-                "with_rows(amounts @ program.outcomes, budget)."
-            )
+            raise InputError(cure)
+        if np.asarray(equal).dtype != bool or np.shape(equal) not in ((), (1,), rows.shape[:1]):
+            raise InputError(f"equal is {equal!r:.80}; give true or false.")
         rows, limits = sparse.csr_array(rows), np.broadcast_to(limits, rows.shape[:1])
         if not (np.isfinite(rows.data).all() and np.isfinite(limits).all()):
             raise InputError("A row has a blank or infinite number; make each finite.")
@@ -502,7 +508,10 @@ def as_point(point: Any, width: int) -> Array:
     """Check that what is to be decoded is one number for each variable."""
     if point is None:
         raise InputError("There is no point to decode; see whether the model was solved.")
-    x = np.asarray(point, float)
+    try:
+        x = np.asarray(point, float)
+    except TypeError, ValueError, OverflowError:
+        raise InputError("The point is not made of numbers; give one such as result.x.") from None
     if x.shape != (width,) or not np.isfinite(x).all():
         raise InputError(f"Give one number for each of the {width:,} variables.")
     return x
