@@ -1,9 +1,10 @@
 """A joint limit on the changes that a person makes to all columns."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from math import inf
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -203,16 +204,19 @@ class Budget:
 def _column_of_amounts(amount: object) -> str | None:
     if not isinstance(amount, Mapping | str):
         return None
-    if not isinstance(amount, Mapping) or list(amount) != ["column"] or amount["column"] == "":
+    name = amount["column"] if isinstance(amount, Mapping) and list(amount) == ["column"] else None
+    if not isinstance(name, str | Integral) or name == "":
         raise InputError(
             f'The budget\'s amount is {amount!r}; give a number, or {{"column": name}}.'
         )
-    return str(amount["column"])
+    return str(name)
 
 
 def _positive(value: Any, name: str) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 1e-50 <= float(value) <= 1e50:
-        raise InputError(
-            f"The budget's {name} is {value!r}; give a number above 0, from 1e-50 to 1e50."
-        )
-    return float(value)
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    with suppress(OverflowError):  # from an integer that no float holds
+        if is_number and 1e-50 <= float(value) <= 1e50:
+            return float(value)
+    raise InputError(
+        f"The budget's {name} is {value!r:.80}; give a number above 0, from 1e-50 to 1e50."
+    )
