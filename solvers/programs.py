@@ -20,6 +20,7 @@ from ermopt.formulations.programs.checking import (
 )
 from ermopt.formulations.programs.program import Program, row_scales
 from ermopt.formulations.programs.result import ProgramResult, ProgramSeconds
+from ermopt.formulations.progress import shows_progress
 from ermopt.formulations.settings import number
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError, SolverCrashed
@@ -35,6 +36,7 @@ _RAY_DUST = 1e-12
 _EXAMINER = Backend(run_highs, integer=True)
 
 
+@shows_progress("solving")
 def solve_program(
     program: Program, solver: str = "auto", time_limit: float | None = None, **options: Any
 ) -> ProgramResult:

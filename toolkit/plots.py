@@ -27,6 +27,8 @@ from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.reporting.graph import Graph
 from ermopt.instances.reporting.network import Network
 from ermopt.instances.reporting.order import Flow
+from ermopt.instances.tables.columns import Column
+from ermopt.instances.tables.table import Table
 
 MAX_NODES = 200
 BLUE, ORANGE, GREY, PALE = "#0072b2", "#d55e00", "#777777", "#d6e9f5"
@@ -124,9 +126,14 @@ def region(problem: Problem, solution: Solution, ax: Axes | None = None) -> Axes
     ]
     cells = np.stack(np.meshgrid(*ticks), axis=-1)
     table = encoding.table(cells.reshape(-1, 2))
+    own = [name for name in dict.fromkeys(rule.limit_columns) if name not in table.names]
+    medians = {name: np.median(problem.sample.X[name].numeric()) for name in own}
+    typical = (Column.of(np.full(len(table), value), name) for name, value in medians.items())
+    table = Table((*table, *typical))
     admitted = _chance(rule, lambda each: each.outcome(table)).reshape(cells.shape[:2])
     ax.pcolormesh(*ticks, admitted, cmap=_SHADES, vmin=0, vmax=1, rasterized=True)
-    handles: list[Any] = [Patch(facecolor=PALE, label="approved")]
+    approved = "approved, with median own limits" if own else "approved"
+    handles: list[Any] = [Patch(facecolor=PALE, label=approved)]
     flow = (
         solution.certificate.flow
         if isinstance(solution.certificate, FlowCertificate)

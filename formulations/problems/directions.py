@@ -74,7 +74,7 @@ def against_the_data(sample: Sample, response: Response, setting: str) -> list[t
                     f"{as_toml(replace(move, better=direction))}",
                 )
             )
-    intro = [("instead", f"to expect the lies, set {setting}, and in [features]:")]
+    intro = [("instead", f"to expect the lies, set {setting}, with these moves:")]
     return cautions + intro + lines if overruled else []
 
 

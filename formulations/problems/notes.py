@@ -17,7 +17,9 @@ def cautions_for(problem: Problem) -> list[tuple[str, str]]:
     """Return lines to read before any result."""
     if not problem.compatible_only:
         return []
-    setting = 'problem = "ia"' if problem.fairness is None else 'class = "monotone"'
+    setting = (
+        'problem = "ia" (in Python, IAERM)' if problem.fairness is None else 'class = "monotone"'
+    )
     if problem.loss is not None:
         setting = 'incentives = "aware"'
     return against_the_data(problem.sample, problem.responding, setting)
@@ -30,7 +32,7 @@ def lowered_confidence(figures: Mapping[str, Any]) -> list[tuple[str, str]]:
     if not isinstance(kept, float) or not isinstance(sought, float):
         return []
     text = (
-        f"The limits hold on new rows with a confidence of only {kept:g}, not {sought:g}; "
+        f"The limits should hold on new rows, but with a confidence of only {kept:g}, not {sought:g}; "
         "ease them, or fit more rows."
     )
     return [("caution", text)]
@@ -52,7 +54,7 @@ def promise_for(figures: Mapping[str, Any]) -> str | None:
         return None
     if not isinstance(confidence := figures.get("confidence"), float):
         return "hold on this sample only, and may not on new rows"
-    promise = f"hold on new rows, each with a confidence of {confidence:g}"
+    promise = f"should hold on new rows, each with a confidence of {confidence:g}"
     if budgets := figures.get("on_sample_only"):
         promise += f"; but {shown(budgets)} holds on this sample only"
     return promise

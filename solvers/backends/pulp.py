@@ -86,6 +86,11 @@ def run_pulp(engine: str, program: Program, time_limit: float | None, /, **optio
     import pulp
 
     if ENGINES[engine] is Variables.INTEGER:
+        if np.isinf(program.lower).any() or np.isinf(program.upper).any():
+            raise InputError(
+                f"Through PuLP, {engine} needs two finite bounds on each variable; give them, or "
+                "use ortools-cpsat or highs."
+            )
         program = _with_integer_rows(all_integer(program, engine), engine)
     model, variables = to_pulp(program)
     settings = {"msg": tally.verbose, "timeLimit": time_limit} | _DEFAULTS.get(engine, {})

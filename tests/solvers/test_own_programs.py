@@ -294,3 +294,10 @@ def test_every_back_end_is_benchmarked_on_every_sort_of_program(tmp_path):
         assert 0 <= row["integral_s"] < 60
     (hard,) = ermopt.bench(market_split(), ["highs"], tmp_path, time_limit=1).rows
     assert (hard["outcome"], hard["status"], hard["checked_bound"]) == ("timeout", "feasible", 0)
+
+
+def test_pulps_cpsat_refuses_a_variable_without_a_bound():
+    program = ermopt.examples.savings().program(integer=True)
+    program, _ = program.with_variables("k", integer=True)
+    with pytest.raises(ermopt.InputError, match="two finite bounds"):
+        ermopt.solve(program, "pulp-cpsat")

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
 
@@ -54,7 +55,7 @@ def test_the_burden_is_the_mean_finite_cost_of_the_favourable():
         assert 0 < burden.low < burden.value < burden.high
         assert rates.unapprovable.value == pytest.approx(np.average(~finite, weights=deserving))
         assert rates.unapprovable.value > 0
-    assert "burden" in dict(found.lines()) and found.summary()["burden"]["value"] > 0
+    assert "  burden" in dict(found.lines()) and found.summary()["burden"]["value"] > 0
     assert evaluate(problem, rule.with_cutoff(1e9)).burden is None
     assert evaluate(problem, rule.with_cutoff(1e9)).unapprovable.value == 1
     assert evaluate(ermopt.examples.loans(50), ermopt.Constant(True)).burden is None
@@ -218,3 +219,17 @@ def test_predict_gives_the_cost_of_approval_when_people_respond(run):
     costs = np.array([float(row["cost_of_approval"]) for row in rows])
     assert [row["prediction"] == "1" for row in rows] == list(costs == 0)
     assert [row["outcome"] == "1" for row in rows] == list(costs <= 10)
+
+
+def test_a_region_is_drawn_at_the_median_amount():
+    loans = ermopt.examples.loans(100).sample
+    X = loans.X.to_dict()
+
+    def region(purse, amount):
+        moves = ermopt.Moves({"income": "overstate", "debt": "understate"}, ermopt.Budget(amount))
+        problem = ermopt.IAERM(ermopt.Sample(X | {"purse": purse}, loans.y), moves)
+        ax = ermopt.plots.region(problem, ermopt.fit(problem), Figure().subplots())
+        return ax.collections[0].get_array()
+
+    threes = np.full(100, 3.0)
+    assert (region(threes, {"column": "purse"}) == region(threes, 3)).all()

@@ -5,6 +5,7 @@ import json
 import logging
 import re
 import sys
+from pathlib import Path
 from threading import Event
 
 import pytest
@@ -144,3 +145,22 @@ def test_a_limit_is_promised_only_for_people_who_respond():
     aware = ermopt.fit(ermopt.IAERM(sample, inflated, constraints=limits))
     compatible = ermopt.fit(ermopt.ICERM(sample, {"income": "understate"}, constraints=limits))
     assert aware.promise == f"{compatible.promise}, once people respond"
+
+
+def test_a_table_too_wide_to_stand_beside_its_label_goes_under_it(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "40")
+    monkeypatch.setattr(sys, "stdout", stream := Stream(True))
+    cell = "74.84% (69.72% to 79.35%)"
+    print_lines([("change in approved", "none"), ("groups", Grid([{"approved": cell}]))])
+    assert cell in stream.getvalue()
+
+
+def test_fit_shows_a_linear_rules_weights_and_says_what_it_saved(run, monkeypatch):
+    problem = Path(__file__).parents[2] / "docs" / "example" / "loans.toml"
+    monkeypatch.setattr(sys, "stderr", stream := Stream(True))
+    output = run("fit", problem, "--model", "linear", "--out", "rule.json")[1]
+    income, debt = ermopt.load_solution("rule.json").classifier.terms
+    shown = dict(line.split() for line in output.splitlines()[-2:])
+    assert float(shown["income"]) == pytest.approx(income.slope) and income.slope > 0
+    assert float(shown["debt"]) == pytest.approx(debt.slope) and debt.slope < 0
+    assert stream.getvalue().endswith("Wrote rule.json.\n")

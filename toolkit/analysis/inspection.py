@@ -11,6 +11,7 @@ from ermopt.formulations.problems.candidates import all_candidates
 from ermopt.formulations.problems.entropy import deviation_bound
 from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.problems.require import require_problem
+from ermopt.formulations.progress import shows_progress
 from ermopt.instances.errors import TooLargeError
 from ermopt.instances.reporting.encoding import Encoding
 from ermopt.instances.reporting.network import Network
@@ -20,6 +21,7 @@ from ermopt.solvers.mincut.dimensions import intrinsic_dimension, vc_dimension
 MOST_MEASURED = 25_000
 
 
+@shows_progress("inspecting")
 def inspect(problem: Problem, epsilon: float = 0.05, delta: float = 0.05) -> dict[str, Any]:
     """Report a problem's sizes, transitivity, dimensions and generalisation bounds.
 

@@ -43,7 +43,7 @@ def demo(arguments: Namespace) -> int:
             "auto",
         ),
         (
-            "Scores: the best mixture of thresholds whose index of unfairness is at most gamma",
+            "Scores: the best mixture of thresholds with an unfairness index within gamma",
             examples.fair_scores(),
             "auto",
         ),
