@@ -17,9 +17,9 @@ def cautions_for(problem: Problem) -> list[tuple[str, str]]:
     """Return lines to read before any result."""
     if not problem.compatible_only:
         return []
-    setting = (
-        'problem = "ia" (in Python, IAERM)' if problem.fairness is None else 'class = "monotone"'
-    )
+    setting = 'problem = "ia" (in Python, IAERM)'
+    if problem.fairness is not None:
+        setting = 'class = "monotone"'
     if problem.loss is not None:
         setting = 'incentives = "aware"'
     return against_the_data(problem.sample, problem.responding, setting)
@@ -32,8 +32,8 @@ def lowered_confidence(figures: Mapping[str, Any]) -> list[tuple[str, str]]:
     if not isinstance(kept, float) or not isinstance(sought, float):
         return []
     text = (
-        f"The limits should hold on new rows, but with a confidence of only {kept:g}, not {sought:g}; "
-        "ease them, or fit more rows."
+        f"The limits should hold on new rows, but with a confidence of only {kept:g}, "
+        f"not {sought:g}; ease them, or fit more rows."
     )
     return [("caution", text)]
 

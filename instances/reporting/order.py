@@ -89,6 +89,8 @@ class TableOrder:
         cure = "use the matching solver, which never lists them"
         index = Dominance(points[losses], fixed, above=True)
         tails, heads = index.pairs(points[gains], cure, most)
+        # The index lists them in another order once it is compiled, which would change a flow.
+        tails, heads = np.divmod(np.sort(tails.astype(np.int64) * len(net) + heads), len(net))
         return gains[tails], losses[heads]
 
     def covers(self, cure: str, most: int) -> tuple[Array, Array]:

@@ -119,6 +119,7 @@ def test_a_solver_that_hangs_or_crashes_leaves_its_last_answer():
 
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow
 def test_stopping_python_stops_the_solver(stop):
     script = (
         "import ermopt, logging, signal, sys; signal.signal(2, signal.default_int_handler);"
@@ -175,6 +176,7 @@ def heavy_graph(heavy):
     ],
 )
 @pytest.mark.parametrize("heavy", [[7, 17, 20, 28, 54, 56], [2, 18, 21, 34, 42, 55]])
+@pytest.mark.slow
 def test_a_solver_that_stops_at_a_gap_proves_no_more_than_its_bound(solver, options, heavy):
     require(solver)
     problem = heavy_graph(heavy)
@@ -217,6 +219,7 @@ def test_a_learners_search_cut_short_is_not_optimal():
 
 
 @pytest.mark.parametrize("solver", ["highs", "cvxpy-highs", "pulp-highs"])
+@pytest.mark.slow
 def test_highs_takes_any_thread_count_in_turn(solver):
     for options in ({}, {"threads": 3}, {"threads": 1}, {}):
         assert solve(heavy_graph([]), solver, **options).status == "optimal"
@@ -235,6 +238,7 @@ def python(script, **environment):
 
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")
 @pytest.mark.parametrize("victim", ["python", "worker"])
+@pytest.mark.slow
 def test_no_cbc_or_file_outlives_a_killed_run(victim, tmp_path):
     require("pulp-cbc")
     script = (
@@ -271,6 +275,7 @@ def test_trees_are_fitted_on_both_sides_of_a_fork():
     assert python(script, OMP_NUM_THREADS="2").wait() == 0
 
 
+@pytest.mark.slow
 def test_compiling_is_not_counted_against_a_time_limit():
     def slow_to_compile(problem, clock):
         from ermopt.instances.compiled.kernels import compiling

@@ -136,6 +136,7 @@ def random_order(seed):
 
 @pytest.mark.parametrize("alpha", [0, 0.5, 1, 2, 3])
 @pytest.mark.parametrize("solver", ["hull", "highs"])
+@pytest.mark.slow
 def test_the_ic_class_is_bounded_validly_for_every_alpha(alpha, solver):
     for seed in range(24 if solver == "hull" else 6):
         sample, reporting, rules = random_order(seed)

@@ -112,6 +112,7 @@ def too_large(*_):
 
 @pytest.mark.parametrize("seed", range(12))
 @pytest.mark.parametrize("kind", ["scorecards", "ic table", "ic graph"])
+@pytest.mark.slow
 def test_a_class_too_large_to_list_is_bounded(kind, seed, monkeypatch, tmp_path):
     problem, best = fair_case(kind, seed)
     monkeypatch.setattr("ermopt.solvers.mixtures.by_columns.ListPricer", too_large)

@@ -20,6 +20,7 @@ from ermopt import ICERM, Sample, generators, solve, verify
 from ermopt.benchmarks.suites import SHAPES, shaped_table
 from ermopt.formulations.classifiers.boosting import Booster
 from ermopt.formulations.classifiers.targets import Targets
+from ermopt.instances.reporting.dominance import Dominance
 from ermopt.instances.tables.rows import find_rows
 
 ROUTES = ["auto", "enumerate", "ortools-maxflow", *LP_SOLVERS, *MILP_SOLVERS]
@@ -173,3 +174,13 @@ def test_a_route_that_cannot_fit_names_one_that_can():
 def test_known_optima(name, count):
     solution = solve(shared(name))
     assert (solution.figures["errors"], solution.gap, solution.verified) == (count, 0, True)
+
+
+def test_the_conflicts_come_in_one_order_however_they_are_found(monkeypatch):
+    def flow(is_small):
+        monkeypatch.setattr(Dominance, "_is_small", lambda *_: is_small)
+        problem = ICERM(*generators.gaussian_table(200, 2))
+        found = solve(problem, "ortools-maxflow").certificate.flow
+        return found.tails.tolist(), found.heads.tolist()
+
+    assert flow(True) == flow(False)

@@ -38,6 +38,7 @@ def register(monkeypatch):
 honest = registry.find("enumerate").run
 
 
+@pytest.mark.slow
 def test_failures_are_rows_and_the_rest_go_on(register, tmp_path):
     register("crashes", lambda problem, clock: os._exit(9))
 
@@ -111,6 +112,7 @@ def test_results_stored_in_format_1_resume_and_lose_nothing(tmp_path, monkeypatc
     assert bench(detour, out=tmp_path, gap=0.1).rows[0]["format"] == 2  # another question
 
 
+@pytest.mark.slow
 def test_a_study_ranks_hedge_by_its_time_to_the_gap(run, monkeypatch):
     instance = next(each for each in SUITES["small"] if each.family == "fair-scores")
     monkeypatch.setitem(SUITES, "one", [instance])
@@ -272,6 +274,7 @@ def test_a_comparison_names_the_library_that_it_lacks(run, monkeypatch):
     assert (status, "pip install fairlearn" in error) == (2, True)
 
 
+@pytest.mark.slow
 def test_a_disagreement_fails_the_command(register, run):
     register("honest", honest)
     register("boasts", lambda problem, clock: iter([Answer(Constant(True), bound=0.5)]))
@@ -282,6 +285,7 @@ def test_a_disagreement_fails_the_command(register, run):
     assert "DISAGREEMENT on three-points: boasts says at least 0.5" in output
 
 
+@pytest.mark.slow
 def test_dask_gives_the_same_rows_though_a_worker_dies(register, tmp_path):
     from distributed import LocalCluster
 

@@ -43,6 +43,7 @@ def excused(estimator):
     ],
     expected_failed_checks=excused,
 )
+@pytest.mark.slow
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
@@ -143,6 +144,7 @@ def test_weights_go_where_the_user_routed_them():
 
 
 @pytest.mark.parametrize("time_limit", [None, 60])
+@pytest.mark.slow
 def test_a_learner_sees_the_frames_types(time_limit):
     X = pd.DataFrame(DATA).assign(zip=np.where(LOANS.y, "10", "20")).astype({"zip": "category"})
     by_type = make_column_transformer(
