@@ -180,6 +180,19 @@ def test_scores_are_exact_and_probabilities_close(database, name):
         assert found[1] / 2 == pytest.approx(rule.probability(new), abs=1e-14)
 
 
+def test_a_share_between_0_and_1_is_not_taken_for_a_flag(database):
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame({"share": [0, 1, 1e-7, *random.random(200)]})
+    labels = rows.share + 0.2 * random.normal(size=len(rows)) > 0.5
+    moves = ermopt.Moves({"share": "overstate"}, ermopt.Budget(0.1))
+    rule = fit(IAERM(ermopt.Sample(rows, labels), moves)).classifier
+    assert (rule.terms[0].low, rule.terms[0].high) == (0, 1)
+    new = pd.concat([rows, pd.DataFrame({"share": [-0.5, 1.5, np.nan]})], ignore_index=True)
+    database.load(new)
+    (scores,) = database.select(rule.to_sql(database.dialect, "score"))
+    assert scores.tolist() == rule.score(new).tolist()
+
+
 def test_constants_and_far_probabilities(database):
     database.load(rows := X[:5])
     for accept in (0, 1):

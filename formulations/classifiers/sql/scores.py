@@ -26,7 +26,7 @@ from ermopt.formulations.classifiers.sql.readers import (
     with_required,
 )
 from ermopt.formulations.classifiers.sql.trees import Coordinate, literal_for, sum_of_trees
-from ermopt.formulations.classifiers.terms import Term
+from ermopt.formulations.classifiers.terms import Line, Term
 from ermopt.formulations.classifiers.trees import Trees
 from ermopt.instances.arrays import Array
 from ermopt.instances.errors import InputError
@@ -169,6 +169,8 @@ class ScorecardWriter(_Writer):
 
 def _known(term: Term) -> Array:
     """Return the values that a term knows its column by."""
+    if isinstance(term, Line):  # under a budget, a column of 0 and 1 is a line too
+        return np.array([term.low, term.high])
     if term.slope or term.by_level:
         return NO_EDGES
     return np.append(term.edges, [term.low, term.high])
