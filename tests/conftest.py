@@ -10,7 +10,7 @@ matplotlib.use("Agg")
 # Tests run in parallel, and OpenMP's threads spin while they wait for a core.
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 
-QUICK_SEEDS = 4  # of each seeded test; the rest are slow
+QUICK_SEEDS = 2  # of each seeded test; the rest are slow
 
 
 def pytest_addoption(parser):

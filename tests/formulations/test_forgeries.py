@@ -69,6 +69,7 @@ def world(seed, on_graph):
 @pytest.mark.parametrize(
     "seed", [0, *(pytest.param(k, marks=pytest.mark.slow) for k in range(1, 6))]
 )
+@pytest.mark.slow
 def test_whatever_verifies_is_true(seed, on_graph, tmp_path):
     sample, reporting, space, at, steps = world(seed, on_graph)
     random = np.random.default_rng(seed)

@@ -130,6 +130,7 @@ def test_the_search_for_one_rule_ends_by_work_and_repeats(monkeypatch):
     assert (first.classifier.predict(X) == second.classifier.predict(X)).all()
 
 
+@pytest.mark.slow
 def test_twice_the_steps_that_a_scorecard_needs_prove_it(monkeypatch):
     """The clock here counts steps, and the sweep's own estimate is as gloomy as it can be."""
     steps, advance = [0], scorecards.Sweep.advance

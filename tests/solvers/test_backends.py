@@ -321,6 +321,7 @@ def example_of(kind):
 
 
 @pytest.mark.parametrize("kind", [k for k in Kind if k not in GRADED], ids=lambda kind: kind.name)
+@pytest.mark.slow
 def test_each_solver_solves_the_kinds_that_it_declares(kind):
     problem = example_of(kind)
     best = solve(problem)

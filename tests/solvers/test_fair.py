@@ -73,6 +73,7 @@ def test_single_classifiers_against_a_scan(solver):
 
 
 @pytest.mark.parametrize("solver", ["highs", "cvxpy-clarabel", "ortools-glop", "pulp-cbc"])
+@pytest.mark.slow
 def test_a_limit_on_the_between_term(solver):
     for seed in range(25):
         problem, outcomes, risks, indices = random_scores(seed)

@@ -48,6 +48,7 @@ def patient(monkeypatch):
     monkeypatch.setattr(interruption, "PATIENCE", 600)
 
 
+@pytest.mark.slow
 def test_a_search_in_the_worker_ends_with_its_rule_and_checked_gap(patient):
     problem = ermopt.IAERM(*generators.random_graph(1500))
     found = solve(problem)

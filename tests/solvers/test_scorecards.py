@@ -148,6 +148,7 @@ def test_a_budget_is_not_wasted_on_a_value_worse_than_the_sample():
     assert sqlite3.connect(":memory:").execute(query).fetchone() == (1,)
 
 
+@pytest.mark.slow
 def test_a_search_cut_short_has_a_checked_bound():
     problem = ICERM(*generators.gaussian_table(600, 3), Scorecards(3000))
     answers = routes.by_weights(problem, Clock(600))

@@ -74,6 +74,7 @@ def test_failures_are_rows_and_the_rest_go_on(register, tmp_path):
     assert "http" not in page
 
 
+@pytest.mark.slow
 def test_a_killed_sweep_resumes_by_content(register, tmp_path):
     register("honest", honest)
     path, savings = tmp_path / "results.csv", examples.savings()

@@ -174,6 +174,7 @@ RULES = {
 @pytest.mark.parametrize(
     "name", ["ic-linear", "ic-additive", "ic-trees", "ia-additive", "exact", "scorecard"]
 )
+@pytest.mark.slow
 def test_reasons_rank_columns_and_advice_leaves_fixed_ones_alone(name):
     rule, new = RULES[name]().classifier, people(40, 4)[0]
     reasons, advised = rule.reasons(new, 2), 0

@@ -125,6 +125,7 @@ def encoded():
     ],
 )
 @pytest.mark.filterwarnings("ignore:The scoring")
+@pytest.mark.slow
 def test_a_learner_may_hold_other_estimators(estimator, columns, routing):
     X = pd.DataFrame(DATA)[columns]
     with config_context(enable_metadata_routing=routing):
