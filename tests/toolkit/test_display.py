@@ -164,3 +164,12 @@ def test_fit_shows_a_linear_rules_weights_and_says_what_it_saved(run, monkeypatc
     assert float(shown["income"]) == pytest.approx(income.slope) and income.slope > 0
     assert float(shown["debt"]) == pytest.approx(debt.slope) and debt.slope < 0
     assert stream.getvalue().endswith("Wrote rule.json.\n")
+
+
+@pytest.mark.parametrize("model", ["linear", "additive", "trees"])
+@pytest.mark.parametrize("name", ["loans", "limits", "cards"])
+def test_fit_prints_every_model_for_every_kind_of_outcome(run, name, model):
+    problem = Path(__file__).parents[2] / "docs" / "example" / f"{name}.toml"
+    status, output, error = run("fit", problem, "--model", model)
+    assert status == 0, error
+    assert ("\ncolumn  " in output) == (model != "trees")

@@ -76,8 +76,9 @@ def fit(arguments: Namespace) -> int:
 
 
 def _with_percentages(points: Table) -> list[Record]:
+    """Write the bad rates as percentages. A table for tiers or amounts has none."""
     return [
-        row | {"bad_rate": None if row["bad_rate"] is None else f"{row['bad_rate']:.1%}"}
+        row if row.get("bad_rate") is None else row | {"bad_rate": f"{row['bad_rate']:.1%}"}
         for row in _records(points)
     ]
 
