@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from math import inf
+from math import inf, isfinite
 from threading import Lock
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -44,6 +44,21 @@ class Check(NamedTuple):
     def is_seal(self) -> bool:
         """Whether it is about a file, rather than about the answer."""
         return self.id.startswith("seal.")
+
+
+def relative_difference(stated: Any, found: Any, least_size: float) -> float:
+    """Return the relative difference of two numbers, or the worst within two lists or dicts."""
+    if stated == found:
+        return 0.0
+    if isinstance(stated, int | float) and isinstance(found, int | float):
+        apart = abs(stated - found)
+        return apart / max(abs(found), least_size) if isfinite(apart) else inf
+    if isinstance(stated, dict) and isinstance(found, dict) and stated.keys() == found.keys():
+        return relative_difference([stated[key] for key in found], list(found.values()), least_size)
+    if isinstance(stated, list) and isinstance(found, list) and len(stated) == len(found):
+        pairs = zip(stated, found, strict=True)
+        return max(relative_difference(ours, theirs, least_size) for ours, theirs in pairs)
+    return 1.0
 
 
 class Finding(NamedTuple):

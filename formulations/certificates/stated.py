@@ -1,9 +1,8 @@
 """Comparing what a solution states with what the checker has found."""
 
-from math import inf, isfinite
 from typing import Any
 
-from ermopt.formulations.evidence import Check
+from ermopt.formulations.evidence import Check, relative_difference
 from ermopt.formulations.problems.problem import Problem
 from ermopt.formulations.problems.solution import Solution
 from ermopt.instances.tables.dialect import BLANKS
@@ -18,7 +17,7 @@ _QUALIFIERS = ("best_single_found", "least_gamma_bound", "least_between_gamma_bo
 def as_stated(problem: Problem, name: str, stated: object, found: object) -> Check:
     """Check one field of a solution's headline."""
     words = f"the {name.replace('_', ' ')} is as stated"
-    difference = _difference(stated, found, _least_size(problem))
+    difference = relative_difference(stated, found, _least_size(problem))
     return Check(f"stated.{name}", words, difference, _HEADLINE_ROUNDING)
 
 
@@ -58,7 +57,7 @@ def _same_figures(problem: Problem, solution: Solution, found: dict[str, Any]) -
     for key, value in found.items():
         if key in stated:
             least_size = _least_size(problem) if key == "errors" else 1.0
-            worst = max(worst, _difference(stated[key], value, least_size))
+            worst = max(worst, relative_difference(stated[key], value, least_size))
         elif key in _QUALIFIERS:
             worst = max(worst, 1.0)
     return Check("stated.figures", "the other figures are as stated", worst, _FIGURE_ROUNDING)
@@ -76,18 +75,3 @@ def _least_size(problem: Problem) -> float:
     if problem.loss is not None:
         return min(problem.loss.size / problem.sample.total, 1.0) or 1.0
     return min(problem.objective.extremes[1], 1.0)
-
-
-def _difference(stated: Any, found: Any, least_size: float) -> float:
-    """Return the relative difference of two numbers, or the worst within two lists or dicts."""
-    if stated == found:
-        return 0.0
-    if isinstance(stated, int | float) and isinstance(found, int | float):
-        apart = abs(stated - found)
-        return apart / max(abs(found), least_size) if isfinite(apart) else inf
-    if isinstance(stated, dict) and isinstance(found, dict) and stated.keys() == found.keys():
-        return _difference([stated[key] for key in found], list(found.values()), least_size)
-    if isinstance(stated, list) and isinstance(found, list) and len(stated) == len(found):
-        pairs = zip(stated, found, strict=True)
-        return max(_difference(ours, theirs, least_size) for ours, theirs in pairs)
-    return 1.0

@@ -62,16 +62,15 @@ class Verification(Described):
 
 def _proved(stated: Solution | ProgramResult) -> list[Line]:
     """Say what an answer proves, given that every check of it holds."""
-    status = f"{stated.status}, verified"
-    if stated.status == "optimal" and stated.proof == "solver":
-        answer = "rule" if isinstance(stated, Solution) else "point"
-        status = f"optimal on the solver's word; the {answer} is verified"
-    lines: list[Line] = [("status", status), ("proved", _claim(stated))]
-    if isinstance(stated, Solution):
-        if stated.promise:
-            lines.append(("", "The limits hold on this sample."))
-        lines += [("note", note) for note in stated.notes]
-    return lines
+    if isinstance(stated, ProgramResult):
+        status = f"{stated.status}, verified"
+        if stated.status == "optimal" and stated.proof == "solver":
+            status = "optimal on the solver's word; the point is verified"
+        return [("status", status), ("proved", _claim(stated))]
+    lines: list[Line] = [("status", stated.verdict()), ("proved", _claim(stated))]
+    if stated.promise:
+        lines.append(("", "The limits hold on this sample."))
+    return lines + [("note", note) for note in stated.notes]
 
 
 def _claim(stated: Solution | ProgramResult) -> str:

@@ -5,11 +5,11 @@ Nothing here solves. A point is held to the rows and gives the objective, and du
 
 from dataclasses import replace
 from math import inf, isfinite
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ermopt.formulations.evidence import Check
+from ermopt.formulations.evidence import Check, relative_difference
 from ermopt.formulations.programs.auxiliary import feasibility
 from ermopt.formulations.programs.exact_bound import exact_bound
 from ermopt.formulations.programs.program import Program, row_scales
@@ -171,11 +171,11 @@ def check_result(
     checks += again.checks
     size = _typical_cost(program)
     for name in _STATED:
-        difference = _difference(getattr(result, name), getattr(again, name), size)
+        difference = relative_difference(getattr(result, name), getattr(again, name), size)
         words = f"the {name.replace('_', ' ')} is as stated"
         checks.append(Check(f"stated.{name}", words, difference, _STATED_ROUNDING))
     pairs = zip(result.residuals or [None] * 3, again.residuals or [None] * 3, strict=True)
-    worst = max(_difference(stated, found, max(size, 1.0)) for stated, found in pairs)
+    worst = max(relative_difference(stated, found, max(size, 1.0)) for stated, found in pairs)
     checks.append(Check("stated.figures", "the residuals are as stated", worst, TOLERANCE))
     exists = "there is a point, or a proof that there is none"
     checks.append(Check.that(again.has_answer, "answer.exists", exists))
@@ -190,12 +190,3 @@ def check_result(
 
 def _fits(vector: Array | None, size: int) -> bool:
     return vector is None or (np.shape(vector) == (size,) and bool(np.isfinite(vector).all()))
-
-
-def _difference(stated: Any, found: Any, least_size: float) -> float:
-    if stated == found:
-        return 0.0
-    if not isinstance(stated, int | float) or not isinstance(found, int | float):
-        return 1.0
-    apart = abs(stated - found)
-    return apart / max(abs(found), least_size) if isfinite(apart) else inf

@@ -14,7 +14,6 @@ from ermopt.benchmarks.rows import Row
 from ermopt.benchmarks.timing import Shelf, side_by_side, timed
 from ermopt.formulations.classifiers.trees import chance
 from ermopt.instances.arrays import Array
-from ermopt.io.problem_file import ProblemFile
 
 type Amounts = Callable[[np.random.Generator, Array], Array]
 
@@ -41,9 +40,8 @@ _CASES: dict[str, Amounts] = {
 
 def compare_costly(shelf: Shelf) -> Iterator[Row]:
     """Compare with plain logistic regression, and with best responses solved by CVXPY."""
-    for _, path in shelf.files("adult-ic"):
-        (file := ProblemFile(path)).problem()
-        adult = _adult(file.read[1])
+    if shelf.folder:
+        adult = _adult(shelf.table("adult-ic"))
         yield from _errors(*adult)
         yield from _million(adult)
         yield from _against_cvxpy(adult)

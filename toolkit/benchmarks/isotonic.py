@@ -13,7 +13,6 @@ from ermopt.benchmarks.rows import Row
 from ermopt.benchmarks.timing import Shelf, side_by_side, timed
 from ermopt.instances.arrays import Array
 from ermopt.instances.reporting.covers import covering_pairs
-from ermopt.io.problem_file import ProblemFile
 
 _ROWS = 8000
 _AGREEMENT = 1e-3  # of two losses; the other tools stop at their own tolerances
@@ -102,10 +101,10 @@ def _by_isodistrreg(X: Array, y: Array) -> Array:
 
 def compare_amount_loss(shelf: Shelf) -> Iterator[Row]:
     """Compare `fit`'s held-out loss with that of scikit-learn's monotone booster."""
-    for _, path in shelf.files("adult-ic"):
-        (file := ProblemFile(path)).problem()
+    if shelf.folder:
+        adult = shelf.table("adult-ic")
         for (name, target), moves in _TARGETS.items():
-            if (table := file.read[1].with_name(f"{name}.csv")).exists():
+            if (table := adult.with_name(f"{name}.csv")).exists():
                 yield from _losses(table, target, moves)
 
 

@@ -20,7 +20,6 @@ from ermopt.instances.arrays import Array
 from ermopt.instances.sample import Sample
 from ermopt.instances.tables.reading import read_table
 from ermopt.instances.tables.table import Table
-from ermopt.io.problem_file import ProblemFile
 from ermopt.solvers.learning.cuts import NO_MARGIN
 from ermopt.solvers.learning.fit import DEFAULT_CONFIDENCE, fit_rule
 from ermopt.solvers.learning.search import NoCutoff
@@ -43,8 +42,7 @@ class Draw(NamedTuple):
 
 def populations(shelf: Shelf) -> Iterator[tuple[str, Problem]]:
     """Yield each case: a whole table, and a limit that the best rule without it would break."""
-    for _, path in shelf.files("adult-ic"):
-        adult = (file := ProblemFile(path)).problem()
+    for _, adult in shelf("adult-ic"):
         for limit in (
             ApprovalRate(at_most=0.1),
             BadRate(at_most=0.15),
@@ -56,7 +54,7 @@ def populations(shelf: Shelf) -> Iterator[tuple[str, Problem]]:
         rules = IncentiveCompatible()
         moves = adult.reporting
         yield "Adult", FairERM(adult.sample, rules, reporting=moves, alpha=0, a=5, c=8, gamma=0.048)
-        if (compas := file.read[1].with_name("compas.csv")).exists():
+        if (compas := shelf.table("adult-ic").with_name("compas.csv")).exists():
             table = read_table(compas)
             X = Table(tuple(table[name] for name in _COMPAS_MOVES))
             sex = Table((table["sex"],))

@@ -28,7 +28,6 @@ from ermopt.formulations.stored.schema import record
 from ermopt.instances.sample import Sample
 from ermopt.instances.tables.reading import read_table
 from ermopt.io.exporting import export
-from ermopt.io.problem_file import ProblemFile
 from ermopt.solvers.solve import solve_or_stop
 
 _LIMIT = 30.0
@@ -101,12 +100,12 @@ def compare_scorecards(shelf: Shelf) -> Iterator[Row]:
 
 
 def _scorecard_cases(shelf: Shelf) -> Iterator[tuple[str, Any]]:
-    for _, path in shelf.files("adult-ic"):
-        sample = (file := ProblemFile(path)).problem().sample
+    for _, adult in shelf("adult-ic"):
+        sample = adult.sample
         steps = {"capital_gain": 1000, "capital_loss": 100}
         X = {column.name: column.numbers // steps.get(column.name, 1) for column in sample.X}
         yield "Adult, -10 to 10", IAERM(Sample(X, sample.y), ["fixed"] * len(X), Scorecards(10))
-        if (compas := file.read[1].with_name("compas.csv")).exists():
+        if (compas := shelf.table("adult-ic").with_name("compas.csv")).exists():
             table = read_table(compas)
             X = {name: table[name].numbers for name in _COMPAS.split()}
             X["felony"] = np.array(table.to_dict()["c_charge_degree"]) == "F"

@@ -10,7 +10,7 @@ from time import perf_counter
 from typing import Any
 
 from ermopt.benchmarks.rows import Row
-from ermopt.io.problem_file import load
+from ermopt.io.problem_file import ProblemFile, load
 
 _log = logging.getLogger(__name__)
 
@@ -24,6 +24,13 @@ class Shelf:
     def files(self, *names: str) -> list[tuple[str, Path]]:
         """Return (name, path) pairs."""
         return [(name, Path(self.folder, f"{name}.toml")) for name in names] if self.folder else []
+
+    def table(self, name: str) -> Path:
+        """Return the path of the table that a problem file reads."""
+        ((_, path),) = self.files(name)
+        file = ProblemFile(path)
+        file.problem()
+        return file.read[1]
 
     def __call__(self, *names: str) -> list[tuple[str, Any]]:
         return [(name, load(path)) for name, path in self.files(*names)]

@@ -9,7 +9,6 @@ from tempfile import TemporaryDirectory
 
 from ermopt.benchmarks.rows import Row
 from ermopt.benchmarks.timing import Shelf, side_by_side, timed
-from ermopt.io.problem_file import ProblemFile
 
 _READ = "import sys, pandas; pandas.read_csv(sys.argv[1])"
 
@@ -17,8 +16,7 @@ _READ = "import sys, pandas; pandas.read_csv(sys.argv[1])"
 def compare_commands(shelf: Shelf) -> Iterator[Row]:
     """Yield a row for each command, timed after one run that fills the caches."""
     for name, path in shelf.files("credit-ic"):
-        (file := ProblemFile(path)).problem()
-        reading = timed(partial(_python, "-c", _READ, file.read[1]))[0]
+        reading = timed(partial(_python, "-c", _READ, shelf.table(name)))[0]
         with TemporaryDirectory() as folder:
             saved = Path(folder, "solution.json")
             commands: dict[str, list[str | Path]] = {
