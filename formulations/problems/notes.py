@@ -40,6 +40,8 @@ def lowered_confidence(figures: Mapping[str, Any]) -> list[tuple[str, str]]:
 
 def worse_than_refusing(problem: Problem, objective: float) -> list[tuple[str, str]]:
     """Return a line if keeping the limits costs more than having no rule at all."""
+    if problem.loss is not None:  # among tiers, none is a refusal
+        return []
     refusing = problem.objective.refusing.sum() / problem.sample.total
     if objective <= refusing + problem.tolerance:
         return []

@@ -193,6 +193,25 @@ def test_a_share_between_0_and_1_is_not_taken_for_a_flag(database):
     assert scores.tolist() == rule.score(new).tolist()
 
 
+@pytest.mark.parametrize("model", ["linear", "additive"])
+@pytest.mark.parametrize("outcome", ["tiers", "amounts"])
+def test_tiers_and_amounts_are_those_of_predict(database, outcome, model):
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame({"x": random.normal(size=300), "flag": random.random(300) < 0.5})
+    merit = (rows.x + rows.flag + 0.3 * random.normal(size=300)).to_numpy()
+    moves = dict.fromkeys(rows, "understate")
+    if outcome == "tiers":
+        problem = ermopt.TierERM(rows, np.abs(merit[:, None] - np.arange(3)), moves)
+    else:
+        problem = ermopt.AmountERM(rows, merit, moves)
+    rule = fit(problem, model).classifier
+    new = rows.assign(x=(3 * rows.x).mask(rows.index < 20))
+    expected = rule.predict(new)
+    assert len(set(expected)) > 2
+    database.load(new)
+    assert database.select(rule.to_sql(database.dialect))[0] == pytest.approx(expected, abs=1e-9)
+
+
 def test_constants_and_far_probabilities(database):
     database.load(rows := X[:5])
     for accept in (0, 1):
